@@ -1,0 +1,73 @@
+#!/usr/bin/env python3
+"""Run ireebench from a clone: set up `.venv` when needed, then become the runner."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import sys
+
+ROOT = os.path.dirname(os.path.abspath(__file__))
+VENV = os.path.join(ROOT, ".venv")
+PYTHON = os.path.join(VENV, "bin", "python")
+STAMP = os.path.join(VENV, "ireebench-installed")
+
+
+def dependencies_digest() -> str:
+    # The path counts too: an editable install points at the folder that it was made in.
+    with open(os.path.join(ROOT, "pyproject.toml"), "rb") as file:
+        return hashlib.sha256(os.fsencode(ROOT) + file.read()).hexdigest()
+
+
+def installed() -> "list[str]":
+    """The digest that `.venv` was set up for, then its extras."""
+    if not (os.path.exists(STAMP) and os.path.exists(PYTHON)):
+        return []
+    with open(STAMP) as file:
+        return file.read().split()
+
+
+def is_current(extras: "set[str]") -> bool:
+    stamp = installed()
+    return stamp[:1] == [dependencies_digest()] and extras <= set(stamp[1:])
+
+
+def install(extras: "set[str]") -> None:
+    import subprocess
+
+    uv = shutil.which("uv")
+    print(f"ireebench: setting up {VENV} with {'uv' if uv else 'pip'} (about 1 GB, once)", file=sys.stderr)
+    project = ROOT + (f"[{','.join(sorted(extras))}]" if extras else "")
+    if uv:
+        create = [uv, "venv", "-q", "--allow-existing", "--python", sys.executable, VENV]
+        fill = [uv, "pip", "install", "-q", "--compile-bytecode", "--python", PYTHON, "-e", project]
+    else:
+        create = [sys.executable, "-m", "venv", VENV]
+        fill = [PYTHON, "-m", "pip", "install", "-q", "--disable-pip-version-check", "-e", project]
+    usable = os.path.exists(PYTHON) and (uv or os.path.exists(os.path.join(VENV, "bin", "pip")))
+    for command in [fill] if usable else [create, fill]:
+        if subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr).returncode:
+            sys.exit(f"ireebench: set-up failed at `{' '.join(command)}`. Fix the cause above and run again.")
+    with open(STAMP, "w") as file:
+        file.write(" ".join([dependencies_digest(), *sorted(extras)]))
+
+
+def main() -> None:
+    if sys.version_info < (3, 11):  # noqa: UP036 (an old Python must get this far)
+        sys.exit(f"ireebench needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
+    extras = set(os.environ.get("IREEBENCH_EXTRAS", "").replace(",", " ").split())
+    if sys.argv[1:2] == ["lab"]:
+        extras.add("lab")
+    if not is_current(extras):
+        with open(VENV + ".lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not is_current(extras):
+                install(extras | set(installed()[1:]))
+    os.execv(PYTHON, [PYTHON, "-P", "-m", "ireebench_async", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,5 @@
+import sys
+
+from ireebench_async.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""From a model file to everything that a launch needs."""

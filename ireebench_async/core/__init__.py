@@ -1,0 +1,1 @@
+"""The shared vocabulary. Nothing here does I/O."""

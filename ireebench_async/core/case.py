@@ -1,0 +1,110 @@
+"""What is to be measured (a case), and exactly what runs for it (a recipe)."""
+
+import hashlib
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+Runtime = Literal["iree", "litert", "onnxruntime"]
+Positive = Annotated[int, Meta(ge=1)]
+CPU_LANE = "cpu"
+CPU_DRIVERS = ("local-task", "local-sync")
+GPU_DRIVERS = ("cuda", "hip", "metal", "vulkan")
+
+
+def digest_of(*parts: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:32]
+
+
+class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    name: str
+    source: str  # an absolute path, a URL, or hf://OWNER/REPO[@REVISION]/FILE
+    sha256: str | None = None
+    optional: bool = False  # skipped, not failed, when it cannot be downloaded
+    function: str | None = None
+    inputs: tuple[str, ...] = ()
+    expected_outputs: tuple[str, ...] = ()
+    dims: dict[str, Positive] = {}
+    parameters: tuple[str, ...] = ()
+    compile_flags: tuple[str, ...] = ()
+    run_flags: tuple[str, ...] = ()
+    requires: tuple[str, ...] = ()  # CPU features
+    memory_mb: Positive | None = None
+    tolerance: Annotated[float, Meta(ge=0)] | None = None
+    flops: Annotated[float, Meta(gt=0)] | None = None
+    bytes_moved: Annotated[float, Meta(gt=0)] | None = None
+
+    @property
+    def format(self) -> str:
+        return self.source.partition("?" if "://" in self.source else "\0")[0].rpartition(".")[2].lower()
+
+
+class Target(Struct, frozen=True):
+    """A name, the family that decides which variants fit, and the compiler's flags."""
+
+    name: str
+    family: str
+    flags: tuple[str, ...]
+
+
+class Variant(Struct, frozen=True):
+    name: str
+    flags: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()  # families that it fits; empty for all
+
+
+class Bundle(Struct, frozen=True):
+    """Files that share one folder on a device, as name to SHA-256."""
+
+    files: dict[str, str]
+
+    @property
+    def id(self) -> str:
+        return digest_of(self.files)
+
+    def path(self, name: str) -> str:
+        """Where a launch finds the file. Launches start in a scratch folder beside the store."""
+        return f"../store/{self.id}/{name}"
+
+
+class Recipe(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Enough to repeat a launch with the same bytes, flags and cores."""
+
+    harness: str  # which runtime module builds the command and reads its output
+    tool: tuple[str, ...]
+    args: tuple[str, ...]
+    bundles: dict[str, Bundle]
+    cpus: tuple[int, ...] = ()
+    env: dict[str, str] = {}
+    flavour: str = "wheel"
+
+    @property
+    def fingerprint(self) -> str:
+        return digest_of(self)
+
+
+class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A case as planned for one device."""
+
+    key: str
+    model: Model
+    runtime: Runtime = "iree"
+    variant: Variant = Variant("default")
+    driver: str = "local-task"
+    cores: str = "big"
+    threads: int = 1
+    cpus: tuple[int, ...] = ()
+    lane: str = CPU_LANE
+    gpu: int | None = None  # position in the profile's list
+    target: Target | None = None
+    iree_build: str | None = None
+    recipe: Recipe | None = None  # set when stored bytes are to run again
+    skip: str | None = None
+
+
+class Group(Struct, frozen=True):
+    """Cases whose launches are interleaved. A paired group is A and B, and ends in a verdict."""
+
+    cases: tuple[Case, ...]
+    paired: bool = False

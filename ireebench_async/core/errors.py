@@ -1,0 +1,51 @@
+"""Every expected failure. Any other exception is a bug, and propagates."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class IreebenchError(Exception):
+    """The base of all errors that ireebench raises on purpose."""
+
+
+class UsageError(IreebenchError):
+    """A wrong flag or a bad file: exit status 2."""
+
+
+class DeviceError(IreebenchError):
+    """The device cannot do its work, and trying again will not help."""
+
+
+class DeviceLost(DeviceError):
+    """The device stopped answering. The only error that is retried."""
+
+
+class LeaseLost(DeviceLost):
+    """Another sweep took the device over, so nothing measured since can be trusted."""
+
+
+class DeviceBusy(DeviceError):
+    """Someone else holds the device."""
+
+
+class CaseError(IreebenchError):
+    """One case cannot be measured. `cause` is the result's machine-readable reason."""
+
+    def __init__(self, cause: str, message: str) -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
+class Unsupported(CaseError):
+    """The case does not apply here: a skip, not a failure."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("unsupported", message)
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The sentence that follows a complaint about an unknown word."""
+    known = sorted(choices)
+    if close := difflib.get_close_matches(word.lower(), known, n=1):
+        return f"Did you mean '{close[0]}'?"
+    return f"Choose from: {', '.join(known[:30])}{', ...' if len(known) > 30 else ''}." if known else ""

@@ -1,0 +1,104 @@
+"""Everything that happens in a sweep. `events.jsonl` holds one event a line."""
+
+import time
+from collections.abc import Callable
+from typing import Literal
+
+from msgspec import Struct, field
+
+from ireebench_async.core.hardware import Profile
+from ireebench_async.core.result import RUN_FORMAT, Comparison, Launch, Result
+
+Level = Literal["debug", "info", "warning", "error"]
+LEVELS: tuple[Level, ...] = ("debug", "info", "warning", "error")
+State = Literal["connecting", "building", "waiting", "cooling", "running", "lost", "done", "failed"]
+
+
+class _Event(Struct, frozen=True, kw_only=True, tag_field="event"):
+    time: float = field(default_factory=time.time)
+    device: str = ""
+
+
+class RunStarted(_Event, frozen=True, tag="run_started"):
+    run: str
+    devices: tuple[str, ...]
+    resumed: bool = False
+    format: int = RUN_FORMAT
+
+
+class Probed(_Event, frozen=True, tag="probed"):
+    profile: Profile
+
+
+class Planned(_Event, frozen=True, tag="planned"):
+    slot: str
+    cases: tuple[str, ...]
+
+
+class DeviceState(_Event, frozen=True, tag="device_state"):
+    state: State
+    detail: str = ""
+
+
+class CaseStarted(_Event, frozen=True, tag="case_started"):
+    case: str
+
+
+class Launched(_Event, frozen=True, tag="launched"):
+    case: str
+    launch: Launch
+
+
+class Output(_Event, frozen=True, tag="output"):
+    """What a tool, or logcat, printed."""
+
+    stream: Literal["stdout", "stderr", "logcat"]
+    text: str
+    case: str = ""
+
+
+class Note(_Event, frozen=True, tag="note"):
+    level: Level
+    text: str
+    case: str = ""
+
+
+class CaseFinished(_Event, frozen=True, tag="case_finished"):
+    result: Result
+
+
+class Compared(_Event, frozen=True, tag="compared"):
+    comparison: Comparison
+
+
+class RunFinished(_Event, frozen=True, tag="run_finished"):
+    status: int
+
+
+Event = (
+    RunStarted
+    | Probed
+    | Planned
+    | DeviceState
+    | CaseStarted
+    | Launched
+    | Output
+    | Note
+    | CaseFinished
+    | Compared
+    | RunFinished
+)
+Emit = Callable[[Event], None]
+
+
+class Reporter:
+    """Emits one device's events."""
+
+    def __init__(self, emit: Emit, device: str = "") -> None:
+        self.emit, self.device = emit, device
+
+    def note(self, level: Level, text: str, case: str = "") -> None:
+        self.emit(Note(level, text, case, device=self.device))
+
+    def state(self, state: State, detail: str = "") -> None:
+        self.emit(DeviceState(state, detail, device=self.device))

@@ -1,0 +1,60 @@
+"""What a probe learns about a machine."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from ireebench_async.core.device import Backend
+
+
+class Cluster(Struct, frozen=True):
+    """Online cores of one kind, slowest first."""
+
+    cpus: tuple[int, ...]
+    kind: str | None = None
+    max_khz: int | None = None
+
+
+class Cpu(Struct, frozen=True, kw_only=True):
+    arch: str
+    name: str | None = None
+    online: tuple[int, ...] = ()
+    clusters: tuple[Cluster, ...] = ()  # fastest first; empty when the evidence does not tell
+    features: tuple[str, ...] = ()  # those that every core has, as the kernel names them
+    smt_siblings: tuple[int, ...] = ()  # hardware threads other than each core's first
+
+
+class Gpu(Struct, frozen=True, kw_only=True):
+    name: str
+    vendor: str = "unknown"
+    index: int = 0  # as the vendor's tool counts
+    uuid: str | None = None
+    parent: str | None = None  # the card's UUID, for a MIG slice
+    architecture: str | None = None  # sm_90, gfx942
+    memory_bytes: int | None = None
+    driver_version: str | None = None
+    vulkan_path: str | None = None
+    software: bool = False
+    backend: Backend | None = None
+    target: str | None = None
+    reason: str | None = None  # why there is no back end
+
+
+class Profile(Struct, frozen=True, kw_only=True):
+    platform: Literal["android", "linux", "macos"]
+    model: str
+    os_build: str
+    cpu: Cpu
+    gpus: tuple[Gpu, ...] = ()
+    abis: tuple[str, ...] = ()  # architectures whose programs run here
+    memory_bytes: int | None = None
+    boot_id: str = ""
+    home: str = ""
+    hostname: str = ""
+    uid: int = -1
+    cpuset: str | None = None
+    can_pin: bool = True
+    memory_meter: str | None = None
+    python: str | None = None  # major.minor of python3
+    properties: dict[str, str] = {}
+    files: dict[str, str] = {}  # the sysfs values that were read

@@ -1,0 +1,10 @@
+"""Bounds far above real use, so that a mistake is refused at once."""
+
+MAX_CONFIG_BYTES = 8 << 20
+MAX_MODEL_BYTES = 64 << 30
+MAX_INPUT_BYTES = 4 << 30
+MAX_DEVICES = 2_000
+MAX_CASES = 1_000_000
+MAX_LAUNCHES = 10_000
+MAX_REPETITIONS = 1_000
+MAX_CPU_NUMBER = 8_191

@@ -1,0 +1,136 @@
+"""What a case produced. `Result` is one line of `results.jsonl`."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from ireebench_async.core.case import Recipe
+from ireebench_async.core.device import slot_of
+
+RUN_FORMAT = 1
+# These causes say nothing about the case itself, so a resume tries it again.
+RETRYABLE_CAUSES = frozenset({"device", "busy", "budget", "download", "stopped"})
+
+
+class Interval(Struct, frozen=True):
+    median: float
+    low: float
+    high: float
+
+
+class Ratio(Struct, frozen=True):
+    estimate: float
+    low: float
+    high: float
+
+
+class Reading(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The sensors at one moment."""
+
+    temperature: float | None = None
+    thermal_status: int | None = None
+    battery: int | None = None
+    battery_temperature: float | None = None
+    cpu_khz: int | None = None
+    cpu_limit_khz: int | None = None
+    gpu_hz: int | None = None
+
+
+class GpuReading(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A GPU during one launch: the lowest clocks under load, the highest power and temperature."""
+
+    clock_mhz: float | None = None
+    memory_clock_mhz: float | None = None
+    power_w: float | None = None
+    temperature: float | None = None
+    throttle_reasons: tuple[str, ...] = ()
+
+
+class Launch(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One sample: one process, from start to exit."""
+
+    latency_ns: float
+    cpu_time_ns: float | None = None
+    peak_memory_bytes: int | None = None
+    seconds: float = 0.0
+    waited_seconds: float = 0.0
+    before: Reading = Reading()
+    after: Reading = Reading()
+    gpu: GpuReading | None = None
+    other_load: float | None = None  # cores kept busy by anything else
+    pinned: bool = False
+    throttled: str | None = None  # why it is left out
+
+
+class Dispatch(Struct, frozen=True):
+    """One dispatch's cost in one call of the model."""
+
+    name: str
+    calls: float
+    time_ns: float
+    share: float
+
+
+class Result(Struct, frozen=True, kw_only=True):
+    format: int = RUN_FORMAT
+    device: str
+    case: str
+    fingerprint: str | None = None
+    model: str
+    runtime: str
+    variant: str
+    driver: str
+    status: Literal["ok", "failed", "skipped"]
+    verified: bool | None = None
+    error: str | None = None
+    latency_ns: Interval | None = None
+    trace: str | None = None
+    cause: str | None = None
+    pool: str | None = None
+    cores: str = ""
+    threads: int = 1
+    mask: str | None = None
+    gpu: str | None = None
+    confidence: float | None = None
+    noisy: bool = False
+    pinned: bool = False
+    flavour: str | None = None
+    cpu_time_ns: float | None = None
+    peak_memory_bytes: int | None = None
+    allocator: dict[str, dict[str, int]] = {}
+    verification: str | None = None
+    trace_error: str | None = None
+    trace_tool: str | None = None
+    dispatches: tuple[Dispatch, ...] = ()
+    ceiling: dict[str, float] = {}
+    conditions: dict[str, str] = {}  # results are comparable when these are equal
+    software: dict[str, str] = {}  # OS build and GPU driver: a change is marked in history
+    commit: str | None = None
+    started: float = 0.0
+    finished: float = 0.0
+    launches: tuple[Launch, ...] = ()
+    recipe: Recipe | None = None
+    raw: Any = None
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        return slot_of(self.device, self.pool), self.case
+
+    @property
+    def retryable(self) -> bool:
+        return self.cause in RETRYABLE_CAUSES
+
+
+Verdict = Literal["faster", "slower", "same", "inconclusive"]
+
+
+class Comparison(Struct, frozen=True, kw_only=True):
+    """B over A on one device."""
+
+    device: str
+    verdict: Verdict
+    ratio: Ratio | None
+    case: str
+    baseline: str
+    pairs: int = 0
+    error: str | None = None

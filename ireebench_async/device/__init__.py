@@ -1,0 +1,1 @@
+"""What a machine is, and holding it still."""

@@ -1,0 +1,1 @@
+"""What can be timed: a command out, samples in."""

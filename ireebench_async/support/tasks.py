@@ -1,0 +1,95 @@
+"""Concurrency helpers on anyio."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import Any, TypeVar, cast
+
+import anyio
+from anyio.abc import TaskGroup
+
+from ireebench_async.core.errors import DeviceError, IreebenchError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@asynccontextmanager
+async def task_group() -> AsyncIterator[TaskGroup]:
+    """A task group that raises an expected error as itself. Bugs stay grouped."""
+    try:
+        async with anyio.create_task_group() as group:
+            yield group
+    except BaseExceptionGroup as errors:
+        expected, bugs = errors.split((IreebenchError, OSError))
+        if bugs or not expected:
+            raise
+        first: BaseException = expected
+        while isinstance(first, BaseExceptionGroup):
+            first = first.exceptions[0]
+        raise first from None
+
+
+@asynccontextmanager
+async def background(work: Callable[[], Awaitable[object]]) -> AsyncIterator[None]:
+    """Run `work` for as long as the block does. Its error ends the block."""
+    async with task_group() as group:
+        group.start_soon(work)
+        yield
+        group.cancel_scope.cancel()
+
+
+async def gather(work: Callable[[T], Awaitable[R]], items: Iterable[T]) -> list[R]:
+    results: dict[int, R] = {}
+
+    async def one(position: int, item: T) -> None:
+        results[position] = await work(item)
+
+    async with task_group() as group:
+        for position, item in enumerate(items):
+            group.start_soon(one, position, item)
+    return [results[position] for position in range(len(results))]
+
+
+@contextmanager
+def cleanup(seconds: float) -> Iterator[None]:
+    """Shield and bound an undo. What a dead device misses is finished at the next contact."""
+    with anyio.move_on_after(seconds, shield=True), suppress(DeviceError):
+        yield
+
+
+class Once:
+    """Does each piece of work once, however many tasks ask. Expected errors are remembered too."""
+
+    def __init__(self) -> None:
+        self._outcomes: dict[Hashable, Any] = {}
+        self._locks: dict[Hashable, anyio.Lock] = {}
+
+    async def __call__(self, key: Hashable, work: Callable[[], Awaitable[R]]) -> R:
+        if key not in self._outcomes:
+            async with self._locks.setdefault(key, anyio.Lock()):
+                if key not in self._outcomes:
+                    try:
+                        self._outcomes[key] = await work()
+                    except IreebenchError as error:
+                        self._outcomes[key] = error
+            self._locks.pop(key, None)
+        outcome = self._outcomes[key]
+        if isinstance(outcome, IreebenchError):
+            raise outcome.with_traceback(None)
+        return cast(R, outcome)
+
+
+class Signal:
+    """Wakes whoever is waiting for something to change."""
+
+    def __init__(self) -> None:
+        self._event: anyio.Event | None = None
+
+    def notify(self) -> None:
+        if self._event:
+            self._event.set()
+            self._event = None
+
+    async def wait(self) -> None:
+        self._event = self._event or anyio.Event()
+        await self._event.wait()

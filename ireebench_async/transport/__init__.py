@@ -1,0 +1,1 @@
+"""Reaching a machine: local, adb and ssh behind one seam."""

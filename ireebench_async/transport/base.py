@@ -1,0 +1,76 @@
+"""The seam: run a script, put and get a file, forward a port."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+
+import anyio
+
+from ireebench_async.core.errors import DeviceError, DeviceLost
+from ireebench_async.support.process import Completed
+from ireebench_async.transport.shell import Channel, OnOutput, Shell
+
+CONNECT_TIMEOUT = 10.0
+COMMAND_TIMEOUT = 60.0
+CHUNK_BYTES = 1 << 20
+_MAX_IDLE_SHELLS = 4
+
+
+class Transport(ABC):
+    """One device. Methods raise `DeviceLost` when it stops answering, and `DeviceError` when it refuses."""
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._env = env
+        self._idle: list[Shell] = []
+
+    @abstractmethod
+    async def connect(self) -> None:
+        """Reach the device, or reach it again."""
+
+    @abstractmethod
+    async def open(self, command: str) -> Channel:
+        """Start a `sh` command, in a process group of its own. It holds no `'`, `!` or newline."""
+
+    @abstractmethod
+    async def put(self, source: Path, destination: str) -> None: ...
+
+    @abstractmethod
+    async def get(self, source: str, destination: Path) -> None: ...
+
+    @abstractmethod
+    def forward(self, port: int) -> AbstractAsyncContextManager[int]:
+        """A free loopback port on the controller that leads to `port` on the device's loopback."""
+
+    async def remove_forwards(self, port: int) -> None:  # noqa: B027 (most forwards die with their owner)
+        """Remove forwards to `port` that a dead controller left."""
+
+    async def run(
+        self, script: str, *, timeout: float | None = COMMAND_TIMEOUT, on_output: OnOutput | None = None
+    ) -> Completed:
+        """Run a POSIX script. Cancelling kills its process group. A missed `timeout` is a lost device."""
+        with anyio.move_on_after(timeout):
+            shell = self._idle.pop() if self._idle else await Shell.start(self.open, self._env)
+            try:
+                done = await shell.run(script, on_output)
+            except BaseException:
+                shell.close()
+                raise
+            if len(self._idle) < _MAX_IDLE_SHELLS:
+                self._idle.append(shell)
+            else:
+                shell.close()
+            return done
+        raise DeviceLost(f"no answer for {timeout:g} s")
+
+    async def check(self, script: str, doing: str, *, timeout: float | None = COMMAND_TIMEOUT) -> str:
+        """The output of a script that must succeed."""
+        done = await self.run(script, timeout=timeout)
+        if done.status:
+            raise DeviceError(f"{doing} {done.problem}")
+        return done.text
+
+    def disconnect(self) -> None:
+        """End the idle shells, and whatever they left running."""
+        while self._idle:
+            self._idle.pop().close()

@@ -1,0 +1,63 @@
+"""Makes each device's transport, sharing adb servers and ssh connections between them."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Self
+
+import anyio
+
+from ireebench_async.core.device import Device
+from ireebench_async.transport.adb import AdbTransport
+from ireebench_async.transport.adb_server import AdbServer
+from ireebench_async.transport.base import Transport
+from ireebench_async.transport.local import LocalTransport
+
+if TYPE_CHECKING:  # asyncssh takes a quarter of a second to import, so only ssh users pay for it
+    from ireebench_async.transport.ssh_link import SshLink
+
+
+class Connections:
+    def __init__(self, workstations: Iterable[Device] = ()) -> None:
+        self._workstations = {device.name: device for device in workstations}
+        self._links: dict[str, SshLink] = {}
+        self._servers: dict[str | None, AdbServer] = {}
+        self._transports: list[Transport] = []
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for transport in self._transports:
+            transport.disconnect()
+        for link in self._links.values():
+            link.close()
+        with anyio.CancelScope(shield=True):
+            await anyio.sleep(0.01)  # lets the goodbyes leave and local shells be reaped
+
+    def _link(self, device: Device) -> "SshLink":
+        from ireebench_async.transport.ssh_link import SshLink
+
+        return self._links.setdefault(device.name, SshLink(device))
+
+    def adb_server(self, via: str | None = None) -> AdbServer:
+        if via not in self._servers:
+            if via is None:
+                self._servers[via] = AdbServer()
+            else:
+                from ireebench_async.transport.via import RemoteAdbServer
+
+                workstation = self._workstations[via]
+                self._servers[via] = RemoteAdbServer(self._link(workstation), workstation)
+        return self._servers[via]
+
+    def transport(self, device: Device) -> Transport:
+        transport: Transport
+        if device.transport == "local":
+            transport = LocalTransport(device.env)
+        elif device.transport == "adb":
+            transport = AdbTransport(self.adb_server(device.via), device.serial or "", device.env)
+        else:
+            from ireebench_async.transport.ssh import SshTransport
+
+            transport = SshTransport(self._link(device), device.env)
+        self._transports.append(transport)
+        return transport

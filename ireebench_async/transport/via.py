@@ -1,0 +1,49 @@
+"""Another workstation's adb server, through ssh.
+
+Each adb socket is a TCP tunnel and not a session, so MaxSessions does not limit the phones.
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from ireebench_async.core.device import Device
+from ireebench_async.core.errors import DeviceError, DeviceLost
+from ireebench_async.transport.adb_server import AdbServer, AdbSocket
+from ireebench_async.transport.ssh import SshTransport
+from ireebench_async.transport.ssh_link import SshLink, asyncssh
+
+
+class RemoteAdbServer(AdbServer):
+    def __init__(self, link: SshLink, workstation: Device) -> None:
+        super().__init__()
+        self._link, self._workstation = link, workstation
+
+    async def _dial(self) -> AdbSocket:
+        name = self._workstation.name
+        try:
+            connection = await self._link.connection()
+        except DeviceError as error:
+            raise type(error)(f"its workstation {name}: {error}") from None
+        try:
+            reader, writer = await connection.open_connection("127.0.0.1", self._workstation.adb_port)
+        except asyncssh.Error as error:
+            if error.code == asyncssh.OPEN_ADMINISTRATIVELY_PROHIBITED and not connection.is_closed():
+                raise DeviceError(f"{name} forbids tunnels. Set AllowTcpForwarding in its sshd_config") from None
+            if connection.is_closed():
+                raise DeviceLost(f"the ssh connection to its workstation {name} closed") from None
+            raise ConnectionRefusedError(f"on {name}") from None
+        return AdbSocket(reader, writer, (asyncssh.Error,))
+
+    async def _start(self) -> None:
+        shell = SshTransport(self._link, self._workstation.env)
+        try:
+            # adb's server makes a session of its own, and so outlives this shell.
+            command = f"adb -P {self._workstation.adb_port} start-server"
+            await shell.check(command, f"`adb start-server` on {self._workstation.name}")
+        finally:
+            shell.disconnect()
+
+    @asynccontextmanager
+    async def reach(self, port: int) -> AsyncIterator[int]:
+        async with self._link.forward(port) as local_port:
+            yield local_port
