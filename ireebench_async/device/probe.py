@@ -1,0 +1,170 @@
+"""Learning what a machine is, in one round trip."""
+
+import re
+from collections.abc import Iterable
+
+from ireebench_async.core.hardware import Cluster, Cpu, Profile
+from ireebench_async.core.text import integer, printable
+from ireebench_async.device.cpu import CPU_ROOT, cpus_in, read_cpu
+from ireebench_async.support.controller import canonical_arch
+from ireebench_async.transport.base import Transport
+
+
+def _each(folders: Iterable[str], names: str) -> list[str]:
+    return [f"{folder}/{name}" for folder in folders for name in names.split()]
+
+
+CPU_CLOCK_FILES = [f"{CPU_ROOT}/online"] + _each(
+    [f"{CPU_ROOT}/cpufreq/policy*", f"{CPU_ROOT}/cpu[0-9]*/cpufreq"],
+    "related_cpus cpuinfo_m??_freq *_cur_freq scaling_m??_freq scaling_governor scaling_available_*",
+)
+GPU_CLOCK_FILES = [
+    *_each(["/sys/class/kgsl/kgsl-3d0"], "gpu_model gpuclk force_clk_on idle_timer m??_pwrlevel num_pwrlevels "
+           "gpu_available_frequencies"),
+    *_each(["/sys/class/kgsl/kgsl-3d0/devfreq", "/sys/class/devfreq/*"], "governor available_* m??_freq cur_freq"),
+    *_each(["/sys/devices/platform/*mali*"], "gpuinfo power_policy scaling_m??_freq m??_freq cur_freq "
+           "available_frequencies"),
+    *_each(["/sys/class/drm/card*/device"], "vendor power_dpm_force_performance_level"),
+]  # fmt: skip
+_FILES = [
+    *CPU_CLOCK_FILES,
+    *GPU_CLOCK_FILES,
+    *_each([f"{CPU_ROOT}/cpu[0-9]*"], "cpu_capacity topology/thread_siblings_list topology/physical_package_id"),
+    *_each(["/sys/class/thermal/thermal_zone*"], "type"),
+    *_each(["/sys/class/hwmon/hwmon*"], "name"),
+    *_each(["/sys/class/power_supply/*"], "type scope"),
+    "/sys/devices/cpu_atom/cpus /sys/class/misc/mali0/device/gpuinfo /sys/class/dmi/id/product_name",
+    "/proc/sys/kernel/random/boot_id /proc/self/cpuset /sys/class/kfd/kfd/topology/nodes/*/gpu_id",
+]
+_PROPERTIES = re.compile(r"ro\.(product\.|build\.(fingerprint|version\.)|hardware|soc\.|debuggable|serialno)|sys\.boot_c")
+_SECTION = "@@ireebench "
+_SCRIPT = f"""
+part() {{ echo; echo "{_SECTION}$1"; }}
+part uname; uname -snrm
+part home; echo "$HOME"
+part visible; echo "CUDA_VISIBLE_DEVICES=${{CUDA_VISIBLE_DEVICES-*}}"
+echo "HIP_VISIBLE_DEVICES=${{HIP_VISIBLE_DEVICES-*}}"; echo "ROCR_VISIBLE_DEVICES=${{ROCR_VISIBLE_DEVICES-*}}"
+part programs
+for name in getprop taskset perl python3 nvidia-smi rocm-smi amd-smi vulkaninfo; do
+  command -v $name >/dev/null && echo $name
+done
+for path in /usr/share/vulkan/icd.d/lvp_icd* /dev/dri/renderD*; do [ -e "$path" ] && echo "$path"; done
+if [ -d /proc/self ]; then
+  part files; grep -sH . {" ".join(_FILES)}
+  part status; grep -shE '^(MemTotal|Cpus_allowed_list|Uid|PRETTY_NAME)' /proc/meminfo /proc/self/status /etc/os-release
+  part cpuinfo; grep -E '^(processor|vendor_id|model name|flags|Features|CPU [ipv]|isa|uarch)' /proc/cpuinfo |
+    {{ if [ -e {CPU_ROOT}/cpu32 ]; then awk '!/^flags/ || !seen[$0]++'; else cat; fi; }}
+  if [ -r /proc/device-tree/model ]; then
+    part board; cat /proc/device-tree/model; part compatible; cat /proc/device-tree/compatible
+  fi
+else
+  part status; echo "Uid: $(id -u)"
+  part sysctl; sysctl hw machdep.cpu.brand_string kern.osversion kern.bootsessionuuid
+fi
+if command -v getprop >/dev/null; then
+  part properties; getprop
+  part time; /system/bin/time -v true 2>&1
+else
+  part time; /usr/bin/time -f 'GNU time %M' true 2>&1
+fi
+"""
+
+
+def read_files_script(patterns: Iterable[str]) -> str:
+    return f"grep -sH . {' '.join(patterns)}; true"
+
+
+def parse_files(listing: str) -> dict[str, str]:
+    """`grep -H` output, one line a file. A folder's name may hold a colon, and a file's may not."""
+    found = (re.fullmatch(r"(/\S*?/[\w.]+):(?![\w,.:-]*/)(.*)", line) for line in listing.splitlines())
+    return {match[1]: match[2].strip() for match in found if match}
+
+
+def _pairs(text: str, separator: str = ":") -> dict[str, str]:
+    return {key.strip(): value.strip() for key, _, value in (line.partition(separator) for line in text.splitlines())}
+
+
+async def probe(transport: Transport) -> Profile:
+    return parse_probe((await transport.run(_SCRIPT, timeout=30)).stdout.replace(b"\0", b" "))
+
+
+def parse_probe(output: bytes) -> Profile:
+    sections = (part.partition("\n") for part in printable(output).split(_SECTION)[1:])
+    parts = {name: body.strip() for name, _, body in sections}
+    system, hostname, kernel, machine = [*parts.get("uname", "").split(), "", "", "", ""][:4]
+    programs = parts.get("programs", "").split()
+    status = _pairs(parts.get("status", "").replace("PRETTY_NAME=", "PRETTY_NAME:").replace('"', ""))
+    files = parse_files(parts.get("files", ""))
+    listed = re.findall(r"^\[(.+?)\]: \[(.*)\]$", parts.get("properties", ""), re.MULTILINE)
+    properties = {key: value for key, value in listed if _PROPERTIES.match(key)}
+    properties |= {key: value for key, value in _pairs(parts.get("visible", ""), "=").items() if value != "*"}
+    properties |= {name: parts[name] for name in ("board", "compatible") if name in parts}
+    properties["programs"] = " ".join(programs)
+    uid = integer([*status.get("Uid", "").split(), ""][0])
+    if system == "Darwin":
+        return _macos(_pairs(parts.get("sysctl", "")), machine, hostname, parts.get("home", ""), uid or 0, properties)
+
+    android = "ro.product.cpu.abi" in properties or "ro.build.version.sdk" in properties
+    arch = canonical_arch(properties.get("ro.product.cpu.abi", machine))
+    cpu = read_cpu(
+        files | {"/proc/cpuinfo": parts.get("cpuinfo", "")},
+        arch,
+        android=android,
+        allowed=() if android else cpus_in(status.get("Cpus_allowed_list")),
+    )
+    abis = [canonical_arch(abi) for abi in properties.get("ro.product.cpu.abilist", "").split(",") if abi]
+    timer = parts.get("time", "")
+    meters = {"toybox": "Max RSS" in timer, "gnu": "GNU time" in timer, "perl": "perl" in programs}
+    linux_build = f"{status.get('PRETTY_NAME', system)}, kernel {kernel}"
+    return Profile(
+        platform="android" if android else "linux",
+        model=properties.get("ro.product.model") or parts.get("board") or cpu.name
+        or files.get("/sys/class/dmi/id/product_name") or machine,
+        os_build=properties.get("ro.build.fingerprint") or f"Android {properties.get('ro.build.version.release', '')}"
+        if android else linux_build,
+        cpu=cpu,
+        abis=tuple(dict.fromkeys([arch, *abis])),
+        memory_bytes=(integer(status.get("MemTotal", "").removesuffix("kB")) or 0) * 1024 or None,
+        boot_id=files.get("/proc/sys/kernel/random/boot_id", ""),
+        home=parts.get("home", ""),
+        hostname=hostname,
+        uid=-1 if uid is None else uid,
+        cpuset=files.get("/proc/self/cpuset") if android else None,
+        can_pin="taskset" in programs,
+        memory_meter=next((name for name, works in meters.items() if works), None),
+        properties=properties,
+        files=files,
+    )  # fmt: skip
+
+
+def _macos(sysctl: dict[str, str], machine: str, hostname: str, home: str, uid: int, properties: dict[str, str]) -> Profile:
+    count = integer(sysctl.get("hw.logicalcpu")) or 1
+    clusters, above = [], count  # the fastest level has the highest numbers
+    for level in range(integer(sysctl.get("hw.nperflevels")) or 0):
+        cores = integer(sysctl.get(f"hw.perflevel{level}.logicalcpu")) or 0
+        clusters.append(Cluster(tuple(range(above - cores, above)), sysctl.get(f"hw.perflevel{level}.name")))
+        above -= cores
+    names = {"arm.FEAT_DotProd": "asimddp", "arm.FEAT_I8MM": "i8mm", "arm.FEAT_FP16": "asimdhp",
+             "arm.FEAT_BF16": "bf16", "avx1_0": "avx", "avx2_0": "avx2", "fma": "fma", "f16c": "f16c"}  # fmt: skip
+    cpu = Cpu(
+        arch=canonical_arch(machine),
+        name=sysctl.get("machdep.cpu.brand_string"),
+        online=tuple(range(count)),
+        clusters=tuple(clusters) or (Cluster(tuple(range(count))),),
+        features=tuple(sorted(name for key, name in names.items() if sysctl.get(f"hw.optional.{key}") == "1")),
+    )
+    return Profile(
+        platform="macos",
+        model=cpu.name or machine,
+        os_build=f"macOS {sysctl.get('kern.osversion', '')}",
+        cpu=cpu,
+        abis=(cpu.arch,),
+        memory_bytes=integer(sysctl.get("hw.memsize")),
+        boot_id=sysctl.get("kern.bootsessionuuid", ""),
+        home=home,
+        hostname=hostname,
+        uid=uid,
+        can_pin=False,
+        memory_meter="bsd",
+        properties=properties,
+    )
