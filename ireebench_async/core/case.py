@@ -52,6 +52,7 @@ class Variant(Struct, frozen=True):
     name: str
     flags: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()  # families that it fits; empty for all
+    arm_features: tuple[str, ...] = ()  # added when compiling for no phone in particular
 
 
 class Bundle(Struct, frozen=True):

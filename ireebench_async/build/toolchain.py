@@ -1,0 +1,43 @@
+"""Finding IREE's programs on the controller: in the installed wheels, or in the user's own build."""
+
+import os
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from ireebench_async.core.errors import UsageError
+
+BENCHMARK_TOOL, RUN_TOOL, CAPTURE_TOOL = "iree-benchmark-module", "iree-run-module", "iree-tracy-capture"
+
+
+@cache
+def _in_wheels(relative: str) -> Path:
+    """The programs themselves: the wrappers on PATH start Python and change exit statuses."""
+    spec = find_spec("iree")
+    for root in (spec.submodule_search_locations or ()) if spec else ():
+        if (Path(root) / relative).is_dir():
+            return Path(root) / relative
+    raise UsageError("IREE's wheels are missing. Install iree-base-compiler and iree-base-runtime.")
+
+
+def runtime_folder(*, traced: bool = False) -> Path:
+    return _in_wheels("_runtime_libs_tracy" if traced else "_runtime_libs")
+
+
+def compiler_folder() -> Path:
+    return _in_wheels("compiler/_mlir_libs")
+
+
+def in_build(build: str | None, name: str) -> Path | None:
+    """A program in a CMake build folder, an install folder, or a plain folder of programs."""
+    places = [Path(build, folder, name) for folder in ("tools", "bin", "")] if build else []
+    return next((path for path in places if path.is_file()), None)
+
+
+def check_build(build: str) -> str:
+    folder = os.path.abspath(os.path.expanduser(build))
+    if not (in_build(folder, "iree-compile") or in_build(folder, BENCHMARK_TOOL)):
+        raise UsageError(
+            f"--iree-build {build}: found neither iree-compile nor {BENCHMARK_TOOL} in it, its tools/ or its bin/."
+        )
+    return folder

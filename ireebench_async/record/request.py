@@ -1,0 +1,42 @@
+"""`run.json`: everything that a resume needs to go on in the same way."""
+
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from ireebench_async.core.device import Device
+from ireebench_async.core.errors import UsageError
+from ireebench_async.core.result import RUN_FORMAT
+from ireebench_async.core.settings import Settings
+from ireebench_async.suite.suite import Suite
+
+REQUEST = "run.json"
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    format: int = RUN_FORMAT
+    id: str = ""
+    command: str = "run"
+    created: float = 0.0
+    settings: Settings
+    suite: Suite
+    devices: tuple[Device, ...]
+    workstations: tuple[Device, ...] = ()
+    only: tuple[tuple[str, str], ...] | None = None  # (slot, case) pairs, when not the whole plan
+
+
+class _Version(Struct):
+    format: int
+
+
+def read_request(folder: Path) -> Request:
+    try:
+        data = (folder / REQUEST).read_bytes()
+        if (version := msgspec.json.decode(data, type=_Version).format) > RUN_FORMAT:
+            raise UsageError(f"{folder}: has format {version}, and this ireebench reads up to {RUN_FORMAT}. Upgrade it.")
+        return msgspec.json.decode(data, type=Request)
+    except OSError as error:
+        raise UsageError(f"{folder}: not a run's folder: {REQUEST}: {error.strerror}.") from None
+    except msgspec.DecodeError as error:
+        raise UsageError(f"{folder / REQUEST}: damaged: {error}.") from None
