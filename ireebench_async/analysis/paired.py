@@ -21,7 +21,12 @@ def _t_quantile(degrees: int, alpha: float) -> float:
 
 
 def judge(
-    a: Sequence[float], b: Sequence[float], *, margin: float = 0.02, comparisons: int = 1, sequential: bool = True
+    a: Sequence[float],
+    b: Sequence[float],
+    *,
+    margin: float = 0.02,
+    comparisons: int = 1,
+    sequential: bool = True,
 ) -> tuple[Verdict, Ratio]:
     """A t interval on the trimmed mean of log(B/A). Trimming a tenth of each end keeps spikes out of it."""
     logs = sorted(math.log(after / before) for before, after in zip(a, b, strict=True))

@@ -49,7 +49,13 @@ async def _compiler(shop: Workshop, build: str | None) -> tuple[Path, object]:
 
 
 async def build_module(
-    shop: Workshop, model: Model, flags: Sequence[str], *, build: str | None = None, label: str = "", fresh: bool = False
+    shop: Workshop,
+    model: Model,
+    flags: Sequence[str],
+    *,
+    build: str | None = None,
+    label: str = "",
+    fresh: bool = False,
 ) -> Module:
     """`fresh` compiles whatever is cached, for flags that make the compiler write other files."""
     source = await open_source(shop, model)
@@ -57,7 +63,12 @@ async def build_module(
         return Module(source.digest)
     program, identity = await shop.cache.once(("compiler", build), lambda: _compiler(shop, build))
     named = (Path(flag.partition("=")[2]) for flag in flags if "dump" not in flag)
-    key = (import_key(model, source), flags, identity, [await shop.cache.digest(p) for p in named if os.path.isfile(p)])
+    key = (
+        import_key(model, source),
+        flags,
+        identity,
+        [await shop.cache.digest(p) for p in named if os.path.isfile(p)],
+    )
 
     async def make() -> Module:
         path = await compiler_input(shop, model, source)

@@ -18,13 +18,23 @@ from ireebench_async.core.errors import CaseError
 from ireebench_async.support.process import run_program
 
 LOADERS = {"aarch64": "ld-linux-aarch64.so.1", "x86_64": "ld-linux-x86-64.so.2"}
-_LIBRARIES = ("libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1", "libstdc++.so.6", "libgcc_s.so.1")
+_LIBRARIES = (
+    "libc.so.6",
+    "libm.so.6",
+    "libdl.so.2",
+    "libpthread.so.0",
+    "librt.so.1",
+    "libstdc++.so.6",
+    "libgcc_s.so.1",
+)
 _ELF_MACHINES = {"aarch64": b"\xb7\0", "x86_64": b"\x3e\0"}
 SYSTEM_ROOT = Path("/usr")
 
 
 def packages_for(arch: str) -> list[str]:
-    return [f"{name}-{'arm64' if arch == 'aarch64' else 'amd64'}-cross" for name in ("libc6", "libstdc++6", "libgcc-s1")]
+    return [
+        f"{name}-{'arm64' if arch == 'aarch64' else 'amd64'}-cross" for name in ("libc6", "libstdc++6", "libgcc-s1")
+    ]
 
 
 def _libraries_in(folder: Path, arch: str, *, deep: bool) -> dict[str, Path] | None:
@@ -56,7 +66,9 @@ async def glibc_bundle(shop: Workshop, arch: str, origin: str | None) -> Bundle:
 
 async def _from_packages(shop: Workshop, arch: str, origin: str | None) -> Bundle:
     packages = packages_for(arch)
-    advice = f"Install {' '.join(packages)}, or set glibc_from to a folder or a Debian mirror that has them, or set `tools`"
+    advice = (
+        f"Install {' '.join(packages)}, or set glibc_from to a folder or a Debian mirror that has them, or set `tools`"
+    )
     with shop.cache.scratch() as folder:
         if origin and "://" in origin:
             debs = await _from_mirror(shop, origin, packages)

@@ -77,7 +77,9 @@ async def compiler_input(shop: Workshop, model: Model, source: Source) -> Path:
         options = {"opset": description.opset} if model.format == "onnx" else {}
         with shop.cache.scratch() as folder:
             try:
-                await shop.call(f"import_{model.format}", folder, type(None), "import", path=str(source.path), **options)
+                await shop.call(
+                    f"import_{model.format}", folder, type(None), "import", path=str(source.path), **options
+                )
             except CaseError as error:
                 raise CaseError("import", f"cannot import {model.source}: {error}") from None
             return await shop.cache.take(folder / "imported")

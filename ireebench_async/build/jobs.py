@@ -19,9 +19,10 @@ def download_from_hub(repo: str, revision: str | None, file: str, hub: str) -> s
     from urllib.request import getproxies
 
     import huggingface_hub
+    from huggingface_hub.constants import ENDPOINT
 
     if not getproxies():  # offline, the client retries for half a minute
-        socket.getaddrinfo(urlsplit(huggingface_hub.constants.ENDPOINT).hostname, None)
+        socket.getaddrinfo(urlsplit(ENDPOINT).hostname, None)
     return str(huggingface_hub.hf_hub_download(repo, file, revision=revision, cache_dir=hub))
 
 
@@ -67,7 +68,9 @@ def _tflite_tools() -> Any:
     try:
         from ai_edge_litert.tools import flatbuffer_utils
     except ImportError:
-        raise ValueError("LiteRT has no wheel for this platform and Python. Use Linux with Python 3.11 to 3.13") from None
+        raise ValueError(
+            "LiteRT has no wheel for this platform and Python. Use Linux with Python 3.11 to 3.13"
+        ) from None
     return flatbuffer_utils
 
 
@@ -85,7 +88,11 @@ def describe_tflite(path: str) -> dict[str, Any]:
         return [
             {
                 "name": (tensor.name or b"").decode(errors="replace"),
-                "dtype": names[tensor.type].replace("FLOAT", "f").replace("UINT", "ui").replace("INT", "i").replace("BOOL", "i1"),
+                "dtype": names[tensor.type]
+                .replace("FLOAT", "f")
+                .replace("UINT", "ui")
+                .replace("INT", "i")
+                .replace("BOOL", "i1"),
                 "shape": [int(dim) for dim in (tensor.shape if tensor.shape is not None else ())],
             }
             for tensor in (graph.tensors[index] for index in indices)

@@ -16,7 +16,10 @@ from ireebench_async.core.errors import CaseError
 from ireebench_async.core.hardware import Cpu
 from ireebench_async.support import controller
 
-OWN_RUNTIMES = {"onnx": ("onnxruntime", "ONNX Runtime", "onnxruntime"), "tflite": ("litert", "LiteRT", "ai-edge-litert")}
+OWN_RUNTIMES = {
+    "onnx": ("onnxruntime", "ONNX Runtime", "onnxruntime"),
+    "tflite": ("litert", "LiteRT", "ai-edge-litert"),
+}
 _IGNORED = "(ignored)"
 
 
@@ -55,7 +58,11 @@ async def _find(shop: Workshop, model: Model, build: str | None) -> Reference:
     needed = tuple(flag for flag in model.compile_flags if not re.search("target|demote-f32", flag))
     for flags, compiler in dict.fromkeys([((), None), (needed, build)]):
         try:
-            return Reference(f"a plain CPU build{refusal}", await _from_plain_build(shop, model, source, flags, compiler), quantized)
+            return Reference(
+                f"a plain CPU build{refusal}",
+                await _from_plain_build(shop, model, source, flags, compiler),
+                quantized,
+            )
         except CaseError as error:
             problem = str(error)
     return Reference(f"no reference could be made: {problem}")
@@ -96,7 +103,12 @@ async def _from_plain_build(
             (work := folder / "tmp").mkdir()
             paths: list[Path] = [work / f"{position}.bin" for position in range(len(slots))]
             tool = in_build(build, RUN_TOOL) or runtime_folder() / RUN_TOOL
-            argv = [str(tool), f"--module={shop.cache.blob(module.digest)}", "--device=local-sync", *workload.args]
+            argv = [
+                str(tool),
+                f"--module={shop.cache.blob(module.digest)}",
+                "--device=local-sync",
+                *workload.args,
+            ]
             done = await shop.run([*argv, *(f"--output=@{path.name}" for path in paths)], cwd=work)
             if done.status:
                 raise CaseError("import", f"{RUN_TOOL} {done.problem}")

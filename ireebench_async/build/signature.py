@@ -52,7 +52,9 @@ def parse_functions(metadata: str) -> dict[str, Function]:
             continue
         inputs, outputs = ([_slot(each.strip()) for each in side.split(",") if each] for side in (takes, gives))
         if declared := re.search(r"iree\.abi\.declaration: .*?\((.*)\) -> \((.*)\)", attributes):
-            inputs, outputs = ([_slot(each) for each in re.split(r"%[^\s:]+: ", side)[1:]] for side in declared.groups())
+            inputs, outputs = (
+                [_slot(each) for each in re.split(r"%[^\s:]+: ", side)[1:]] for side in declared.groups()
+            )
         functions[name] = Function(tuple(inputs), tuple(outputs))
     return functions
 

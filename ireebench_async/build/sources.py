@@ -40,7 +40,10 @@ async def _download(shop: Workshop, url: str, sha256: str | None) -> str:
     shop.say(f"downloading {url}")
     with shop.cache.scratch() as folder:
         try:
-            async with httpx.AsyncClient(follow_redirects=True, timeout=30) as client, client.stream("GET", url) as reply:
+            async with (
+                httpx.AsyncClient(follow_redirects=True, timeout=30) as client,
+                client.stream("GET", url) as reply,
+            ):
                 if reply.status_code != 200:
                     raise CaseError("download", f"cannot download {url}: HTTP {reply.status_code}")
                 with (folder / "file").open("wb") as file:
@@ -53,7 +56,7 @@ async def _download(shop: Workshop, url: str, sha256: str | None) -> str:
         digest = await shop.cache.take(folder / "file")
     _check(url, digest, sha256)
     if not sha256:
-        shop.say(f"{url} has no checksum. To fix its content, set sha256 = \"{digest}\"")
+        shop.say(f'{url} has no checksum. To fix its content, set sha256 = "{digest}"')
     return digest
 
 

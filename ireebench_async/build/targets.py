@@ -17,7 +17,11 @@ _TRIPLES = {
     "arm": "armv7-unknown-linux-gnueabi",
     "riscv64": "riscv64",
 }
-_GPU_TARGET_FLAGS = {"cuda": "--iree-cuda-target=", "hip": "--iree-rocm-target=", "vulkan": "--iree-vulkan-target="}
+_GPU_TARGET_FLAGS = {
+    "cuda": "--iree-cuda-target=",
+    "hip": "--iree-rocm-target=",
+    "vulkan": "--iree-vulkan-target=",
+}
 
 
 def _llvm(name: str, family: str, triple: str, cpu: str, features: Iterable[str], *more: str) -> Target:
@@ -33,7 +37,10 @@ def cpu_target(cpu: Cpu, *, android: bool = False) -> Target:
     triple = "aarch64-none-linux-android29" if android and cpu.arch == "aarch64" else _TRIPLES[cpu.arch]
     model = {"x86_64": "x86-64", "riscv64": "generic-rv64"}.get(cpu.arch, "generic")
     # A level brings the tuning for chips that have its features.
-    for level, needs in (("v3", "avx2 fma f16c bmi1 bmi2 abm movbe"), ("v4", "avx512f avx512cd avx512vl avx512dq avx512bw")):
+    for level, needs in (
+        ("v3", "avx2 fma f16c bmi1 bmi2 abm movbe"),
+        ("v4", "avx512f avx512cd avx512vl avx512dq avx512bw"),
+    ):
         if cpu.arch != "x86_64" or not set(needs.split()) <= set(cpu.features):
             break
         model = f"x86-64-{level}"
@@ -61,7 +68,12 @@ TARGETS = {
     "metal": gpu_target("metal", None),
     "vmvx": Target("vmvx", "vmvx", (_LOCAL, f"{_BACKEND}vmvx")),
     "riscv64": _llvm(
-        "riscv64", "cpu", "riscv64", "generic-rv64", ("m", "a", "f", "d", "zvl512b", "v"), "--iree-llvmcpu-target-abi=lp64d"
+        "riscv64",
+        "cpu",
+        "riscv64",
+        "generic-rv64",
+        ("m", "a", "f", "d", "zvl512b", "v"),
+        "--iree-llvmcpu-target-abi=lp64d",
     ),
     "wasm": _llvm("wasm", "wasm", "wasm32-unknown-emscripten", "generic", ["simd128"]),
 }

@@ -22,7 +22,8 @@ _FLOAT_TOLERANCE = 1e-3
 def numpy_type(name: str) -> "np.dtype[Any]":
     if name not in DTYPES:
         raise ValueError(f"the element type {name} is not supported here")
-    return np.dtype(DTYPES[name])
+    dtype: np.dtype[Any] = np.dtype(DTYPES[name])
+    return dtype
 
 
 def type_name(dtype: Any) -> str:

@@ -52,7 +52,10 @@ async def user_tool(shop: Workshop, program: Path, profile: Profile, flavour: st
         beside = program.parent.iterdir() if is_script else program.parent.glob("lib*.so*")
         others = sorted(path for path in beside if path.is_file())
         if len(others) > _MAX_FOLDER_FILES:
-            raise CaseError("tools", f"{program.parent} holds over {_MAX_FOLDER_FILES} files. Give the tools their own folder")
+            raise CaseError(
+                "tools",
+                f"{program.parent} holds over {_MAX_FOLDER_FILES} files. Give the tools their own folder",
+            )
         bundle = await shop.cache.bundle({path.name: path for path in [program, *others]})
         libraries = ("env", f"LD_LIBRARY_PATH={bundle.path('')}") if others and not is_script else ()
         return Tool((*libraries, bundle.path(program.name)), {"tool": bundle}, flavour)
@@ -68,7 +71,13 @@ async def user_tool(shop: Workshop, program: Path, profile: Profile, flavour: st
 
 
 async def iree_tool(
-    shop: Workshop, device: Device, profile: Profile, name: str, *, build: str | None = None, traced: bool = False
+    shop: Workshop,
+    device: Device,
+    profile: Profile,
+    name: str,
+    *,
+    build: str | None = None,
+    traced: bool = False,
 ) -> Tool:
     android, folder = profile.platform == "android", device.traced_tools if traced else device.tools
     own = None if traced or android else in_build(build, name)
@@ -100,7 +109,11 @@ def pip_platform_flags(arch: str, system: str, python: str) -> list[str]:
         platforms = [f"macosx_15_0_{'arm64' if arch == 'aarch64' else arch}"]
     else:
         platforms = [f"manylinux_2_28_{arch}", f"manylinux_2_27_{arch}", f"manylinux2014_{arch}"]
-    return ["--only-binary=:all:", f"--python-version={python}", *(f"--platform={each}" for each in platforms)]
+    return [
+        "--only-binary=:all:",
+        f"--python-version={python}",
+        *(f"--platform={each}" for each in platforms),
+    ]
 
 
 async def foreign_programs(shop: Workshop, arch: str, system: str) -> dict[str, str]:
@@ -110,10 +123,23 @@ async def foreign_programs(shop: Workshop, arch: str, system: str) -> dict[str, 
     async def download() -> dict[str, str]:
         shop.say(f"downloading {requirement} for {system} on {arch}")
         with shop.cache.scratch() as folder:
-            pip = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--retries=1", "-d", str(folder)]
+            pip = [
+                sys.executable,
+                "-m",
+                "pip",
+                "download",
+                "-q",
+                "--no-deps",
+                "--retries=1",
+                "-d",
+                str(folder),
+            ]
             done = await run_program([*pip, *pip_platform_flags(arch, system, "3.12"), requirement], timeout=600)
             if done.status:
-                raise CaseError("download", f"cannot download {requirement} for {arch}: pip {done.problem}. Or set `tools`")
+                raise CaseError(
+                    "download",
+                    f"cannot download {requirement} for {arch}: pip {done.problem}. Or set `tools`",
+                )
             with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
                 members = [name for name in wheel.namelist() if name.endswith((f"/{BENCHMARK_TOOL}", f"/{RUN_TOOL}"))]
                 return {m.removeprefix("iree/"): await shop.cache.take(Path(wheel.extract(m, folder))) for m in members}

@@ -59,7 +59,9 @@ def choose_function(model: Model, module: ModuleInfo) -> str:
     if usual := next((name for name in ("main", "forward", "serving_default", "predict") if name in names), None):
         return usual
     if not names:
-        raise CaseError("import", "no function could be read from the module. Is it a whole .vmfb? If so, give --function")
+        raise CaseError(
+            "import", "no function could be read from the module. Is it a whole .vmfb? If so, give --function"
+        )
     raise CaseError("import", f"it has several functions ({', '.join(names[:12])}). Choose one with --function")
 
 
@@ -95,7 +97,10 @@ async def make_values(shop: Workshop, slots: tuple[Slot, ...], specs: tuple[str,
         return ()
     files = [await shop.cache.digest(Path(path)) for _, path in map(file_in, specs) if path]
     return await shop.cache.memo(
-        "values", (slots, specs, files), tuple[Value, ...], lambda: call_for_values(shop, "make_values", slots=slots, specs=specs)
+        "values",
+        (slots, specs, files),
+        tuple[Value, ...],
+        lambda: call_for_values(shop, "make_values", slots=slots, specs=specs),
     )
 
 

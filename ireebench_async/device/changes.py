@@ -54,6 +54,7 @@ class Changes:
         self._pending: list[Undo] = []
         self._root: Root | None = None
         self._looked_for_root = False
+        self._written = False  # the device's record holds more than is pending
 
     def inherit(self, lines: Iterable[str]) -> None:
         self._pending = [undo for line in lines if (undo := decode(line, Undo)) and undo.is_valid]
@@ -71,8 +72,6 @@ class Changes:
         """For an undo that is done, and harmless to repeat."""
         self._pending = [each for each in self._pending if each != undo]
         self._written = True
-
-    _written = False
 
     async def root(self, *, may_restart_adbd: bool = False) -> Root | None:
         if not self._looked_for_root:
@@ -131,7 +130,9 @@ class Changes:
                 f"if root is missing, {how_to_get_root(self._profile)}",
             )
         record = f"{self._lease.folder}/undo"
-        await self._lease.guarded(f"umask 0; rm -f {record}; " + "".join(f"echo {encode(u)} >>{record}; " for u in left))
+        await self._lease.guarded(
+            f"umask 0; rm -f {record}; " + "".join(f"echo {encode(u)} >>{record}; " for u in left)
+        )
         self._pending, self._written = left, False
         if Undo("adb_root") in undos and isinstance(self._transport, AdbTransport):
             await self._switch_adbd(as_root=False)

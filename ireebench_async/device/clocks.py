@@ -90,7 +90,9 @@ async def _apply(
     return holding
 
 
-async def _lock_nvidia(card: str, clock: Clock, changes: Changes, lease: Lease, root: Root, report: Reporter) -> int | None:
+async def _lock_nvidia(
+    card: str, clock: Clock, changes: Changes, lease: Lease, root: Root, report: Reporter
+) -> int | None:
     undo = Undo("nvidia", card)
     if not undo.is_valid:
         return None

@@ -103,7 +103,14 @@ def read_cpu(files: Mapping[str, str], arch: str, *, android: bool, allowed: tup
     clusters = _clusters(online, kinds, numbers("cpu_capacity"), khz, packages, 0.12 if is_x86 else 0.0)
     return Cpu(
         arch=arch,
-        name=next((fields["model name"] for fields in processors.values() if "vendor_id" in fields and "model name" in fields), None),
+        name=next(
+            (
+                fields["model name"]
+                for fields in processors.values()
+                if "vendor_id" in fields and "model name" in fields
+            ),
+            None,
+        ),
         online=online,
         clusters=clusters,
         features=tuple(sorted(set.intersection(*features))) if features else (),

@@ -51,7 +51,11 @@ async def find_gpus(
         gpus = [Gpu(name=f"{device.gpu_backend} device", vulkan_path="")]
     return tuple(
         choose_backend(
-            gpu, profile.platform, backend=device.gpu_backend, target=device.gpu_target, software=device.software_vulkan
+            gpu,
+            profile.platform,
+            backend=device.gpu_backend,
+            target=device.gpu_target,
+            software=device.software_vulkan,
         )
         for gpu in gpus
     )
@@ -93,10 +97,14 @@ async def _on_linux(
         nvidia = listings.parse_nvidia(listing, (await ask(_NVIDIA_QUERY) if table == "" else table) or "")
     if not nvidia and "tegra" in properties.get("compatible", ""):
         nvidia = [Gpu(name=profile.model, vendor="nvidia", architecture=listings.jetson_architecture(profile.model))]
-    amd = listings.parse_rocm(await ask("rocm-smi --showid --showproductname --showmeminfo vram --showdriverversion --json") or "")
+    amd = listings.parse_rocm(
+        await ask("rocm-smi --showid --showproductname --showmeminfo vram --showdriverversion --json") or ""
+    )
     amd = amd or listings.parse_amd_smi(await ask("amd-smi static --json") or "")
     vulkan = listings.parse_vulkan(await ask("vulkaninfo --summary") or "")
-    cards = {VENDOR_IDS.get(int(v, 16)) for p, v in profile.files.items() if p.endswith("/vendor") and v.startswith("0x")}
+    cards = {
+        VENDOR_IDS.get(int(v, 16)) for p, v in profile.files.items() if p.endswith("/vendor") and v.startswith("0x")
+    }
     named = {gpu.vendor for gpu in (*nvidia, *amd)}
     if not vulkan and ask_runtime and "/dev/dri/" in programs and (not named or cards - named - {None}):
         vulkan = listings.parse_vulkan(await ask_runtime())

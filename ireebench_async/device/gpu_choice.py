@@ -7,7 +7,14 @@ from msgspec.structs import replace
 from ireebench_async.core.device import Backend
 from ireebench_async.core.hardware import Gpu
 
-VENDOR_IDS = {0x10DE: "nvidia", 0x1002: "amd", 0x8086: "intel", 0x106B: "apple", 0x13B5: "arm", 0x5143: "qualcomm"}
+VENDOR_IDS = {
+    0x10DE: "nvidia",
+    0x1002: "amd",
+    0x8086: "intel",
+    0x106B: "apple",
+    0x13B5: "arm",
+    0x5143: "qualcomm",
+}
 # Whole words only: "ARC" is also inside "Arcturus" and "architecture".
 _VENDOR_NAMES = {
     "nvidia": r"NVIDIA|ORIN|NVGPU|TEGRA|GEFORCE",
@@ -51,7 +58,12 @@ def target_for(gpu: Gpu, backend: Backend) -> str | None:
 
 
 def choose_backend(
-    gpu: Gpu, platform: str, *, backend: Backend | None = None, target: str | None = None, software: bool = False
+    gpu: Gpu,
+    platform: str,
+    *,
+    backend: Backend | None = None,
+    target: str | None = None,
+    software: bool = False,
 ) -> Gpu:
     """The GPU with its back end and target, or with the reason that it has none. The keywords override."""
 

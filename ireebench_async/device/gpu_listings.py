@@ -91,7 +91,9 @@ def parse_rocm(text: str) -> list[Gpu]:
                 vendor="amd",
                 index=index,
                 # rocm-smi has printed gfx90a's last digit in decimal.
-                architecture=_AMD_DEVICES.get(device_id) or {"gfx9010": "gfx90a"}.get(gfx) or (gfx if gfx.startswith("gfx") else None),
+                architecture=_AMD_DEVICES.get(device_id)
+                or {"gfx9010": "gfx90a"}.get(gfx)
+                or (gfx if gfx.startswith("gfx") else None),
                 memory_bytes=integer(card.get("vram total memory (b)")),
                 driver_version=found[1] if (found := re.search(r'"Driver version": "(.*?)"', text)) else None,
             )
@@ -118,7 +120,9 @@ def parse_vulkan(text: str) -> list[Gpu]:
         fields = {key.lower().replace("_", "").removeprefix("device"): value for key, value in reversed(pairs)}
         if name := fields.get("name"):
             uuid = fields.get("uuid", "").replace("-", "")
-            vendor_id = int(found[0], 16) if (found := re.fullmatch(r"0x[0-9a-f]+", fields.get("vendorid", ""))) else None
+            vendor_id = (
+                int(found[0], 16) if (found := re.fullmatch(r"0x[0-9a-f]+", fields.get("vendorid", ""))) else None
+            )
             gpu = Gpu(
                 name=name,
                 vendor=vendor_of(name, vendor_id),

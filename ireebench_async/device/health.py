@@ -27,7 +27,9 @@ class Health:
         strikes = self._strikes()
         if len(strikes) < STRIKES_BEFORE_QUARANTINE:
             return None
-        return f"quarantined after {len(strikes)} failed sweeps (last: {strikes[-1]}). Fix it, then run `ireebench doctor`"
+        return (
+            f"quarantined after {len(strikes)} failed sweeps (last: {strikes[-1]}). Fix it, then run `ireebench doctor`"
+        )
 
     def check(self) -> None:
         if reason := self.quarantine:

@@ -8,8 +8,8 @@ from pathlib import Path
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import UsageError, suggest
 from ireebench_async.core.limits import MAX_DEVICES
-from ireebench_async.support.config import Table, check_keys, convert, load_toml, table_at
-from ireebench_async.support.files import absolute
+from ireebench_async.support.config import Table, check_keys, convert, parse_toml, table_at
+from ireebench_async.support.files import absolute, read_text
 
 DEVICES_FORMAT = 1
 DEFAULT_FILE = Path("devices.toml")
@@ -39,7 +39,11 @@ def load_inventory(path: Path | None) -> Inventory:
     if path is None and not DEFAULT_FILE.exists():
         return Inventory(DEFAULT_FILE, (LOCAL,))
     path = (path or DEFAULT_FILE).expanduser()
-    document = load_toml(path, ("devices", "defaults"), DEVICES_FORMAT)
+    return parse_inventory(path, read_text(path))
+
+
+def parse_inventory(path: Path, text: str) -> Inventory:
+    document = parse_toml(path, text, ("devices", "defaults"), DEVICES_FORMAT)
     defaults = {}
     for name, table in table_at(document.get("defaults", {}), f"{path}: defaults").items():
         check_keys({name.lower(): None}, ("local", "adb", "ssh"), f"{path}: [defaults]")

@@ -145,9 +145,11 @@ class Lease:
                     state.undo = claimed.undo
                     return state
             elif occupant:
-                if isinstance(occupant, Holder) and (occupant.process_space, occupant.pid) == (
-                    controller.process_space(), os.getpid()
-                ) and occupant.purpose == self._purpose:
+                if (
+                    isinstance(occupant, Holder)
+                    and (occupant.process_space, occupant.pid) == (controller.process_space(), os.getpid())
+                    and occupant.purpose == self._purpose
+                ):
                     deadline = anyio.current_time() + wait  # another entry of this sweep for the same machine
                 elif anyio.current_time() >= deadline:
                     raise DeviceBusy(str(occupant))
@@ -156,7 +158,14 @@ class Lease:
             await anyio.sleep(_POLL_SECONDS)
 
     async def _claim(self, generation: int) -> LeaseState | None:
-        me = Holder(self.token, controller.person(), self._purpose, time.time(), controller.process_space(), os.getpid())
+        me = Holder(
+            self.token,
+            controller.person(),
+            self._purpose,
+            time.time(),
+            controller.process_space(),
+            os.getpid(),
+        )
         mine = f"hold.{generation}"
         script = f"""{self._enter}; {self._now}
             (set -C; : >{mine}) 2>/dev/null || {{ [ -e {mine} ] && exit 0; : >{mine}; exit 1; }}

@@ -18,6 +18,6 @@ def find_script(profile: Profile, mark: str) -> str:
 def kill_script(profile: Profile, mark: str) -> str:
     """Kills them, and waits up to two seconds until they have gone."""
     return (
-        f"tries=0; while {find_script(profile, mark)}; [ -n \"$pids\" ] && [ $tries -lt 20 ]; do "
+        f'tries=0; while {find_script(profile, mark)}; [ -n "$pids" ] && [ $tries -lt 20 ]; do '
         "kill -KILL $pids 2>/dev/null; tries=$((tries + 1)); sleep 0.1; done; true"
     )

@@ -14,10 +14,13 @@ def _each(folders: Iterable[str], names: str) -> list[str]:
     return [f"{folder}/{name}" for folder in folders for name in names.split()]
 
 
-CPU_CLOCK_FILES = [f"{CPU_ROOT}/online"] + _each(
-    [f"{CPU_ROOT}/cpufreq/policy*", f"{CPU_ROOT}/cpu[0-9]*/cpufreq"],
-    "related_cpus cpuinfo_m??_freq *_cur_freq scaling_m??_freq scaling_governor scaling_available_*",
-)
+CPU_CLOCK_FILES = [
+    f"{CPU_ROOT}/online",
+    *_each(
+        [f"{CPU_ROOT}/cpufreq/policy*", f"{CPU_ROOT}/cpu[0-9]*/cpufreq"],
+        "related_cpus cpuinfo_m??_freq *_cur_freq scaling_m??_freq scaling_governor scaling_available_*",
+    ),
+]
 GPU_CLOCK_FILES = [
     *_each(["/sys/class/kgsl/kgsl-3d0"], "gpu_model gpuclk force_clk_on idle_timer m??_pwrlevel num_pwrlevels "
            "gpu_available_frequencies"),
@@ -36,7 +39,9 @@ _FILES = [
     "/sys/devices/cpu_atom/cpus /sys/class/misc/mali0/device/gpuinfo /sys/class/dmi/id/product_name",
     "/proc/sys/kernel/random/boot_id /proc/self/cpuset /sys/class/kfd/kfd/topology/nodes/*/gpu_id",
 ]
-_PROPERTIES = re.compile(r"ro\.(product\.|build\.(fingerprint|version\.)|hardware|soc\.|debuggable|serialno)|sys\.boot_c")
+_PROPERTIES = re.compile(
+    r"ro\.(product\.|build\.(fingerprint|version\.)|hardware|soc\.|debuggable|serialno)|sys\.boot_c"
+)
 _SECTION = "@@ireebench "
 _SCRIPT = f"""
 part() {{ echo; echo "{_SECTION}$1"; }}
@@ -137,7 +142,9 @@ def parse_probe(output: bytes) -> Profile:
     )  # fmt: skip
 
 
-def _macos(sysctl: dict[str, str], machine: str, hostname: str, home: str, uid: int, properties: dict[str, str]) -> Profile:
+def _macos(
+    sysctl: dict[str, str], machine: str, hostname: str, home: str, uid: int, properties: dict[str, str]
+) -> Profile:
     count = integer(sysctl.get("hw.logicalcpu")) or 1
     clusters, above = [], count  # the fastest level has the highest numbers
     for level in range(integer(sysctl.get("hw.nperflevels")) or 0):

@@ -60,7 +60,12 @@ class _Entry:
 
 class Store:
     def __init__(
-        self, transport: Transport, device: Device, profile: Profile, blob: Callable[[str], Path], report: Reporter
+        self,
+        transport: Transport,
+        device: Device,
+        profile: Profile,
+        blob: Callable[[str], Path],
+        report: Reporter,
     ) -> None:
         self._transport, self._blob, self._report = transport, blob, report
         self._limit = device.store_limit_mb << 20
@@ -69,15 +74,14 @@ class Store:
         self.identity = ""  # tells this device from another that later takes its address
         self._enter = f"cd {quote(self.folder)}/store || exit"
         self._is_mac = profile.platform == "macos"
-        self._stat = "stat -f '%z|%Fc|%m|%N'" if self._is_mac else "TZ=UTC stat -c '%s|%z|%Y|%n'"
+        self._stat = "stat -f '%z|%Fc|%m|%N'" if self._is_mac else "stat -c '%s|%z|%Y|%n'"
         self._entries: dict[str, _Entry] = {}
         self._in_use: Counter[str] = Counter()
         self._used: set[str] = set()
         self._lock = anyio.Lock()
 
     def _list(self, where: str) -> str:
-        zone, _, stat = self._stat.rpartition("stat ")
-        return f"{zone}find {where} -type f -exec stat {stat} {{}} +"
+        return f"TZ=UTC find {where} -type f -exec {self._stat} {{}} +"
 
     def _take_listing(self, listing: str) -> None:
         for line in listing.splitlines():
@@ -103,10 +107,15 @@ class Store:
             {self._list(".")}"""
         self._take_listing(await self._transport.check(script, f"opening the work folder {self.folder}"))
 
+    async def read_identity(self) -> str:
+        """Without writing anything."""
+        listed = (await self._transport.run(f"{self._enter}; echo identity.*")).text.split()
+        return listed[-1].removeprefix("identity.") if listed else ""
+
     def closing_script(self) -> str:
         marks = [f"{each}.{entry.vouched}" for each in self._used if (entry := self._entries.get(each))]
         return (
-            f'({self._enter}; for mark in {" ".join(marks)}; do : >$mark; done; '
+            f"({self._enter}; for mark in {' '.join(marks)}; do : >$mark; done; "
             'set -- ../tmp/*; [ ! -e "$1" ] || rm -rf "$@")'
         )
 

@@ -33,7 +33,9 @@ def describe_result(result: Result) -> str:
     if not result.latency_ns:
         return f"{result.status}: {result.error}"
     counted = plural(sum(not launch.throttled for launch in result.launches), "launch")
-    return f"{latency(result.latency_ns.median)} {spread(result)}".strip() + f" ({', '.join([counted, *remarks(result)])})"
+    return (
+        f"{latency(result.latency_ns.median)} {spread(result)}".strip() + f" ({', '.join([counted, *remarks(result)])})"
+    )
 
 
 def describe_comparison(comparison: Comparison) -> str:
@@ -51,24 +53,53 @@ def describe(event: Event) -> tuple[Level, str, str]:
         case events.Note():
             return event.level, event.case, event.text
         case events.Output():
-            return "debug", event.case, "\n".join(f"{event.stream}| {line}" for line in event.text.splitlines())
+            return (
+                "debug",
+                event.case,
+                "\n".join(f"{event.stream}| {line}" for line in event.text.splitlines()),
+            )
         case events.Launched():
             left_out = f" (left out: {event.launch.throttled})" if event.launch.throttled else ""
-            return "warning" if left_out else "debug", event.case, f"launch: {latency(event.launch.latency_ns)}{left_out}"
+            return (
+                "warning" if left_out else "debug",
+                event.case,
+                f"launch: {latency(event.launch.latency_ns)}{left_out}",
+            )
         case events.CaseStarted():
             return "debug", event.case, "started"
         case events.CaseFinished():
-            return "error" if event.result.status == "failed" else "info", event.result.case, describe_result(event.result)
+            return (
+                "error" if event.result.status == "failed" else "info",
+                event.result.case,
+                describe_result(event.result),
+            )
         case events.Compared():
             return "info", event.comparison.case, describe_comparison(event.comparison)
         case events.DeviceState():
-            levels: dict[str, Level] = {"failed": "error", "lost": "warning", "waiting": "info", "cooling": "info"}
-            return levels.get(event.state, "debug"), "", event.state + (f": {event.detail}" if event.detail else "")
+            levels: dict[str, Level] = {
+                "failed": "error",
+                "lost": "warning",
+                "waiting": "info",
+                "cooling": "info",
+            }
+            return (
+                levels.get(event.state, "debug"),
+                "",
+                event.state + (f": {event.detail}" if event.detail else ""),
+            )
         case events.Probed():
-            return "debug", "", f"is {event.profile.model} ({event.profile.cpu.arch}, {event.profile.os_build})"
+            return (
+                "debug",
+                "",
+                f"is {event.profile.model} ({event.profile.cpu.arch}, {event.profile.os_build})",
+            )
         case events.Planned():
             return "debug", "", f"has {plural(len(event.cases), 'case')}"
         case events.RunStarted():
-            return "info", "", f"{'resuming' if event.resumed else 'starting'} on {plural(len(event.devices), 'device')}"
+            return (
+                "info",
+                "",
+                f"{'resuming' if event.resumed else 'starting'} on {plural(len(event.devices), 'device')}",
+            )
         case events.RunFinished():
             return "debug", "", f"finished with status {event.status}"

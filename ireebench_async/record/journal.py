@@ -21,7 +21,9 @@ def parse_event(line: bytes) -> Event | None:
     except (msgspec.DecodeError, UnicodeDecodeError):
         return None
     if isinstance(event, RunStarted) and event.format > RUN_FORMAT:
-        raise UsageError(f"this run has format {event.format}, and this ireebench reads up to {RUN_FORMAT}. Upgrade it.")
+        raise UsageError(
+            f"this run has format {event.format}, and this ireebench reads up to {RUN_FORMAT}. Upgrade it."
+        )
     return event
 
 

@@ -34,7 +34,9 @@ def read_request(folder: Path) -> Request:
     try:
         data = (folder / REQUEST).read_bytes()
         if (version := msgspec.json.decode(data, type=_Version).format) > RUN_FORMAT:
-            raise UsageError(f"{folder}: has format {version}, and this ireebench reads up to {RUN_FORMAT}. Upgrade it.")
+            raise UsageError(
+                f"{folder}: has format {version}, and this ireebench reads up to {RUN_FORMAT}. Upgrade it."
+            )
         return msgspec.json.decode(data, type=Request)
     except OSError as error:
         raise UsageError(f"{folder}: not a run's folder: {REQUEST}: {error.strerror}.") from None

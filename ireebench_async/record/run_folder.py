@@ -79,12 +79,16 @@ class RunFolder:
                 except FileExistsError:
                     path = RUNS / request.id
             if any((path / name).exists() for name in (REQUEST, journal.RESULTS)):
-                raise UsageError(f"{path}: already holds a run. Choose another --out, or finish it with --resume {path}.")
+                raise UsageError(
+                    f"{path}: already holds a run. Choose another --out, or finish it with --resume {path}."
+                )
             (path / "logs").mkdir(parents=True, exist_ok=True)
             write_atomically(path / REQUEST, to_json(request, indent=True))
             return cls(path, request, resumed=False)
         except OSError as error:
-            raise UsageError(f"{path or RUNS}: cannot write the run there: {error.strerror}. Choose another --out.") from None
+            raise UsageError(
+                f"{path or RUNS}: cannot write the run there: {error.strerror}. Choose another --out."
+            ) from None
 
     @classmethod
     def resume(cls, path: Path) -> Self:
@@ -114,7 +118,9 @@ class RunFolder:
                 self._rewrite_results()
             self._log(event)
         except OSError as error:
-            self.write_error = f"cannot write to {self.path}: {error.strerror}. Free some space, then use --resume {self.path}"
+            self.write_error = (
+                f"cannot write to {self.path}: {error.strerror}. Free some space, then use --resume {self.path}"
+            )
             self.on_write_error()
         for listener in self.listeners:
             listener(event)

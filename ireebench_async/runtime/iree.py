@@ -16,9 +16,7 @@ from ireebench_async.support.process import Completed
 
 JSON_FLAGS = ["--benchmark_format=json", "--time_unit=ns"]
 _NANOSECONDS = {"ns": 1.0, "us": 1e3, "ms": 1e6, "s": 1e9}
-_ALLOCATOR = re.compile(
-    rb"(HOST|DEVICE)_LOCAL: *(\d+)B peak / *(\d+)B allocated / *(\d+)B freed / *(\d+)B live"
-)
+_ALLOCATOR = re.compile(rb"(HOST|DEVICE)_LOCAL: *(\d+)B peak / *(\d+)B allocated / *(\d+)B freed / *(\d+)B live")
 # The standard library's reader, because orjson refuses the bare NaN that Google Benchmark writes.
 _DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 Row = dict[str, Any]

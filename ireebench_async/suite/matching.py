@@ -9,9 +9,22 @@ from ireebench_async.core.case import CPU_DRIVERS, Model
 from ireebench_async.core.hardware import Gpu, Profile
 from ireebench_async.core.text import size
 
-_ARCHITECTURES = {"x86_64": "x86_64", "x86_32": "x86", "arm_64": "aarch64", "arm_32": "arm", "riscv_64": "riscv64"}
+_ARCHITECTURES = {
+    "x86_64": "x86_64",
+    "x86_32": "x86",
+    "arm_64": "aarch64",
+    "arm_32": "arm",
+    "riscv_64": "riscv64",
+}
 _GPU_FORMATS = {"cuda": "cuda", "rocm": "hip", "vulkan": "vulkan", "metal": "metal"}
-_VULKAN_FAMILIES = {"valhall": "arm", "mali": "arm", "adreno": "qualcomm", "gfx": "amd", "rdna": "amd", "sm_": "nvidia"}
+_VULKAN_FAMILIES = {
+    "valhall": "arm",
+    "mali": "arm",
+    "adreno": "qualcomm",
+    "gfx": "amd",
+    "rdna": "amd",
+    "sm_": "nvidia",
+}
 
 
 def drivers_of(module: ModuleInfo) -> list[str]:
@@ -54,6 +67,8 @@ def model_mismatch(model: Model, profile: Profile, gpu: Gpu | None, needed_bytes
     needed = max(needed_bytes, (model.memory_mb or 0) * 10**6)
     if memory and needed > memory:
         return f"it needs {size(needed)} of memory, and the {'GPU' if gpu else 'device'} has {size(memory)}"
-    asked = [f for flag in model.compile_flags if flag.startswith(FEATURES_FLAG) for f in re.findall(r"\+([\w.-]+)", flag)]
+    asked = [
+        f for flag in model.compile_flags if flag.startswith(FEATURES_FLAG) for f in re.findall(r"\+([\w.-]+)", flag)
+    ]
     lacking = missing_features(profile.cpu, model.requires, strict=True) + missing_features(profile.cpu, asked)
     return f"it needs CPU features that the device lacks: {', '.join(lacking)}" if lacking and not gpu else None

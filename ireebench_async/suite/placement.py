@@ -38,7 +38,9 @@ def choose_cpus(cpu: Cpu, cores: str, threads: int | None) -> tuple[tuple[int, .
     if threads is None:
         threads = sum(number not in cpu.smt_siblings for number in ordered) if named else len(ordered)
     if not 0 < threads <= len(ordered):
-        raise Unsupported(f"{plural(threads, 'thread')} do not fit on '{cores}', which is {plural(len(ordered), 'CPU')}")
+        raise Unsupported(
+            f"{plural(threads, 'thread')} do not fit on '{cores}', which is {plural(len(ordered), 'CPU')}"
+        )
     return tuple(reversed(ordered[:threads] if named else ordered)), threads
 
 

@@ -99,12 +99,20 @@ class _Planner:
         return unfit or model_mismatch(case.model, self.profile, gpu)
 
     def _on_cpu(
-        self, model: Model, runtime: Runtime, variant: Variant, driver: str, cores: str | None, threads: int | None
+        self,
+        model: Model,
+        runtime: Runtime,
+        variant: Variant,
+        driver: str,
+        cores: str | None,
+        threads: int | None,
     ) -> Case:
         profile, serial = self.profile, driver == "local-sync"
         threads = 1 if serial else threads
         cores = cores or (default_cores(profile.cpu, threads) if profile else "big")
-        key = f"{model.name}/{runtime}/{variant.name}/{driver}/{cores}" + (f"/{threads}t" if threads and not serial else "")
+        key = f"{model.name}/{runtime}/{variant.name}/{driver}/{cores}" + (
+            f"/{threads}t" if threads and not serial else ""
+        )
         case = Case(key=key, model=model, runtime=runtime, variant=variant, driver=driver, cores=cores,
                     threads=threads or 1, iree_build=self.suite.iree_build)  # fmt: skip
         if runtime != "iree" and model.format != _OWN_FORMATS[runtime]:
@@ -153,7 +161,11 @@ class _Planner:
                 cases.append(case_for(driver, position, gpu.reason))
                 continue
             target = gpu_target(backend, gpu.target if backend == gpu.backend else target_for(gpu, "vulkan"))
-            cpus = gpu_lane_cpus(profile.cpu, position, len(profile.gpus)) if len(hardware) > 1 else gpu_lane_cpus(profile.cpu, lane, 1)
+            cpus = (
+                gpu_lane_cpus(profile.cpu, position, len(profile.gpus))
+                if len(hardware) > 1
+                else gpu_lane_cpus(profile.cpu, lane, 1)
+            )
             case = replace(case_for(backend, position), target=target, cpus=cpus if profile.can_pin else ())
             reason = "a phone's GPU needs an NDK build: set `tools`" if no_gpu_tools else self._mismatch(case, gpu)
             cases.append(replace(case, skip=reason))

@@ -14,8 +14,8 @@ from ireebench_async.core.case import Model, Positive, Runtime, Variant
 from ireebench_async.core.errors import UsageError, suggest
 from ireebench_async.core.limits import MAX_CASES, MAX_MODEL_BYTES
 from ireebench_async.core.text import cpu_list, parse_cpu_list, size
-from ireebench_async.support.config import Table, check_keys, convert, load_toml, table_at
-from ireebench_async.support.files import absolute
+from ireebench_async.support.config import Table, check_keys, convert, parse_toml, table_at
+from ireebench_async.support.files import absolute, read_text
 
 SUITE_FORMAT = 1
 BUILTIN = Path(__file__).with_name("builtin")
@@ -75,19 +75,25 @@ def load_suite(sources: Sequence[str], overrides: Table | None = None, iree_buil
             )
     suite = Suite(entries=tuple(entries), variants=tuple(variants.values()), iree_build=iree_build)
     if (count := most_cases(suite)) > MAX_CASES:
-        raise UsageError(f"that is up to {count:,} cases on each device, and the limit is {MAX_CASES:,}. Split the suite.")
+        raise UsageError(
+            f"that is up to {count:,} cases on each device, and the limit is {MAX_CASES:,}. Split the suite."
+        )
     return suite
 
 
 def most_cases(suite: Suite) -> int:
     return sum(
-        (len(m.drivers) * len(suite.chosen_variants(m)) + len(m.runtimes) - 1) * (len(m.cores) or 1) * (len(m.threads) or 1)
+        (len(m.drivers) * len(suite.chosen_variants(m)) + len(m.runtimes) - 1)
+        * (len(m.cores) or 1)
+        * (len(m.threads) or 1)
         for m in (entry.matrix for entry in suite.entries)
     )
 
 
 def _read_file(path: Path, overrides: Table, variants: dict[str, Variant]) -> list[Entry]:
-    document = load_toml(path, ("models", "custom_variants", *_MATRIX_KEYS, *_ADDED_TOGETHER), SUITE_FORMAT)
+    document = parse_toml(
+        path, read_text(path), ("models", "custom_variants", *_MATRIX_KEYS, *_ADDED_TOGETHER), SUITE_FORMAT
+    )
     if isinstance(document.get("devices"), dict):
         raise UsageError(f"{path}: this is a devices file, not a suite. Give it with --devices-file.")
     for name, table in table_at(document.pop("custom_variants", {}), f"{path}: custom_variants").items():
@@ -170,7 +176,9 @@ def _entry(table: Table, base: Path, where: str, overrides: Table, variants: dic
     table.setdefault("name", Path(source.partition("?")[0] if is_remote(source) else table["source"]).stem)
     model = convert({key: table[key] for key in _MODEL_KEYS if key in table}, Model, where)
     if model.format not in MODEL_FORMATS:
-        raise UsageError(f"{where}: {source} is not a model. A model ends in .{', .'.join(MODEL_FORMATS)}; a suite in .toml.")
+        raise UsageError(
+            f"{where}: {source} is not a model. A model ends in .{', .'.join(MODEL_FORMATS)}; a suite in .toml."
+        )
     if model.sha256 and not re.fullmatch(r"[0-9a-fA-F]{64}", model.sha256):
         raise UsageError(f"{where}: sha256 must be 64 hexadecimal digits, as `sha256sum` prints them.")
     if not (model.name.strip() and model.name.isprintable()):

@@ -11,7 +11,6 @@ import msgspec
 from msgspec import inspect
 
 from ireebench_async.core.errors import UsageError, suggest
-from ireebench_async.support.files import read_text
 
 T = TypeVar("T", bound=msgspec.Struct)
 Table = dict[str, Any]
@@ -19,17 +18,14 @@ _TYPE_WORDS = {"str": "text in quotes", "int": "a whole number", "float": "a num
                "object": "a table", "bool": "true or false"}  # fmt: skip
 
 
-def load_toml(path: Path, keys: Collection[str], newest_format: int) -> Table:
-    text = read_text(path)
+def parse_toml(path: Path, text: str, keys: Collection[str], newest_format: int) -> Table:
     try:
         document = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(f"{path}: not valid TOML: {error}.{_toml_hint(text, str(error))}") from None
     version = document.pop("format", 1)
     if str(version) not in map(str, range(1, newest_format + 1)):
-        raise UsageError(
-            f"{path}: format = {version!r}, and this ireebench reads up to {newest_format}. Upgrade it."
-        )
+        raise UsageError(f"{path}: format = {version!r}, and this ireebench reads up to {newest_format}. Upgrade it.")
     check_keys(document, keys, str(path))
     return document
 

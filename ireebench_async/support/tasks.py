@@ -32,8 +32,12 @@ async def task_group() -> AsyncIterator[TaskGroup]:
 @asynccontextmanager
 async def background(work: Callable[[], Awaitable[object]]) -> AsyncIterator[None]:
     """Run `work` for as long as the block does. Its error ends the block."""
+
+    async def run() -> None:
+        await work()
+
     async with task_group() as group:
-        group.start_soon(work)
+        group.start_soon(run)
         yield
         group.cancel_scope.cancel()
 

@@ -58,7 +58,8 @@ class Writer(Protocol):
 
 class AdbSocket:
     def __init__(self, reader: Reader, writer: Writer, errors: tuple[type[Exception], ...] = ()) -> None:
-        self._reader, self._writer, self._errors = reader, writer, (OSError, EOFError, *errors)
+        self._reader, self._writer = reader, writer
+        self._errors: tuple[type[Exception], ...] = (OSError, EOFError, *errors)
         self.close = writer.close
 
     @contextmanager

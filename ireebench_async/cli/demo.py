@@ -1,0 +1,49 @@
+"""Start throw-away phones (real adbd) and hosts (real sshd), and sweep them. Needs root on Debian 12."""
+
+import os
+import signal
+import subprocess
+import sys
+from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+
+from ireebench_async.build.importers import open_source
+from ireebench_async.build.workshop import Workshop
+from ireebench_async.cli import options
+from ireebench_async.cli.running import run_async
+from ireebench_async.core.errors import CaseError
+from ireebench_async.suite.suite import load_suite
+from ireebench_async.testbed.devices import Testbed, enter_private_network
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--phones", type=options.count(500, 0), default=3, metavar="N", help="default 3")
+    parser.add_argument("--hosts", type=options.count(500, 0), default=2, metavar="N", help="default 2")
+    parser.add_argument("command", nargs="*", metavar="-- COMMAND",
+                        help="run this in place of the default suite; the devices are in $LAB/devices.toml")  # fmt: skip
+
+
+async def _download_default_suite() -> None:
+    """There is no network inside."""
+    shop = Workshop(say=lambda text: print(text, file=sys.stderr))
+    for entry in load_suite([]).entries:
+        with suppress(CaseError):
+            await open_source(shop, entry.model)
+
+
+def main(args: Namespace) -> int:
+    if not args.command:
+        run_async(_download_default_suite)
+    print("Starting the devices. They share this machine's cores, so their timings are noisy.", file=sys.stderr)
+    enter_private_network()
+    with Testbed() as testbed:
+        for _ in range(args.phones):
+            testbed.add_phone()
+        for _ in range(args.hosts):
+            testbed.add_host()
+        sweep = [sys.executable, "-m", "ireebench_async", "--devices-file", str(testbed.devices_file()), "--launches=3",
+                 "--history", str(testbed.root / "history.db")]  # fmt: skip
+        process = subprocess.Popen(args.command or sweep, env=os.environ | testbed.env)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda received, _: process.send_signal(received))
+        return process.wait()

@@ -1,0 +1,95 @@
+"""Finding the command. Only that command's module is imported, which keeps start-up short."""
+
+import argparse
+import difflib
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from ireebench_async import __version__
+from ireebench_async.core.errors import IreebenchError, UsageError
+
+COMMANDS = {
+    "run": "benchmark a suite, or some models (the default command)",
+    "devices": "list the devices, or write devices.toml with --init",
+    "doctor": "check each device, and say how to fix what is wrong",
+    "tail": "follow a running sweep",
+    "reserve": "keep sweeps off a device for a while",
+    "clean": "remove ireebench's files from devices",
+    "demo": "try a many-device sweep without hardware",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    """Wrong usage gets one line with a suggestion, and not a page of usage."""
+
+    def error(self, message: str) -> NoReturn:
+        typed = [word.partition("=")[0] for word in message.split() if word.startswith("--")]
+        hint = f"See `{self.prog} --help`."
+        if message.startswith("unrecognized") and typed:
+            if close := difflib.get_close_matches(typed[0], self._option_string_actions, n=1):
+                hint = f"Did you mean {close[0]}?"
+        elif "-flag: expected one argument" in message:
+            hint = f"Join it with an equals sign: {typed[0].rstrip(':')}=--some-flag."
+        raise UsageError(f"{message.rstrip('.')}. {hint}")
+
+
+def overview() -> str:
+    commands = "\n".join(f"  {name:<9} {summary}" for name, summary in COMMANDS.items())
+    return f"""usage: ireebench [COMMAND] [ARGUMENTS]
+
+Benchmark IREE models on a whole lab of phones and GPU hosts at once.
+
+commands:
+{commands}
+
+examples:
+  ireebench --all-devices                     the default suite, everywhere
+  ireebench model.onnx --device 'pixel*'      one model on some phones
+  ireebench run --help                        the flags of a command
+
+exit status: 0 all well, 1 a case or a device failed, 2 wrong usage or a bad file,
+3 a slowdown was confirmed, 130 or 143 interrupted"""
+
+
+def _dispatch(argv: list[str]) -> int:
+    first = argv[0] if argv else ""
+    if first in ("-h", "--help", "help", "--version"):
+        print(f"ireebench {__version__}" if first == "--version" else overview())
+        return 0
+    if (
+        first.isalpha()
+        and first not in COMMANDS
+        and (close := difflib.get_close_matches(first, COMMANDS, n=1, cutoff=0.7))
+    ):
+        raise UsageError(f"there is no command '{first}'. Did you mean '{close[0]}'?")
+    name, arguments = (first, argv[1:]) if first in COMMANDS else ("run", argv)
+    for word in arguments:
+        if word.encode(errors="replace").decode() != word:
+            raise UsageError(f"the argument {word!a} is not valid UTF-8. Rename the file.")
+    command = importlib.import_module(f"ireebench_async.cli.{name}")
+    parser = Parser(prog=f"ireebench {name}", description=command.__doc__, allow_abbrev=False)
+    command.add_arguments(parser)
+    mixed = parser._subparsers is None and "--" not in arguments  # lets models stand between flags
+    status: int = command.main(parser.parse_intermixed_args(arguments) if mixed else parser.parse_args(arguments))
+    sys.stdout.flush()
+    return status
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    try:
+        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (IreebenchError, OSError) as error:
+        print(f"ireebench: {error}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        return 130

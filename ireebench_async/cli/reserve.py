@@ -1,0 +1,29 @@
+"""Keep everyone's sweeps off some devices until a reservation expires. Yours get in with --use-reservation."""
+
+import time
+from argparse import ArgumentParser, Namespace
+
+from ireebench_async.cli import options
+from ireebench_async.cli.visiting import visit
+from ireebench_async.core.errors import UsageError
+from ireebench_async.device.lease import Reservation
+from ireebench_async.support import controller
+from ireebench_async.workflow.care import reserving
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--note", default="", help="why, for whoever is kept waiting")
+    parser.add_argument(
+        "--for", dest="length", type=options.some_seconds, default=3600, metavar="TIME", help="default 1h"
+    )
+    parser.add_argument("--release", action="store_true", help="end the reservation")
+    parser.add_argument("--force", action="store_true", help="replace or release someone else's")
+    options.add_devices(parser)
+    options.add_json(parser)
+
+
+def main(args: Namespace) -> int:
+    if not (args.device or args.tag or args.all_devices):
+        raise UsageError("say which devices, with --device, --tag or --all-devices.")
+    reservation = Reservation(controller.person(), args.note[:500] or "no note", time.time() + args.length)
+    return visit(args, reserving(None if args.release else reservation, force=args.force))

@@ -1,0 +1,77 @@
+"""Conducting a sweep at the terminal: the live view, signals, and the summary."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TextIO
+
+from ireebench_async.cli.running import Interrupted, run_async
+from ireebench_async.core.events import CaseFinished, Event, Level
+from ireebench_async.core.text import plural
+from ireebench_async.record.journal import is_settled
+from ireebench_async.record.run_folder import RunFolder
+from ireebench_async.support.files import to_json, write_atomically
+from ireebench_async.views.lines import line_printer
+from ireebench_async.views.summary import summarize
+from ireebench_async.workflow.run import Outcome, finish
+
+
+def prose(args: Namespace) -> TextIO:
+    """Where text for people goes: stdout, unless a program is reading that."""
+    return sys.stderr if getattr(args, "json", False) or getattr(args, "jsonl", False) else sys.stdout
+
+
+def _stream_result(event: Event) -> None:
+    if isinstance(event, CaseFinished):
+        with suppress(OSError):
+            print(to_json(event.result).decode(), end="", flush=True)
+
+
+@contextmanager
+def _watching(folder: RunFolder, args: Namespace) -> Iterator[None]:
+    least: Level = "debug" if args.verbose else "info"
+    if getattr(args, "jsonl", False):
+        folder.listeners.append(_stream_result)
+    if not sys.stderr.isatty():
+        folder.listeners.append(line_printer(sys.stderr, least))
+        yield
+        return
+    from ireebench_async.views.live import live_view
+
+    with live_view({key for key, result in folder.results.items() if is_settled(result)}, least) as show:
+        folder.listeners.append(show)
+        yield
+        folder.listeners.remove(show)
+
+
+def conduct(
+    folder: RunFolder, args: Namespace, work: Callable[[Outcome], Awaitable[None]]
+) -> tuple[Outcome, int | None]:
+    """Returns the outcome, and the exit status if a signal ended the work. The folder is closed afterwards."""
+    outcome, interrupted = Outcome(folder), None
+    with folder:
+        with _watching(folder, args):
+            try:
+                run_async(lambda: work(outcome))
+            except Interrupted as signal:
+                interrupted = signal.code
+        finish(outcome, interrupted or outcome.status)
+    return outcome, interrupted
+
+
+def print_summary(outcome: Outcome, args: Namespace, interrupted: int | None) -> None:
+    folder = outcome.folder
+    text = f"{summarize(outcome.results, outcome.failed_devices)} Results: {folder.path}"
+    if folder.write_error:
+        text += f"\nStopped: {folder.write_error}"
+    elif interrupted:
+        text += f"\nInterrupted with {plural(outcome.unfinished, 'planned case')} not run."
+    if (interrupted or any(result.retryable for result in outcome.results)) and folder.request.command in (
+        "run",
+        "nightly",
+    ):
+        text += f"\nTo finish it: ireebench run --resume {folder.path}"
+    with suppress(OSError):
+        write_atomically(folder.path / "summary.txt", text + "\n")
+    print(f"\n{text}", file=prose(args))

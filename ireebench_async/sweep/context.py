@@ -1,0 +1,50 @@
+"""What all of a sweep's tasks share."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import anyio
+
+from ireebench_async.build.workshop import Workshop
+from ireebench_async.core.case import Group
+from ireebench_async.core.device import Device
+from ireebench_async.core.events import Emit
+from ireebench_async.core.hardware import Profile
+from ireebench_async.core.result import Result
+from ireebench_async.core.settings import Settings
+from ireebench_async.support import controller
+
+_BYTES_PER_CAPTURE = 2 << 30  # a capture holds its whole trace in memory
+
+
+@dataclass(frozen=True)
+class Planner:
+    """Says what each device is to do. Without a profile, it names the cases that the device owes."""
+
+    plan: Callable[[Device, Profile | None], list[Group]]
+    uses_gpus: bool = False
+    names_gpus: bool = False  # a GPU was asked for, so every way of finding one is worth trying
+
+
+def capture_slots(memory_bytes: int) -> int:
+    return max(1, memory_bytes // _BYTES_PER_CAPTURE)
+
+
+@dataclass
+class Sweep:
+    settings: Settings
+    planner: Planner
+    shop: Workshop
+    emit: Emit
+    folder: Path
+    purpose: str  # what others see while they wait for a device
+    previous: Mapping[tuple[str, str], Result] = field(default_factory=dict)  # settled before a resume
+    captures: anyio.Semaphore = field(default_factory=lambda: anyio.Semaphore(capture_slots(controller.memory_bytes())))
+    mismatched_tracers: dict[str, str] = field(default_factory=dict)
+    stopped: tuple[str, str] | None = None  # the cause and message, once the sweep is told to end early
+    scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+
+    def stop(self, cause: str, message: str) -> None:
+        self.stopped = self.stopped or (cause, message)
+        self.scope.cancel()

@@ -1,0 +1,167 @@
+"""One launch, in one round trip: the sensors, the tool, the sensors again, and the lease."""
+
+import re
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from shlex import quote
+
+import anyio
+
+from ireebench_async.core.errors import CaseError, LeaseLost
+from ireebench_async.core.events import Output
+from ireebench_async.core.hardware import Gpu
+from ireebench_async.core.result import GpuReading, Reading
+from ireebench_async.core.text import cpu_mask, excerpt, printable, size
+from ireebench_async.device import gpu_watch, leftovers
+from ireebench_async.device.sensors import parse_sample
+from ireebench_async.device.session import Session
+from ireebench_async.support.process import Completed, describe_status
+from ireebench_async.transport.shell import MarkedStream, OnOutput, Stream, exports, words
+
+MAX_OUTPUT_BYTES = 256 << 20
+_JOURNALLED_BYTES = 16 << 10
+_PERL_METER = (
+    '$status = system {$ARGV[0]} @ARGV; $usage = "\\0" x 144; syscall(%d, -1, $usage); '
+    'print STDERR "Max RSS (KiB): ", (unpack "q5", $usage)[4], "\\n"; '
+    "exit($status < 0 ? 127 : $status & 127 ? 128 + ($status & 127) : $status >> 8)"
+)
+# Each asks the kernel for the peak when the tool has ended, which polling /proc would miss.
+_METERS = {
+    "gnu": ["/usr/bin/time", "-f", "Max RSS (KiB): %M"],
+    # toybox reports signal N as status N, and the shell between restores the difference.
+    "toybox": ["/system/bin/time", "-v", "sh", "-c", '"$@"; exit $?', "sh"],
+    "bsd": ["/usr/bin/time", "-l", "sh", "-c", '"$@"; exit $?', "sh"],
+}
+_GETRUSAGE = {"x86_64": 98, "aarch64": 165, "riscv64": 165}
+_METER_LINES = re.compile(
+    rb"(?m)(^(?:Real|User|System) time \(s\)|Max RSS \(KiB\)|^M..or faults|^File system \w+puts|^\w+ary context switches)"
+    rb": [\d.]+\n|^Command (?:exited|terminated) .*\n|^ +\d+  [a-z ]+\n|^ +[\d.]+ real .*\n"
+)
+_LINUX_SIGNALS = {1: "SIGHUP", 2: "SIGINT", 4: "SIGILL", 5: "SIGTRAP", 6: "SIGABRT", 7: "SIGBUS", 8: "SIGFPE",
+                  9: "SIGKILL", 11: "SIGSEGV", 13: "SIGPIPE", 15: "SIGTERM", 24: "SIGXCPU", 25: "SIGXFSZ",
+                  31: "SIGSYS"}  # fmt: skip
+_SIGNAL_HINTS = {
+    "SIGKILL": "usually the out-of-memory killer",
+    "SIGILL": "the module or the tool uses instructions that this CPU lacks",
+    "SIGSYS": "the device's security policy forbids a system call",
+}
+
+
+@dataclass(frozen=True)
+class Observed:
+    done: Completed
+    seconds: float
+    before: Reading
+    after: Reading
+    other_load: float | None
+    peak_memory_bytes: int | None
+    gpu: GpuReading | None
+    gpu_shared_with: str | None
+
+
+def _meter(session: Session) -> list[str]:
+    profile = session.profile
+    if profile.memory_meter == "perl" and profile.cpu.arch in _GETRUSAGE:
+        return ["perl", "-e", _PERL_METER % _GETRUSAGE[profile.cpu.arch], "--"]
+    return _METERS.get(profile.memory_meter or "", [])
+
+
+def _script(
+    session: Session,
+    argv: Sequence[str],
+    cpus: tuple[int, ...],
+    env: Mapping[str, str],
+    gpu: Gpu | None,
+    divider: str,
+) -> str:
+    command = [*_meter(session), *(["taskset", cpu_mask(cpus)] if cpus else []), *argv]
+    sampler = gpu_watch.sampler_script(gpu, session.profile) if gpu else None
+    users = gpu_watch.users_script(gpu, session.profile) if gpu and gpu.vendor == "nvidia" else None
+    samples = f"gpu.{divider[1:-1]}"
+    return f"""{session.lease.fence} || exit
+cd {quote(session.store.scratch)} || {{ echo {divider}; exit 125; }}
+{exports(env)}before=$({session.sensors.script(cpus, services=False)})
+{f"({sampler}) >{samples} 2>&1 & sampler=$!" if sampler else ""}
+{words(command)}
+status=$?
+{"kill $sampler 2>/dev/null" if sampler else ""}
+echo {divider}; {session.lease.fence} && echo held
+echo {divider}; echo "$before"
+echo {divider}; times; {session.sensors.script(cpus, services=session.settings.watches_heat)}
+{f"echo {divider}; head -n 4000 {samples}; rm -f {samples}" if sampler else ""}
+{f"echo {divider}; timeout 5 {users} 2>/dev/null" if sampler and users else ""}
+exit $status"""
+
+
+async def launch(
+    session: Session,
+    case: str,
+    argv: Sequence[str],
+    cpus: tuple[int, ...],
+    env: Mapping[str, str],
+    *,
+    gpu: Gpu | None = None,
+    mark: str | None = None,
+    watch: OnOutput | None = None,
+) -> Observed:
+    """Run a tool to its end. A hang, a flood or a signal is a `CaseError`; any other status is the caller's."""
+    mark, divider = mark or session.new_mark(), f"%{secrets.token_hex(8)}:"
+    tool_output, total = MarkedStream(divider.encode()), 0
+
+    def on_output(stream: Stream, data: bytes) -> None:
+        nonlocal total
+        data = tool_output.feed(data) if stream == "stdout" else data
+        if watch:
+            watch(stream, data)
+        if total < _JOURNALLED_BYTES and (text := printable(_METER_LINES.sub(b"", data[:_JOURNALLED_BYTES]))):
+            session.report.emit(Output(stream, text, case, device=session.device.name))
+        if (total := total + len(data)) > MAX_OUTPUT_BYTES:
+            scope.cancel()
+
+    script = _script(session, argv, cpus, {**env, leftovers.MARK: mark}, gpu, divider)
+    started = anyio.current_time()
+    with anyio.move_on_after(session.settings.timeout) as scope:
+        done = await session.transport.run(script, timeout=None, on_output=on_output)
+    if scope.cancelled_caught:
+        await session.lease.beat()  # a silent device is not the tool's fault
+        await session.kill(mark)
+        if total > MAX_OUTPUT_BYTES:
+            raise CaseError("tool", f"it printed more than {size(MAX_OUTPUT_BYTES)}, and was stopped")
+        raise CaseError(
+            "timeout",
+            f"timed out after {session.settings.timeout:g} s, and was killed. Raise --timeout if it is just slow",
+        )
+    return _observe(session, done, divider, anyio.current_time() - started, gpu)
+
+
+def _observe(session: Session, done: Completed, divider: str, seconds: float, gpu: Gpu | None) -> Observed:
+    stdout, *sections = done.stdout.split(divider.encode())
+    held, before, after, samples, users = [*(each.decode(errors="replace") for each in sections), *[""] * 5][:5]
+    if "held" not in held:
+        raise LeaseLost("its work folder has gone" if done.status == 125 else "another sweep took over its lease")
+    stderr = _METER_LINES.sub(b"", done.stderr)
+    names = None if session.profile.platform == "macos" else _LINUX_SIGNALS
+    if done.status > 128 and "killed" in (how := describe_status(done.status, names)):
+        said = excerpt(re.sub(rb"(?m)^(Killed|Segmentation fault|Aborted|Illegal instruction).*", b"", stderr))
+        details = [text for text in (_SIGNAL_HINTS.get(how.split()[-1]), said) if text]
+        raise CaseError("crash", ": ".join([how, *details]))
+    if done.status == 126:
+        raise CaseError("tool", f"cannot be started: {excerpt(stderr)}. If the folder is mounted noexec, set `workdir`")
+
+    first, last = parse_sample(before), parse_sample(after)
+    own = sum(int(m) * 60 + float(s) for m, s in re.findall(r"(\d+)m(\d+\.\d+)s", after[:200]))
+    other_load = None
+    if first.uptime and last.uptime and first.busy_seconds and last.busy_seconds and last.uptime > first.uptime:
+        other_load = round(max(0.0, last.busy_seconds - first.busy_seconds - own) / (last.uptime - first.uptime), 2)
+    peak = re.search(rb"Max RSS \(KiB\): (\d+)|(\d+) +maximum resident set size", done.stderr[-4096:])
+    return Observed(
+        Completed(done.status, stdout, stderr),
+        seconds,
+        first.reading,
+        last.reading,
+        other_load,
+        (int(peak[1]) << 10 if peak[1] else int(peak[2])) if peak else None,
+        gpu_watch.parse_samples(samples, gpu) if gpu and samples else None,
+        gpu_watch.other_users(users, gpu) if gpu and users else None,
+    )
