@@ -58,3 +58,8 @@ class Profile(Struct, frozen=True, kw_only=True):
     python: str | None = None  # major.minor of python3
     properties: dict[str, str] = {}
     files: dict[str, str] = {}  # the sysfs values that were read
+
+    @property
+    def reports_true_clock(self) -> bool:
+        """An idle core of an x86 host reports a low clock, whatever its limits."""
+        return self.platform == "android" or not self.cpu.arch.startswith("x86")

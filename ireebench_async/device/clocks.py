@@ -77,9 +77,8 @@ async def _apply(
             for path, value in pin.writes
             if found.get(path) != value and path not in pin.optional
         ]
-        # An idle x86 core reports a low clock whatever its limits.
         real = integer(found.get(f"{pin.folder}/cpuinfo_cur_freq"))
-        if pin.frequency and real and real < pin.frequency * SAG_SHARE and not profile.cpu.arch.startswith("x86"):
+        if pin.frequency and real and real < pin.frequency * SAG_SHARE and profile.reports_true_clock:
             problems.append(f"it runs at {real} kHz and not {pin.frequency}")
         name = f"CPU {cpu_list(pin.cpus)}" if pin.cpus else "the GPU"
         if problems:

@@ -1,5 +1,6 @@
 """One line of words for each event: what the logs hold and `tail` shows."""
 
+from ireebench_async.analysis.intervals import CONFIDENCE
 from ireebench_async.core import events
 from ireebench_async.core.events import Event, Level
 from ireebench_async.core.result import Comparison, Result
@@ -19,7 +20,7 @@ def remarks(result: Result) -> list[str]:
     notes = {
         "verified": result.verified,
         "not verified": result.verified is None,
-        "noisy": result.noisy,
+        "noisy" if result.confidence == CONFIDENCE else "few launches": result.noisy,
         "pinned": result.pinned,
         "software GPU": (result.gpu or "").endswith("(software)"),
         f"{left_out} throttled left out": left_out,

@@ -6,7 +6,7 @@ from statistics import median
 
 from msgspec.structs import replace
 
-from ireebench_async.analysis.intervals import is_within, median_interval
+from ireebench_async.analysis.intervals import CONFIDENCE, is_within, median_interval
 from ireebench_async.build.reference import Reference
 from ireebench_async.build.signature import Slot
 from ireebench_async.build.tools import Tool
@@ -127,7 +127,9 @@ def measured(job: Job, device: Device, profile: Profile, settings: Settings) -> 
         verification=job.verification,
         latency_ns=interval,
         confidence=confidence,
-        noisy=not is_within(interval, settings.precision) or len(counted) < (settings.launches or 0),
+        noisy=not is_within(interval, settings.precision)
+        or confidence < CONFIDENCE
+        or len(counted) < (settings.launches or 0),
         pinned=pinned,
         flavour=recipe.flavour,
         gpu=gpu.name + " (software)" * gpu.software if gpu else None,

@@ -103,9 +103,8 @@ class Steadiness:
             if not held.holds_cpus(cpus or session.profile.cpu.online):
                 return False, None
             wanted = held.cpus[cpus[-1]] if cpus else None
-            # An idle x86 core reports a low clock whatever its limits.
-            is_x86 = session.profile.cpu.arch.startswith("x86") and session.profile.platform != "android"
-            readings = [each.cpu_limit_khz if is_x86 else each.cpu_khz for each in (seen.before, seen.after)]
+            trusted = session.profile.reports_true_clock
+            readings = [each.cpu_khz if trusted else each.cpu_limit_khz for each in (seen.before, seen.after)]
         lowest = min((each for each in readings if each), default=None)
         if not wanted or not lowest or lowest >= wanted * SAG_SHARE:
             self._sags = 0

@@ -106,7 +106,7 @@ class AdbTransport(Transport):
     async def restart_adbd(self, *, as_root: bool) -> bool:
         """`adb root` or `adb unroot`. True if adbd is restarting, which closes all its streams."""
         reply = b""
-        with closing(await self._service("root:" if as_root else "unroot:")) as socket, suppress(DeviceLost):
+        with suppress(DeviceLost), closing(await self._service("root:" if as_root else "unroot:")) as socket:
             while not reply.endswith(b"\n"):
                 reply += await socket.read(1)
         return b"restarting" in reply

@@ -20,7 +20,7 @@ from ireebench_async.core.text import printable
 
 _LISTING = re.compile(
     r"(?P<serial>.+?)\s+(?P<state>device|offline|unauthorized|authorizing|connecting|bootloader|recovery"
-    r"|rescue|sideload|host|detached|unknown|no permissions)(?:\s(?P<rest>.*))?"
+    r"|rescue|sideload|host|detached|unknown|no permissions)(?:[\s;](?P<rest>.*))?"
 )
 
 

@@ -17,7 +17,8 @@ Stream = Literal["stdout", "stderr"]
 OnOutput = Callable[[Stream, bytes], None]
 
 # Remote processes outlive their connection. Here `cat` sees the input end, and kills the group.
-_SHELL_WITH_LIFELINE = "{ cat; kill -KILL 0; } | { sh; kill -KILL 0; }"
+# adbd's hang-up is ignored, because mksh would pass it on and end that watcher first.
+_SHELL_WITH_LIFELINE = 'trap "" HUP; { cat; kill -KILL 0; } | { sh; kill -KILL 0; }'
 # Google Benchmark and Tracy take settings from the environment, which start-up files may have set.
 _UNSET = (
     "BENCHMARK_FILTER BENCHMARK_LIST_TESTS BENCHMARK_DRY_RUN BENCHMARK_OUT BENCHMARK_PERF_COUNTERS "

@@ -78,7 +78,7 @@ class SshTransport(Transport):
 
     async def _start_transfer(self, script: str) -> _SshChannel:
         channel = await self.open('IFS= read -r script; eval "$script"')
-        await channel.send(os.fsencode(f"newline=$(printf '\\nx'); newline=${{newline%x}}; {script}\n"))
+        await channel.send(os.fsencode(f"umask 022; newline=$(printf '\\nx'); newline=${{newline%x}}; {script}\n"))
         return channel
 
     async def put(self, source: Path, destination: str) -> None:

@@ -1,0 +1,36 @@
+"""There is no NDK here, so CMake is a stand-in that records what it is asked."""
+
+import os
+import tomllib
+from pathlib import Path
+
+from ireebench_async.testbed.phone import write
+
+CMAKE = """#!/bin/sh
+printf '%s|' "$@" >>calls; echo >>calls
+[ "$1" = --build ] || exit 0
+mkdir -p "$2/tools"; for tool in iree-benchmark-module iree-run-module; do echo "$2" >"$2/tools/$tool"; done
+"""
+
+
+def test_both_flavours_are_built_and_the_lines_for_devices_toml_printed(cli, tmp_path, monkeypatch):
+    write(Path("bin/cmake"), CMAKE, 0o755), write(Path("bin/ninja"), "", 0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    command = ["tools", "build-android", "--iree-source=my iree", "--ndk=ndk"]
+    for missing, complaint in [
+        ("my iree/runtime/src/iree/x", "not a checkout"),
+        ("my iree/third_party/flatcc/CMakeLists.txt", "submodules"),
+        ("ndk/build/cmake/android.toolchain.cmake", "not an Android NDK"),
+    ]:
+        assert complaint in cli(*command, status=2).stderr
+        write(Path(missing), "")
+    folders = tomllib.loads(cli(*command).stdout)["defaults"]["adb"]
+    assert Path(folders["traced_tools"], "iree-benchmark-module").read_text().endswith("traced\n")
+    _, _, normal, _, traced, _ = (set(line.split("|")) for line in Path("calls").read_text().splitlines())
+    assert {
+        f"{tmp_path}/my iree",
+        "-DANDROID_ABI=arm64-v8a",
+        "-DANDROID_PLATFORM=android-29",
+        "-DIREE_BUILD_COMPILER=OFF",
+    } <= normal & traced
+    assert "-DIREE_ENABLE_RUNTIME_TRACING=ON" in traced - normal

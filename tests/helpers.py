@@ -1,0 +1,170 @@
+"""Running the real command, and making the small files that tests feed it."""
+
+import dataclasses
+import functools
+import http.server
+import json
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from ireebench_async.build.toolchain import runtime_folder
+from ireebench_async.suite.suite import BUILTIN
+from ireebench_async.testbed import stand_in
+from ireebench_async.testbed.devices import wait_until
+from ireebench_async.testbed.phone import plain_phone, write
+
+REPO = Path(__file__).parents[1]
+DATA = REPO.parent / "shared/data"
+WHEEL_TOOLS, TRACED_TOOLS, STAND_IN = str(runtime_folder()), str(runtime_folder(traced=True)), str(stand_in.TOOLS)
+MATMUL = BUILTIN / "matmul.mlir"
+QUICK = ["--launches=1", "--repetitions=1", "--min-time=2ms", "--cooldown=0"]
+SIMULATED = [*QUICK, "--no-verify"]
+CPUFREQ = "sys/devices/system/cpu/cpufreq"
+
+
+def data(relative):
+    if not (DATA / relative).exists():
+        pytest.skip(f"no {relative} in the shared data")
+    return DATA / relative
+
+
+def data_files(pattern):
+    return pytest.mark.parametrize("path", sorted(DATA.glob(pattern)), ids=lambda path: str(path.relative_to(DATA)))
+
+
+def lines_of(path):
+    text = path.read_text() if path.exists() else ""
+    return [json.loads(line) for line in text.splitlines(keepends=True) if line.endswith("\n")]
+
+
+class Run:
+    def __init__(self, process, folder, log):
+        self.process, self.folder, self._log = process, folder, log
+
+    def wait(self, status=0):
+        found = self.process.wait(240)
+        assert "Traceback" not in self.stderr, self.stderr
+        assert status is None or found == status, self.stdout + self.stderr
+        return self
+
+    stdout = property(lambda self: Path(f"{self._log}.out").read_text())
+    stderr = property(lambda self: Path(f"{self._log}.err").read_text())
+    json = property(lambda self: json.loads(self.stdout))
+    results = property(lambda self: lines_of(self.folder / "results.jsonl"))
+
+    @property
+    def result(self):
+        (only,) = self.results
+        return only
+
+    def events(self, kind, **fields):
+        found = lines_of(self.folder / "events.jsonl")
+        return [e for e in found if e["event"] == kind and all(e.get(k) == v for k, v in fields.items())]
+
+    def until(self, kind, count=1, **fields):
+        def happened():
+            ended = self.process.poll() is not None
+            found = len(self.events(kind, **fields)) >= count
+            assert found or not ended, self.stdout + self.stderr
+            return found
+
+        wait_until(happened, f"{kind} {fields}", 120)
+        return self
+
+
+class Cli:
+    def __init__(self, folder, lab):
+        self._folder, self._lab, self._runs = folder, lab, []
+
+    def spawn(self, *arguments, folder=None, prefix=()):
+        log = self._folder / f"command{len(self._runs)}"
+        with open(f"{log}.out", "w") as out, open(f"{log}.err", "w") as err:
+            argv = [*prefix, sys.executable, "-m", "ireebench_async", *map(str, arguments)]
+            process = subprocess.Popen(argv, stdout=out, stderr=err, stdin=subprocess.DEVNULL)
+        self._runs.append(Run(process, folder, log))
+        return self._runs[-1]
+
+    def __call__(self, *arguments, status=0, **options):
+        return self.spawn(*arguments, **options).wait(status)
+
+    @property
+    def devices(self):
+        return ["--devices-file", self._lab.devices_file()] if self._lab and self._lab.machines else []
+
+    def start(self, *arguments, **options):
+        """A sweep, on the lab's devices if there are any, into a new folder."""
+        folder = self._folder / f"run{len(self._runs)}"
+        return self.spawn(*arguments, *self.devices, "--out", folder, folder=folder, **options)
+
+    def sweep(self, *arguments, status=0, **options):
+        return self.start(*arguments, **options).wait(status)
+
+    def resume(self, run, status=0):
+        return self("run", "--resume", run.folder, folder=run.folder, status=status)
+
+    def end_all(self):
+        for run in self._runs:
+            run.process.kill()
+            run.process.wait()
+
+
+def modules(count=1, prefix="m", **behaviour):
+    return [stand_in.write_module(Path(f"{prefix}{n}.vmfb").absolute(), salt=n, **behaviour) for n in range(count)]
+
+
+def tools_with(script, *, real=STAND_IN, folder="tools"):
+    """A tools folder whose benchmark tool runs `script` first. In it, `$real` is the tool proper."""
+    folder = Path(folder).absolute()
+    write(folder / "real", Path(real, "iree-benchmark-module").read_bytes(), 0o755)
+    write(folder / "iree-benchmark-module", f'#!/bin/sh\nreal=${{0%/*}}/real\n{script}\nexec "$real" "$@"\n', 0o755)
+    return str(folder)
+
+
+def phone_with(files=None, properties=None, **changes):
+    plain = plain_phone()
+    merged = {"files": {**plain.files, **(files or {})}, "properties": {**plain.properties, **(properties or {})}}
+    return dataclasses.replace(plain, **merged, **changes)
+
+
+def clock_files(phone):
+    return {str(path): path.read_text().strip() for path in (phone.root / "sys").rglob("*") if path.is_file()}
+
+
+def governors(phone):
+    return {path.read_text().strip() for path in (phone.root / CPUFREQ).glob("*/scaling_governor")}
+
+
+def wait_for_tool(machine, word="--module="):
+    wait_until(lambda: any(word in line for line in machine.processes().values()), "the tool to start")
+
+
+def assert_left_clean(lab):
+    for machine in lab.machines.values():
+        if machine.init_pid:
+            wait_until(lambda machine=machine: not machine.processes(), f"{machine.name} to be idle", 10)
+    assert lab.adb("forward", "--list").strip() == ""
+
+
+def elementwise(name, operation="addf", size=64):
+    """A one-dispatch program whose function, and so its dispatch, has this name."""
+    kind = f"tensor<{size}xf32>"
+    path = Path(f"{name}.mlir").absolute()
+    path.write_text(
+        f"func.func @{name}(%a: {kind}, %b: {kind}) -> {kind} {{\n"
+        f"  %r = arith.{operation} %a, %b : {kind}\n  return %r : {kind}\n}}\n"
+    )
+    return path
+
+
+@contextmanager
+def web_server(folder, handler=None):
+    handler = handler or functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
