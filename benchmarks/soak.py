@@ -81,7 +81,9 @@ def soak(lab: Testbed, work: Path, options: argparse.Namespace) -> bool:
             machine = rng.choice(healthy)
             machine.set_link(up=False) if fault == "cut" else machine.kill()
             down[machine.name] = (time.monotonic() + rng.uniform(*OUTAGE_SECONDS[fault]), fault, machine)
-            cuts += [(machine.name, time.time())] * (fault == "cut")
+            cuts += [(machine.name, time.time(), time.time() + down[machine.name][0] - time.monotonic())] * (
+                fault == "cut"
+            )
     revive(everything=True)
     for machine in lab.machines.values():
         machine.wait_until_up()
@@ -98,8 +100,8 @@ def soak(lab: Testbed, work: Path, options: argparse.Namespace) -> bool:
     )
     losses = [e for e in events if e["event"] == "device_state" and e["state"] == "lost"]
     delays = [
-        min((e["time"] - at for e in losses if e["device"] == name and e["time"] > at), default=None)
-        for name, at in cuts
+        min((e["time"] - at for e in losses if e["device"] == name and at < e["time"] < until), default=None)
+        for name, at, until in cuts
     ]
     checks = {
         "the last resume exited 0": status == 0,
@@ -115,12 +117,12 @@ def soak(lab: Testbed, work: Path, options: argparse.Namespace) -> bool:
     print(f"{len(results)} cases on {options.devices} devices in {elapsed:.0f} s, seed {options.seed}")
     print(f"faults: {dict(faults)}; losses handled: {len(losses)}")
     print(
-        f"seconds from a cut to its notice: {sorted(round(each, 1) for each in delays if each is not None and each < 15.0 + 5)}"
+        f"of {len(cuts)} cuts, those that one controller saw from start to notice, in seconds: {sorted(round(each, 1) for each in delays if each is not None)}"
     )
     for name, passed in checks.items():
         print(f"  {'ok  ' if passed else 'FAIL'} {name}")
     if not all(checks.values()):
-        print((work / "log").read_text()[-3000:])
+        print({name: machine.processes() for name, machine in lab.machines.items()}, (work / "log").read_text()[-500:])
     return all(checks.values())
 
 

@@ -18,7 +18,7 @@ import msgspec
 from ireebench_async.core.case import Bundle, digest_of
 from ireebench_async.core.errors import CaseError
 from ireebench_async.support import controller
-from ireebench_async.support.files import write_atomically
+from ireebench_async.support.files import replacing, write_atomically
 from ireebench_async.support.tasks import Once
 
 T = TypeVar("T")
@@ -33,6 +33,13 @@ class Cache:
 
     def blob(self, digest: str) -> Path:
         return self.root / "blobs" / digest
+
+    def named(self, digest: str, name: str) -> Path:
+        """A link to a blob, for programs and people that go by a file's name."""
+        link = self.root / "named" / digest[:16] / name
+        with replacing(link) as partial:
+            partial.symlink_to(f"../../blobs/{digest}")
+        return link
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:

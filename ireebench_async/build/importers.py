@@ -84,7 +84,8 @@ async def compiler_input(shop: Workshop, model: Model, source: Source) -> Path:
                 raise CaseError("import", f"cannot import {model.source}: {error}") from None
             return await shop.cache.take(folder / "imported")
 
-    return shop.cache.blob(await shop.cache.memo("imports", import_key(model, source), str, convert))
+    # The compiler names executables after the file, and a blob's own name would tell nobody anything.
+    return shop.cache.named(await shop.cache.memo("imports", import_key(model, source), str, convert), "model.mlir")
 
 
 def import_key(model: Model, source: Source) -> tuple[object, ...]:

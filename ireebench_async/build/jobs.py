@@ -150,13 +150,25 @@ def run_onnxruntime(path: str, specs: list[str]) -> Slots:
     return _save(session.run(None, feed))
 
 
-def run_litert(path: str, specs: list[str]) -> Slots:
+def write_onnx_tensors(names: list[str], specs: list[str]) -> None:
+    import onnx
+
+    from ireebench_async.build.tensors import parse_value
+
+    for position, (name, spec) in enumerate(zip(names, specs, strict=True)):
+        onnx.save_tensor(onnx.numpy_helper.from_array(parse_value(spec), name), f"input_{position}.pb")
+
+
+def run_litert(path: str, specs: list[str], delegate: str | None = None) -> Slots:
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     from ireebench_async.build.tensors import parse_value
 
     # The reference kernels define what a quantized model computes; XNNPACK rounds differently.
-    interpreter = Interpreter(path, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    resolvers = {"xnnpack": OpResolverType.AUTO, "cpu": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES}
+    interpreter = Interpreter(
+        path, experimental_op_resolver_type=resolvers.get(delegate or "", OpResolverType.BUILTIN_REF)
+    )
     interpreter.allocate_tensors()
     for each, spec in zip(interpreter.get_input_details(), specs, strict=True):
         interpreter.set_tensor(each["index"], parse_value(spec).view(each["dtype"]))
@@ -166,7 +178,7 @@ def run_litert(path: str, specs: list[str]) -> Slots:
 
 _JOBS: tuple[Callable[..., object], ...] = (
     download_from_hub, describe_onnx, import_onnx, describe_tflite, import_tflite, make_values, run_onnxruntime,
-    run_litert,
+    run_litert, write_onnx_tensors,
 )  # fmt: skip
 
 if __name__ == "__main__":

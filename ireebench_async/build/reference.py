@@ -31,11 +31,14 @@ class Reference(Struct, frozen=True):
     quantized: bool = False
 
 
-async def find_reference(shop: Workshop, model: Model, build: str | None) -> Reference:
-    return await shop.cache.once(("reference", digest_of(model, build)), lambda: _find(shop, model, build))
+async def find_reference(shop: Workshop, model: Model, build: str | None, delegate: str | None = None) -> Reference:
+    """`delegate` is for checking LiteRT itself: on a quantized model its fast kernels are far from its plain ones."""
+    return await shop.cache.once(
+        ("reference", digest_of(model, build, delegate)), lambda: _find(shop, model, build, delegate)
+    )
 
 
-async def _find(shop: Workshop, model: Model, build: str | None) -> Reference:
+async def _find(shop: Workshop, model: Model, build: str | None, delegate: str | None) -> Reference:
     source = await open_source(shop, model)
     quantized = source.description is not None
     if model.expected_outputs:
@@ -50,7 +53,9 @@ async def _find(shop: Workshop, model: Model, build: str | None) -> Reference:
     refusal = ""
     if source.description:
         try:
-            return Reference(OWN_RUNTIMES[model.format][1], await _from_own_runtime(shop, model, source), quantized)
+            return Reference(
+                OWN_RUNTIMES[model.format][1], await _from_own_runtime(shop, model, source, delegate), quantized
+            )
         except CaseError as error:
             refusal = f" ({OWN_RUNTIMES[model.format][1]} refuses the model: {str(error)[:120]})"
     problem = ""
@@ -68,16 +73,17 @@ async def _find(shop: Workshop, model: Model, build: str | None) -> Reference:
     return Reference(f"no reference could be made: {problem}")
 
 
-async def _from_own_runtime(shop: Workshop, model: Model, source: Source) -> tuple[Value, ...]:
+async def _from_own_runtime(shop: Workshop, model: Model, source: Source, delegate: str | None) -> tuple[Value, ...]:
     assert source.description
     runtime, _, package = OWN_RUNTIMES[model.format]
     values = await input_values(shop, model, source.description.signature.inputs)
     specs = [value.spec(shop.cache.blob(value.digest)) for value in values]
+    options = {"delegate": delegate} if delegate else {}
     return await shop.cache.memo(
         "references",
-        (source.digest, values, package_version(package)),
+        (source.digest, values, package_version(package), delegate),
         tuple[Value, ...],
-        lambda: call_for_values(shop, f"run_{runtime}", path=str(source.path), specs=specs),
+        lambda: call_for_values(shop, f"run_{runtime}", path=str(source.path), specs=specs, **options),
     )
 
 

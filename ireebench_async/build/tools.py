@@ -41,14 +41,19 @@ def _mismatch(program: Path, profile: Profile) -> str | None:
     return "macOS" if is_mach_o and profile.platform != "macos" else None
 
 
-async def user_tool(shop: Workshop, program: Path, profile: Profile, flavour: str = "custom") -> Tool:
-    """A program with the libraries beside it. A script may call anything there, so it gets the whole folder."""
+async def user_tool(
+    shop: Workshop, program: Path, profile: Profile, flavour: str = "custom", *, alone: bool = False
+) -> Tool:
+    """A program with the libraries beside it. A script may call anything there, so it gets the whole folder.
+
+    `alone` is for a script that lies among unrelated files.
+    """
 
     async def gather() -> Tool:
         if not program.is_file():
             raise CaseError("tools", f"{program} is missing. Check the path in devices.toml")
         with program.open("rb") as file:
-            is_script = file.read(2) == b"#!"
+            is_script = file.read(2) == b"#!" and not alone
         beside = program.parent.iterdir() if is_script else program.parent.glob("lib*.so*")
         others = sorted(path for path in beside if path.is_file())
         if len(others) > _MAX_FOLDER_FILES:
@@ -60,7 +65,7 @@ async def user_tool(shop: Workshop, program: Path, profile: Profile, flavour: st
         libraries = ("env", f"LD_LIBRARY_PATH={bundle.path('')}") if others and not is_script else ()
         return Tool((*libraries, bundle.path(program.name)), {"tool": bundle}, flavour)
 
-    tool = await shop.cache.once(("tool", program, flavour), gather)
+    tool = await shop.cache.once(("tool", program, flavour, alone), gather)
     if built_for := _mismatch(program, profile):
         raise CaseError(
             "tools",

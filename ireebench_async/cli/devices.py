@@ -81,7 +81,7 @@ def main(args: Namespace) -> int:
     elif args.host or args.gateway or args.pool_twins:
         raise UsageError("--host, --gateway and --pool-twins go with --init.")
     devices, hosts = options.chosen_devices(args, all_by_default=True)
-    found = run_async(lambda: inspect_devices(devices, hosts, show))
+    found = run_async(lambda: inspect_devices(devices, hosts, show, tidy=True))
     if args.json:
         print_json([_as_json(each) for each in found])
         return 0

@@ -102,11 +102,12 @@ def chosen_devices(args: Namespace, *, all_by_default: bool = False) -> tuple[tu
     return tuple(devices), tuple(host for host in workstations(inventory) if host.name in needed)
 
 
-def add_build(parser: ArgumentParser) -> None:
+def add_build(parser: ArgumentParser, *, several_variants: bool = False) -> None:
     add = parser.add_argument_group("compiling").add_argument
     add(
         "--variant",
-        action="append",
+        action="extend" if several_variants else "append",
+        nargs="+" if several_variants else None,
         metavar="NAME",
         help="default, padfuse, mmt4d, im2col_mmt4d, fp16, or all that fit; repeatable",
     )

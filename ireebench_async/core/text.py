@@ -65,7 +65,7 @@ def integer(text: str | None) -> int | None:
 
 def latency(ns: float) -> str:
     for unit, scale in (("s", 1e9), ("ms", 1e6), ("us", 1e3)):
-        if ns >= scale:
+        if ns >= scale * 0.99995:  # what would round up to 1000
             return f"{ns / scale:#.4g}".rstrip(".") + f" {unit}"
     return f"{ns:.0f} ns"
 

@@ -62,7 +62,7 @@ def cpu_pins(files: Mapping[str, str], clock: Clock) -> list[Pin]:
 def gpu_folders(files: Mapping[str, str]) -> list[str]:
     """Folders with a GPU's frequency controls. One GPU shows in several, so the first kind found wins."""
     folders = sorted({path.rpartition("/")[0] for path in files})
-    adreno = [folder for folder in folders if folder == f"{_KGSL}/devfreq"]
+    adreno = [f"{_KGSL}/devfreq"] if _KGSL in folders or f"{_KGSL}/devfreq" in folders else []
     mali = [folder for folder in folders if "mali" in folder and f"{folder}/scaling_max_freq" in files]
     devfreq = [f for f in folders if f.startswith("/sys/class/devfreq/") and _GPU_NODE.fullmatch(f[19:])]
     return adreno or mali or devfreq

@@ -29,10 +29,12 @@ BEAT_TIMEOUT = 9.0  # with BEAT_SECONDS, a silent device is noticed within 13 s
 _POLL_SECONDS = 0.5
 _TAKEN = "another sweep took over its lease"
 T = TypeVar("T")
+_Token = Annotated[str, Meta(pattern=r"\A[0-9a-f]{16}\Z")]
 
 
 class Holder(Struct, frozen=True):
-    token: Annotated[str, Meta(pattern=r"\A[0-9a-f]{16}\Z")]
+    token: _Token
+    mark: _Token  # of its processes on the device
     person: str
     purpose: str
     since: float
@@ -76,6 +78,10 @@ class LeaseState:
     unreadable: bool = False  # being written just now, or cut short
     reservation: Reservation | None = None
     undo: list[str] = field(default_factory=list)
+
+    @property
+    def abandoned(self) -> bool:
+        return not self.alive and bool(self.holder or self.undo)
 
     @property
     def occupant(self) -> Holder | Reservation | None:
@@ -160,6 +166,7 @@ class Lease:
     async def _claim(self, generation: int) -> LeaseState | None:
         me = Holder(
             self.token,
+            self._transport.mark,
             controller.person(),
             self._purpose,
             time.time(),

@@ -70,6 +70,7 @@ if command -v getprop >/dev/null; then
   part properties; getprop
   part time; /system/bin/time -v true 2>&1
 else
+  part python; python3 -V 2>&1
   part time; /usr/bin/time -f 'GNU time %M' true 2>&1
 fi
 """
@@ -137,6 +138,7 @@ def parse_probe(output: bytes) -> Profile:
         cpuset=files.get("/proc/self/cpuset") if android else None,
         can_pin="taskset" in programs,
         memory_meter=next((name for name, works in meters.items() if works), None),
+        python=found[1] if (found := re.match(r"Python (3\.\d+)", parts.get("python", ""))) else None,
         properties=properties,
         files=files,
     )  # fmt: skip

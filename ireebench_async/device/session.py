@@ -2,12 +2,12 @@
 
 import itertools
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ireebench_async.core.device import Device
-from ireebench_async.core.errors import DeviceLost
+from ireebench_async.core.errors import DeviceBusy, DeviceLost
 from ireebench_async.core.events import Reporter
 from ireebench_async.core.hardware import Profile
 from ireebench_async.core.settings import Settings
@@ -19,6 +19,7 @@ from ireebench_async.device.sensors import Sensors
 from ireebench_async.device.store import Store
 from ireebench_async.support.tasks import background, cleanup
 from ireebench_async.transport.base import Transport
+from ireebench_async.transport.shell import SHELL_MARK
 
 _UNDO_SECONDS = 3.0  # Ctrl-C must end a sweep within five
 
@@ -71,10 +72,10 @@ async def hold(
     reachable = True
     try:
         async with background(lease.keep_alive):
-            if found.holder:
+            if found.holder and found.holder.mark != transport.mark:
                 if found.holder.token != lease.token:
                     report.note("info", f"cleaning up after a sweep that did not finish: it was {found.holder}")
-                kill = leftovers.kill_script(profile, found.holder.token)
+                kill = leftovers.kill_script(profile, found.holder.mark, SHELL_MARK)
                 root = await changes.root() if found.holder.token != lease.token else None
                 await lease.guarded(f"{root.wrap(kill)}; true" if root else kill)
             await store.open(tidy=found.holder is not None)
@@ -93,3 +94,13 @@ async def hold(
                 await changes.undo_all()
                 await lease.release(store.closing_script())
         transport.disconnect()
+
+
+async def tidy_if_abandoned(transport: Transport, device: Device, profile: Profile, report: Reporter) -> None:
+    """For a contact that needs no lease: still finish what a dead sweep left undone."""
+    if (await Lease(transport, profile, "").state()).abandoned:
+        with suppress(DeviceBusy):
+            async with hold(
+                transport, device, profile, Settings(skip_busy=True), report, blob=Path, purpose="ireebench, tidying"
+            ):
+                pass

@@ -18,7 +18,7 @@ from ireebench_async.device.health import Health
 from ireebench_async.device.logcat import follow_logcat
 from ireebench_async.device.probe import probe
 from ireebench_async.device.screen import turn_screen_off
-from ireebench_async.device.session import Session, hold
+from ireebench_async.device.session import Session, hold, tidy_if_abandoned
 from ireebench_async.support.process import run_program
 from ireebench_async.support.tasks import background, task_group
 from ireebench_async.sweep.context import Sweep
@@ -100,6 +100,8 @@ class DeviceTask:
 
     async def _work_through_losses(self, profile: Profile) -> None:
         losses, finished = 0, 0
+        if not await self._backlog.wait_for_lanes():
+            await tidy_if_abandoned(self._transport, self._device, profile, self._report)
         while await self._backlog.wait_for_lanes():
             try:
                 await self._work(profile)

@@ -7,9 +7,10 @@ from statistics import median
 from msgspec.structs import replace
 
 from ireebench_async.analysis.intervals import CONFIDENCE, is_within, median_interval
-from ireebench_async.build.reference import Reference
+from ireebench_async.build.reference import Reference, find_reference
 from ireebench_async.build.signature import Slot
 from ireebench_async.build.tools import Tool
+from ireebench_async.build.workshop import Workshop
 from ireebench_async.core.case import Bundle, Case, Recipe, digest_of
 from ireebench_async.core.device import Device
 from ireebench_async.core.hardware import Gpu, Profile
@@ -18,6 +19,7 @@ from ireebench_async.core.settings import Settings
 from ireebench_async.core.text import cpu_mask, printable
 from ireebench_async.runtime.base import Timing
 
+_DEMOTED_TOLERANCE = 5e-2  # the whole model runs in half precision, not just its last step
 _SKIP_CAUSES = ("unsupported", "budget", "stopped")
 
 
@@ -61,6 +63,18 @@ class Job:
 
     def gpu(self, profile: Profile) -> Gpu | None:
         return profile.gpus[self.case.gpu] if self.case.gpu is not None and self.case.gpu < len(profile.gpus) else None
+
+
+async def add_check(shop: Workshop, job: Job, tool: Tool, outputs: tuple[Slot, ...], *, demoted: bool = False) -> None:
+    model = job.case.model
+    reference = await find_reference(
+        shop, model, job.case.iree_build, job.case.driver if job.case.runtime == "litert" else None
+    )
+    if not reference.outputs:
+        job.verification = f"not checked: {reference.origin}"
+        return
+    tolerance = _DEMOTED_TOLERANCE if demoted and model.tolerance is None else model.tolerance
+    job.check = Check(tool, reference, outputs, tolerance)
 
 
 def _blank(case: Case, device: Device, settings: Settings) -> Result:

@@ -5,6 +5,9 @@ import random
 import time
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager
+from statistics import median
+
+from msgspec.structs import replace
 
 from ireebench_async.build.tools import GLIBC_FLAVOUR
 from ireebench_async.core.errors import CaseError
@@ -15,6 +18,7 @@ from ireebench_async.device.session import Session
 from ireebench_async.runtime.harnesses import HARNESSES
 from ireebench_async.support import controller, quiet
 from ireebench_async.sweep import sampling
+from ireebench_async.sweep.ceiling import share_of_ceiling
 from ireebench_async.sweep.context import Sweep
 from ireebench_async.sweep.dispatches import profile_dispatches
 from ireebench_async.sweep.job import Job, measured, unmeasured
@@ -181,7 +185,9 @@ class Lane:
                 self._finish(job)
 
     def _finish(self, job: Job) -> None:
-        self._pool.finish(measured(job, self._device, self._session.profile, self._settings))
+        profile = self._session.profile
+        ceiling = share_of_ceiling(self._sweep.shop.cache, job.case, profile, job.gpu(profile), median(job.latencies))
+        self._pool.finish(replace(measured(job, self._device, profile, self._settings), ceiling=ceiling))
         if self._device.pool:
             self._sweep.shop.cache.remember("durations", job.case.key, time.time() - job.started)
 

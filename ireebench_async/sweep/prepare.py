@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from ireebench_async.build.compiler import build_module, inspect_module
 from ireebench_async.build.importers import open_source
-from ireebench_async.build.reference import find_reference
-from ireebench_async.build.signature import ModuleInfo, Slot
+from ireebench_async.build.signature import ModuleInfo
 from ireebench_async.build.targets import compile_flags
 from ireebench_async.build.toolchain import BENCHMARK_TOOL, RUN_TOOL
 from ireebench_async.build.tools import Tool, iree_tool
@@ -17,10 +16,10 @@ from ireebench_async.core.errors import CaseError, Unsupported
 from ireebench_async.core.hardware import Gpu, Profile
 from ireebench_async.runtime.iree import thread_flags
 from ireebench_async.suite.matching import model_mismatch, module_mismatch
-from ireebench_async.sweep.job import Check, Job
+from ireebench_async.sweep.job import Job, add_check
+from ireebench_async.sweep.prepare_others import prepare_other
 
 MODULE_NAME = "module.vmfb"
-_DEMOTED_TOLERANCE = 5e-2  # the whole model runs in half precision, not just its last step
 
 
 @dataclass(frozen=True)
@@ -73,6 +72,8 @@ async def prepare(shop: Workshop, case: Case, device: Device, profile: Profile, 
         raise Unsupported(case.skip)
     if case.recipe:
         return Job(case, case.recipe, verification="stored bytes were run again, unchecked")
+    if case.runtime != "iree":
+        return await prepare_other(shop, case, device, profile, verify=verify)
     gpu = profile.gpus[case.gpu] if case.gpu is not None else None
     tool = await tool_for(shop, device, profile, BENCHMARK_TOOL, case.iree_build)
     built = await build_case(shop, case)
@@ -111,13 +112,3 @@ async def prepare(shop: Workshop, case: Case, device: Device, profile: Profile, 
             signature = built.workload.signature
             await add_check(shop, job, checker, signature.outputs if signature else (), demoted=built.demoted)
     return job
-
-
-async def add_check(shop: Workshop, job: Job, tool: Tool, outputs: tuple[Slot, ...], *, demoted: bool = False) -> None:
-    model = job.case.model
-    reference = await find_reference(shop, model, job.case.iree_build)
-    if not reference.outputs:
-        job.verification = f"not checked: {reference.origin}"
-        return
-    tolerance = _DEMOTED_TOLERANCE if demoted and model.tolerance is None else model.tolerance
-    job.check = Check(tool, reference, outputs, tolerance)

@@ -1,5 +1,6 @@
 """The seam: run a script, put and get a file, forward a port."""
 
+import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
@@ -23,6 +24,8 @@ class Transport(ABC):
     def __init__(self, env: Mapping[str, str]) -> None:
         self._env = env
         self._idle: list[Shell] = []
+        # In the environment of all that runs until the next disconnect, so that what a cut link strands can be found.
+        self.mark = secrets.token_hex(8)
 
     @abstractmethod
     async def connect(self) -> None:
@@ -50,7 +53,7 @@ class Transport(ABC):
     ) -> Completed:
         """Run a POSIX script. Cancelling kills its process group. A missed `timeout` is a lost device."""
         with anyio.move_on_after(timeout):
-            shell = self._idle.pop() if self._idle else await Shell.start(self.open, self._env)
+            shell = self._idle.pop() if self._idle else await Shell.start(self.open, self._env, self.mark)
             try:
                 done = await shell.run(script, on_output)
             except BaseException:
@@ -72,5 +75,6 @@ class Transport(ABC):
 
     def disconnect(self) -> None:
         """End the idle shells, and whatever they left running."""
+        self.mark = secrets.token_hex(8)
         while self._idle:
             self._idle.pop().close()

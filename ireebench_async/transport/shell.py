@@ -14,6 +14,7 @@ from ireebench_async.core.errors import DeviceLost
 from ireebench_async.support.process import Capture, Completed
 
 Stream = Literal["stdout", "stderr"]
+SHELL_MARK = "IREEBENCH_SHELL"
 OnOutput = Callable[[Stream, bytes], None]
 
 # Remote processes outlive their connection. Here `cat` sees the input end, and kills the group.
@@ -73,8 +74,10 @@ class Shell:
         self.close = channel.close
 
     @classmethod
-    async def start(cls, open_channel: Callable[[str], Awaitable[Channel]], env: Mapping[str, str]) -> "Shell":
-        shell = cls(await open_channel(_SHELL_WITH_LIFELINE))
+    async def start(
+        cls, open_channel: Callable[[str], Awaitable[Channel]], env: Mapping[str, str], mark: str
+    ) -> "Shell":
+        shell = cls(await open_channel(f"export {SHELL_MARK}={mark}; {_SHELL_WITH_LIFELINE}"))
         try:
             # Whatever start-up files printed arrives before this marker, and is dropped.
             await shell._exchange(f"unset {_UNSET}; umask 022; export LC_ALL=C\n{exports(env)}:", None)

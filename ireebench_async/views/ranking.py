@@ -23,13 +23,14 @@ class Ranking:
         return "winner" if len(self.leaders) == 1 else "tie"
 
 
+def is_sure(result: Result) -> bool:
+    return sum(not launch.throttled for launch in result.launches) >= _FEWEST_TO_WIN
+
+
 def rank(results: Iterable[Result]) -> Ranking:
     ordered = sorted(results, key=lambda result: result.latency_ns.median if result.latency_ns else float("inf"))
     if not ordered or not (best := ordered[0].latency_ns):
         return Ranking(ordered, [])
-
-    def is_sure(result: Result) -> bool:
-        return sum(not launch.throttled for launch in result.launches) >= _FEWEST_TO_WIN
 
     leaders = [
         result

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from ireebench_async.core.result import Result
 from ireebench_async.core.text import latency, plural, printable, size
 from ireebench_async.record.describe import remarks, spread
-from ireebench_async.views.ranking import Ranking, rankings
+from ireebench_async.views.ranking import Ranking, is_sure, rankings
 from ireebench_async.views.table import table
 
 _MOST_ROWS = 400
@@ -47,6 +47,8 @@ def _comparison(slot: str, model: str, ranking: Ranking) -> str:
     ]
     names = [each.case.removeprefix(f"{model}/") for each in ranking.leaders]
     verdict = f"winner: {names[0]}" if len(names) == 1 else f"tie, within the noise: {', '.join(names)}"
+    if len(names) > 1 and not all(map(is_sure, ranking.leaders)):
+        verdict = "tie: naming a winner takes at least 3 launches of each"
     return f"{model} on {slot}\n{table(header, rows, right=_NUMBERS, indent='  ')}\n  {verdict}"
 
 

@@ -10,6 +10,7 @@ from ireebench_async.core.events import Emit, Reporter
 from ireebench_async.core.hardware import Profile
 from ireebench_async.device.health import Health
 from ireebench_async.device.lease import Lease
+from ireebench_async.device.session import tidy_if_abandoned
 from ireebench_async.device.store import Store
 from ireebench_async.support.tasks import gather
 from ireebench_async.sweep.survey import survey
@@ -32,6 +33,7 @@ async def inspect_devices(
     *,
     gpus: bool = True,
     thorough: bool = True,
+    tidy: bool = False,
 ) -> list[Inspection]:
     shop = Workshop()
 
@@ -40,6 +42,8 @@ async def inspect_devices(
         try:
             await transport.connect()
             profile = await survey(transport, device, shop, report, gpus=gpus, thorough=thorough)
+            if tidy:
+                await tidy_if_abandoned(transport, device, profile, report)
             occupant = (await Lease(transport, profile, "").state()).occupant
             identity = await Store(transport, device, profile, shop.cache.blob, report).read_identity()
         except DeviceError as error:

@@ -8,7 +8,7 @@ UNTIL_GO = "while [ ! -e /tmp/go ] && [ ! -e /data/go ]; do sleep 0.1; done"
 
 
 def test_a_holder_on_another_controller_expires_by_the_devices_clock():
-    holder = encode(Holder("a" * 16, "someone", "test", 0, "elsewhere", 1))
+    holder = encode(Holder("a" * 16, "b" * 16, "someone", "test", 0, "elsewhere", 1))
 
     def alive(now, boot="B"):
         return parse_state(f"now {now}\nhold.3 {holder} B 50\nbeat.{'a' * 16} B 100\n", boot).alive

@@ -1,0 +1,28 @@
+"""Write a run's results as CSV, or in the JSON of IREE's retired scripts."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+
+from ireebench_async.cli.options import path
+from ireebench_async.record.journal import read_results
+from ireebench_async.support.files import write_atomically
+from ireebench_async.views.spreadsheet import old_results_csv, results_csv
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", type=path, metavar="DIR")
+    parser.add_argument("--format", choices=("csv",), default="csv")
+    parser.add_argument("--old-columns", choices=("desktop", "mobile"), help="the columns of IREE's old results.csv")
+    parser.add_argument("--output", "-o", type=path, metavar="FILE", help="default: stdout")
+
+
+def main(args: Namespace) -> int:
+    if args.old_columns:
+        text = old_results_csv(read_results(args.folder), mobile=args.old_columns == "mobile")
+    else:
+        text = results_csv(read_results(args.folder))
+    if args.output:
+        write_atomically(args.output, text)
+    else:
+        sys.stdout.write(text)
+    return 0

@@ -1,0 +1,53 @@
+"""A device's measured ceiling, kept until its hardware changes, and how close a result comes to it."""
+
+from msgspec import Struct
+
+from ireebench_async.build.cache import Cache
+from ireebench_async.core.case import Case
+from ireebench_async.core.hardware import Gpu, Profile
+
+
+class Peak(Struct, frozen=True, kw_only=True):
+    """Rates are in 10^9 bytes and 10^12 operations a second. p90 is the fast end."""
+
+    device: str
+    backend: str
+    gpu: str | None = None
+    buffer_mb: float | None = None
+    runs: int | None = None
+    p50_gbps: float | None = None
+    p90_gbps: float | None = None
+    noise_pct: float | None = None
+    runtime_s: float | None = None
+    compute_tflops_fp32: float | None = None
+    compute_tflops_fp16: float | None = None
+    rated_gbps: float | None = None
+    rated_estimated: bool | None = None
+    efficiency_pct: float | None = None
+    bus_width_bits: int | None = None
+    mem_clock_mhz: float | None = None
+    gcn_arch: str | None = None
+    hbm: bool | None = None
+    source: str = "iree"  # what IREE achieves, or the name of the user's probe
+    cached: bool = False
+    error: str | None = None
+
+
+def hardware_key(profile: Profile, gpu: Gpu | None, driver: str) -> tuple[object, ...]:
+    machine = (profile.properties.get("ro.serialno") or profile.hostname, profile.model, profile.cpu)
+    part = (driver, gpu.name, gpu.uuid, gpu.index, gpu.driver_version) if gpu else None
+    return machine, (profile.memory_bytes or 0) >> 30, part
+
+
+def share_of_ceiling(
+    cache: Cache, case: Case, profile: Profile, gpu: Gpu | None, latency_ns: float
+) -> dict[str, float]:
+    """The model's rate of work and of traffic, each over the device's. Empty where either is unknown."""
+    model = case.model
+    if not (model.flops or model.bytes_moved) or not (
+        peak := cache.recall("peaks", hardware_key(profile, gpu, case.driver), Peak)
+    ):
+        return {}
+    tflops = peak.compute_tflops_fp16 if case.variant.name == "fp16" else peak.compute_tflops_fp32
+    shares = {"compute": (model.flops, tflops and tflops * 1e3), "bandwidth": (model.bytes_moved, peak.p90_gbps)}
+    return {name: round(amount / latency_ns / limit, 4) for name, (amount, limit) in shares.items() if amount and limit}
