@@ -103,6 +103,7 @@ def soak(lab: Testbed, work: Path, options: argparse.Namespace) -> bool:
         min((e["time"] - at for e in losses if e["device"] == name and at < e["time"] < until), default=None)
         for name, at, until in cuts
     ]
+    noticed = sorted(round(each, 1) for each in delays if each is not None)
     checks = {
         "the last resume exited 0": status == 0,
         "every case is ok, once": sorted((r["pool"], r["case"]) for r in results) == sorted(measured)
@@ -116,9 +117,7 @@ def soak(lab: Testbed, work: Path, options: argparse.Namespace) -> bool:
     }
     print(f"{len(results)} cases on {options.devices} devices in {elapsed:.0f} s, seed {options.seed}")
     print(f"faults: {dict(faults)}; losses handled: {len(losses)}")
-    print(
-        f"of {len(cuts)} cuts, those that one controller saw from start to notice, in seconds: {sorted(round(each, 1) for each in delays if each is not None)}"
-    )
+    print(f"of {len(cuts)} cuts, those that one controller saw from start to notice, in seconds: {noticed}")
     for name, passed in checks.items():
         print(f"  {'ok  ' if passed else 'FAIL'} {name}")
     if not all(checks.values()):

@@ -49,6 +49,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_json(parser)
 
 
+def _figures(peak: Peak) -> tuple[float | None, ...]:
+    return peak.p50_gbps, peak.p90_gbps, peak.noise_pct, peak.compute_tflops_fp32, peak.compute_tflops_fp16
+
+
 def main(args: Namespace) -> int:
     devices, hosts = options.chosen_devices(args)
     settings, peaks = Settings(timeout=args.timeout), list[Peak]()
@@ -84,7 +88,7 @@ def main(args: Namespace) -> int:
     elif peaks:
         rows = (
             [p.device, p.backend, p.gpu or "",
-             *("" if v is None else f"{v:.4g}" for v in (p.p50_gbps, p.p90_gbps, p.noise_pct, p.compute_tflops_fp32, p.compute_tflops_fp16)),
+             *("" if v is None else f"{v:.4g}" for v in _figures(p)),
              p.error or "cached" * p.cached]
             for p in peaks
         )  # fmt: skip

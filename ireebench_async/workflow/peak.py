@@ -90,7 +90,7 @@ class PeakSurvey:
             blank = Peak(
                 device=device.name,
                 backend="cpu" if lane.gpu is None else lane.driver,
-                gpu=gpu and gpu.name,
+                gpu=gpu.name if gpu else None,
                 error=lane.skip,
             )
             key = hardware_key(profile, gpu, lane.driver)
@@ -125,9 +125,10 @@ class PeakSurvey:
                 rows = [row for row in got["bandwidth"].raw["benchmarks"] if row["run_type"] == "iteration"]
                 deciles = statistics.quantiles([moved / row["real_time"] for row in rows], n=10, method="inclusive")
                 p50, p90 = deciles[4], deciles[8]
+                seconds = sum(launch.seconds for each in got.values() for launch in each.launches)
                 peak = replace(peak, buffer_mb=moved / 3 / 2**20, runs=len(rows), p50_gbps=round(p50, 2), p90_gbps=round(p90, 2),
                                noise_pct=round((p90 - p50) / p90 * 100, 2),
-                               runtime_s=round(sum(launch.seconds for each in got.values() for launch in each.launches), 1))  # fmt: skip
+                               runtime_s=round(seconds, 1))  # fmt: skip
             if not error:
                 self._cache.remember("peaks", key, peak)
             found.append(peak)
@@ -154,9 +155,8 @@ def read_probe(done: Completed, device: str, backend: str, source: str) -> list[
         ]
         return msgspec.convert(named, list[Peak])
     except (TypeError, KeyError, msgspec.ValidationError):
-        raise CaseError(
-            "tool", f"the probe did not print a JSON list of measurements: {excerpt(done.stdout, 200) or 'nothing'}"
-        ) from None
+        said = excerpt(done.stdout, 200) or "nothing"
+        raise CaseError("tool", f"the probe did not print a JSON list of measurements: {said}") from None
 
 
 async def run_probe(visit: Visit, program: Path, settings: Settings, into: list[Peak]) -> None:
