@@ -20,6 +20,7 @@ from ireebench_async.device.selection import Choice, choose_devices, workstation
 from ireebench_async.record.request import Request
 from ireebench_async.suite.suite import Suite, load_suite
 from ireebench_async.support.config import Table
+from ireebench_async.workflow.run import check_files
 
 _UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -80,8 +81,14 @@ def add_history(parser: ArgumentParser) -> None:
     parser.add_argument("--history", type=path, metavar="FILE", help="the history database")
 
 
-def add_devices(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("devices (default: all in the file)").add_argument
+def add_margin(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--margin", type=percent, metavar="PERCENT", help='a difference within it is "same" (default 2)'
+    )
+
+
+def add_devices(parser: ArgumentParser, title: str = "devices (default: all in the file)") -> None:
+    add = parser.add_argument_group(title).add_argument
     add(
         "--all-devices",
         action="store_true",
@@ -288,4 +295,5 @@ def add_sweep(parser: ArgumentParser) -> None:
 def request_from(args: Namespace, suite: Suite, command: str) -> Request:
     settings = settings_from(args)
     devices, hosts = chosen_devices(args)
+    check_files([*devices, *hosts], settings)
     return Request(command=command, settings=settings, suite=suite, devices=devices, workstations=hosts)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ireebench_async.cli import options
 from ireebench_async.cli.running import print_json, run_async
-from ireebench_async.cli.sweeping import conduct, print_summary
+from ireebench_async.cli.sweeping import conduct, print_summary, remember
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.text import cpu_mask, plural
 from ireebench_async.record.journal import read_results
@@ -16,7 +16,7 @@ from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.views.lines import line_printer
 from ireebench_async.views.table import table
 from ireebench_async.workflow.inspect_devices import inspect_devices
-from ireebench_async.workflow.run import check_files, execute, open_workshop, suite_planner
+from ireebench_async.workflow.run import execute, open_workshop, suite_planner
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -50,11 +50,11 @@ def main(args: Namespace) -> int:
         request = _earlier_request(args)
     else:
         request = options.request_from(args, options.suite_from(args, args.sources), "run")
-    check_files([*request.devices, *request.workstations], request.settings)
     if args.dry_run:
         return _dry_run(request, args)
     folder = RunFolder.resume(args.resume) if args.resume else RunFolder.create(args.out, request)
     outcome, interrupted = conduct(folder, args, execute)
+    remember(outcome, args)
     print_summary(outcome, args, interrupted)
     if args.json:
         print_json(outcome.results)

@@ -7,13 +7,16 @@ from contextlib import contextmanager, suppress
 from typing import TextIO
 
 from ireebench_async.cli.running import Interrupted, run_async
+from ireebench_async.core.errors import UsageError
 from ireebench_async.core.events import CaseFinished, Event, Level
 from ireebench_async.core.text import plural
+from ireebench_async.record.history import open_history
 from ireebench_async.record.journal import is_settled
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.support.files import to_json, write_atomically
 from ireebench_async.views.lines import line_printer
 from ireebench_async.views.summary import summarize
+from ireebench_async.workflow.archive import folder_record
 from ireebench_async.workflow.run import Outcome, finish
 
 
@@ -34,15 +37,15 @@ def _watching(folder: RunFolder, args: Namespace) -> Iterator[None]:
     if getattr(args, "jsonl", False):
         folder.listeners.append(_stream_result)
     if not sys.stderr.isatty():
-        folder.listeners.append(line_printer(sys.stderr, least))
+        folder.views.append(line_printer(sys.stderr, least))
         yield
         return
     from ireebench_async.views.live import live_view
 
     with live_view({key for key, result in folder.results.items() if is_settled(result)}, least) as show:
-        folder.listeners.append(show)
+        folder.views.append(show)
         yield
-        folder.listeners.remove(show)
+        folder.views.remove(show)
 
 
 def conduct(
@@ -58,6 +61,15 @@ def conduct(
                 interrupted = signal.code
         finish(outcome, interrupted or outcome.status)
     return outcome, interrupted
+
+
+def remember(outcome: Outcome, args: Namespace) -> None:
+    """Put the run into the history. The run's folder is whole whether or not that works."""
+    try:
+        with open_history(args.history) as history:
+            history.add(folder_record(outcome.folder.path, outcome.results))
+    except UsageError as error:
+        print(f"warning: this run is not in the history: {error}", file=sys.stderr)
 
 
 def print_summary(outcome: Outcome, args: Namespace, interrupted: int | None) -> None:

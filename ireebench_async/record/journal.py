@@ -62,4 +62,9 @@ def fold_results(events: Iterable[Event]) -> Results:
 
 
 def read_results(folder: Path) -> list[Result]:
-    return list(fold_results(read_events(folder)).values())
+    if (folder / JOURNAL).exists() or not (folder / RESULTS).exists():
+        return list(fold_results(read_events(folder)).values())
+    try:  # only the results were kept
+        return msgspec.json.Decoder(Result).decode_lines((folder / RESULTS).read_bytes())
+    except msgspec.DecodeError as error:
+        raise UsageError(f"{folder / RESULTS}: damaged: {error}.") from None

@@ -49,6 +49,7 @@ class RunFolder:
     def __init__(self, path: Path, request: Request, *, resumed: bool) -> None:
         self.path, self.request, self.resumed = path, request, resumed
         self.listeners: list[Emit] = []
+        self.views: list[Emit] = []  # listeners that also follow the sweeps inside this one
         self.write_error: str | None = None
         self.on_write_error: Callable[[], None] = lambda: None
         self._files: list[TextIO] = []
@@ -122,7 +123,7 @@ class RunFolder:
                 f"cannot write to {self.path}: {error.strerror}. Free some space, then use --resume {self.path}"
             )
             self.on_write_error()
-        for listener in self.listeners:
+        for listener in (*self.listeners, *self.views):
             listener(event)
 
     def _log(self, event: Event) -> None:

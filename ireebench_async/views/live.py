@@ -50,7 +50,9 @@ class Progress:
 
     def observe(self, event: Event) -> None:
         if isinstance(event, events.RunStarted):
-            self.rows.update({name: _Row() for name in event.devices})
+            self.rows = defaultdict(_Row, {name: _Row() for name in event.devices})
+            if not event.resumed:  # a nightly or a bisection shows several sweeps in turn
+                self._planned, self._finished, self._pace = defaultdict(set), defaultdict(set), {}
         if not event.device:
             return
         row = self.rows[event.device]

@@ -1,0 +1,76 @@
+"""Sweep, compare with the history, confirm each suspect by A/B, explain what was confirmed, and report."""
+
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+
+from ireebench_async.build.cache import Cache
+from ireebench_async.cli import options
+from ireebench_async.cli.running import print_json
+from ireebench_async.cli.sweeping import conduct, print_summary, prose, remember
+from ireebench_async.core.text import size
+from ireebench_async.record.history import open_history
+from ireebench_async.record.run_folder import RunFolder
+from ireebench_async.record.verdict import NightlyVerdict
+from ireebench_async.support.files import write_atomically
+from ireebench_async.views.html import html_report
+from ireebench_async.views.report import gather_report
+from ireebench_async.views.text_reports import junit_report, markdown_report, night_summary
+from ireebench_async.workflow.archive import KEEP_DAYS, prune
+from ireebench_async.workflow.nightly import judge_night, night_status, post_summary
+from ireebench_async.workflow.run import Outcome, execute
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("sources", nargs="*", metavar="SUITE.toml | MODEL", help="default: the default suite")
+    add("--no-trace", action="store_true", help="do not trace confirmed slowdowns")
+    add(
+        "--keep-days",
+        type=options.count(100_000, 0),
+        default=KEEP_DAYS,
+        metavar="N",
+        help=f"prune older cached files (default {KEEP_DAYS})",
+    )
+    add(
+        "--webhook",
+        default=os.environ.get("IREEBENCH_WEBHOOK"),
+        metavar="URL",
+        help="post the summary (default: $IREEBENCH_WEBHOOK)",
+    )
+    options.add_margin(parser)
+    options.add_sweep(parser)
+
+
+def main(args: Namespace) -> int:
+    request = options.request_from(args, options.suite_from(args, args.sources), "nightly")
+    with open_history(args.history):  # a bad file is better found now than after the sweep
+        folder, verdict = RunFolder.create(args.out, request), NightlyVerdict()
+
+    async def night(outcome: Outcome) -> None:
+        await execute(outcome)
+        if not folder.write_error:
+            await judge_night(outcome, args.history, verdict, trace=not args.no_trace)
+
+    outcome, interrupted = conduct(folder, args, night)
+    remember(outcome, args)
+    print_summary(outcome, args, interrupted)
+    if interrupted or folder.write_error:
+        return interrupted or 1
+    with open_history(args.history) as history:
+        report = gather_report(folder.path, history)
+        freed = prune(history, Cache(), args.keep_days)
+    status, markdown = night_status(outcome, verdict), markdown_report(report)
+    for name, text in (
+        ("report.html", html_report(report, folder.path)),
+        ("report.md", markdown),
+        ("junit.xml", junit_report(report)),
+    ):
+        write_atomically(folder.path / name, text)
+    if args.webhook and (problem := post_summary(args.webhook, markdown, verdict, status)):
+        print(f"warning: the webhook did not take the summary: {problem}", file=sys.stderr)
+    pruned = f" Pruned {size(freed)} from the cache." * bool(freed)
+    print(f"\n{night_summary(verdict)}\nReport: {folder.path / 'report.html'}.{pruned}", file=prose(args))
+    if args.json:
+        print_json(verdict)
+    return status

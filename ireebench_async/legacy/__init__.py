@@ -1,0 +1,1 @@
+"""IREE's retired benchmark scripts: their configs and result files, translated at the edge."""

@@ -1,0 +1,82 @@
+import json
+import random
+import sqlite3
+from pathlib import Path
+
+from tests.helpers import SIMULATED, STAND_IN, data, modules
+
+
+def old_file(commit, latencies):
+    benchmarks = [
+        {
+            "info": {"name": name, "device_info": {"model": "Pixel-6"}},
+            "metrics": {"real_time": {"median": median, "unit": "ns"}},
+        }
+        for name, median in latencies.items()
+    ]
+    Path(f"{commit}.json").write_text(json.dumps({"commit": commit, "benchmarks": benchmarks}))
+    return f"{commit}.json"
+
+
+def test_changes_are_ranked_reported_once_and_can_be_accepted(cli):
+    rng, odd = random.Random(1), "x'; DROP TABLE points; --"
+    levels = [
+        {f"calm{n}": 1 for n in range(200)} | {odd: 1 + (at >= 20), "small": 1 - 0.15 * (at >= 10)} for at in range(30)
+    ]
+    files = [
+        old_file(f"c{at}", {name: level * rng.gauss(1e6, 2e4) for name, level in night.items()})
+        for at, night in enumerate(levels)
+    ]
+    for _ in range(2):
+        cli("history", "import", *files)
+        found = cli("history", "changes", "--json").json
+        assert [(c["device"], c["case"], c["commit"], round(c["ratio"], 1)) for c in found] == [
+            ("Pixel-6", odd, "c20", 2.0),
+            ("Pixel-6", "small", "c10", round(found[1]["ratio"], 1)),
+        ]
+    cli("history", "accept", odd)
+    assert [change["case"] for change in cli("history", "changes", "--json").json] == ["small"]
+
+
+def test_real_old_result_files_import(cli):
+    assert cli("history", "import", *sorted(data("legacy/results").iterdir()), "--json").json["runs"] == 2
+    assert len(cli("history", "show", "PoseNet*", "--json").json[0]["points"]) == 2
+
+
+def test_concurrent_writers_lose_nothing(cli):
+    writers = [
+        cli.spawn("history", "import", *(old_file(f"w{w}-{n}", {"case": 5}) for n in range(20))) for w in range(4)
+    ]
+    for writer in writers:
+        writer.wait()
+    assert len(cli("history", "show", "case", "--json").json[0]["points"]) == 80
+
+
+def test_series_keep_conditions_apart_mark_a_new_os_and_rebuild_from_folders(lab, cli):
+    phone = lab.add_phone(tools=STAND_IN)
+    run = [*modules(), *SIMULATED, *cli.devices]
+    cli(*run), cli(*run, "--pin-cpu-freq")
+    with (phone.root / "system/build.prop").open("a") as properties:
+        properties.write("ro.build.fingerprint=new\n")
+    cli(*run)
+    shown = cli("history", "show", "m0", "--json").json
+    assert sorted([point["note"] for point in series["points"]] for series in shown) == [
+        [None],
+        [None, "os: Android 14 -> new"],
+    ]
+    cli("history", "import", "runs", "--history=rebuilt.db")
+    assert cli("history", "show", "m0", "--json", "--history=rebuilt.db").json == shown
+
+
+def test_foreign_newer_and_damaged_files_are_refused_untouched(cli):
+    cli("history", "changes", "--history=newer.db")
+    for name, statement in (("newer.db", "PRAGMA user_version = 99"), ("foreign.db", "CREATE TABLE mine (x)")):
+        (database := sqlite3.connect(name)).execute(statement)
+        database.close()
+    Path("text.db").write_text("my notes " * 50)
+    for name, complaint in (("newer.db", "Upgrade"), ("foreign.db", "another program"), ("text.db", "not a database")):
+        before = Path(name).read_bytes()
+        assert (
+            complaint in cli("history", "changes", f"--history={name}", status=2).stderr
+            and Path(name).read_bytes() == before
+        )

@@ -1,0 +1,95 @@
+import http.server
+import json
+import os
+from pathlib import Path
+
+from ireebench_async.testbed.stand_in import write_module
+from tests.helpers import STAND_IN, TRACED_TOOLS, WHEEL_TOOLS, elementwise, tools_with, web_server
+from tests.traces import trace_bytes
+
+
+def two_dispatches(extra_work):
+    """A matmul, and an elementwise step whose dispatch keeps its name however much it does."""
+    steps = "\n".join(f"%v{n + 1} = math.sin %v{n} : f32" for n in range(extra_work))
+    Path("net.mlir").write_text(f"""
+func.func @net(%a: tensor<64x64xf32>, %x: tensor<100000xf32>) -> (tensor<64x64xf32>, tensor<100000xf32>) {{
+  %zero = arith.constant dense<0.0> : tensor<64x64xf32>
+  %p = linalg.matmul ins(%a, %a : tensor<64x64xf32>, tensor<64x64xf32>) outs(%zero : tensor<64x64xf32>) -> tensor<64x64xf32>
+  %e = tensor.empty() : tensor<100000xf32>
+  %y = linalg.map ins(%x : tensor<100000xf32>) outs(%e : tensor<100000xf32>) (%v0: f32, %out: f32) {{
+    {steps}
+    linalg.yield %v{extra_work} : f32
+  }}
+  return %p, %y : tensor<64x64xf32>, tensor<100000xf32>
+}}""")
+
+
+def test_a_planted_slowdown_is_confirmed_alone_with_its_dispatch(lab, cli):
+    lab.add_phone(tools=WHEEL_TOOLS, traced_tools=TRACED_TOOLS)
+    night = [
+        "nightly",
+        "net.mlir",
+        elementwise("steady"),
+        "--driver=local-sync",
+        "--launches=3",
+        "--min-time=10ms",
+        "--json",
+    ]
+    two_dispatches(1)
+    for number in range(3):
+        cli.sweep(*night, f"--commit=c{number}")
+    two_dispatches(40)
+    run = cli.sweep(*night, "--commit=c3", status=3)
+    (confirmed,) = (each for each in run.json["suspects"] if each["outcome"] == "confirmed")
+    assert confirmed["case"].startswith("net/") and "100000" in confirmed["dispatches"][0]["name"]
+    assert list(run.folder.rglob("*.tracy")) == [run.folder / confirmed["trace"]]
+    assert b"net_dispatch" in trace_bytes(run.folder / confirmed["trace"])
+    assert (
+        "100000" in (run.folder / "report.md").read_text() and 'failures="1"' in (run.folder / "junit.xml").read_text()
+    )
+
+
+def test_a_slowdown_is_announced_once_until_accepted_and_a_slow_device_is_not_blamed_on_the_build(lab, cli):
+
+    # While /data/tired exists, the phone reports every module a thousand times slower.
+    tired = """[ ! -e /data/tired ] || { "$real" "$@" | sed 's/"ns"/"us"/'; exit; }"""
+    phone = lab.add_phone(tools=tools_with(tired))
+
+    def night(latency_us, salt, status=0):
+        write_module(Path("m.vmfb"), latency_us=latency_us, salt=salt)
+        found = cli.sweep(
+            "nightly", "m.vmfb", "--launches=3", "--repetitions=25", "--no-trace", "--json", status=status
+        ).json
+        return [each["outcome"] for each in found["suspects"]]
+
+    assert [night(1000, 1), night(1000, 2), night(1000, 3)] == [[], [], []]
+    (phone.root / "data/tired").touch()
+    assert [night(1000, 3), night(1000, 4)] == [["environment"], ["cleared"]]
+    (phone.root / "data/tired").unlink()
+    assert [night(1300, 5, status=3), night(1300, 6)] == [["confirmed"], ["known"]]
+    cli("history", "accept", "m")
+    assert [night(1300, 7), night(1700, 8, status=3)] == [[], ["confirmed"]]
+
+
+def test_expected_failures_the_webhook_and_pruning(lab, cli, own_cache):
+    lab.add_phone(tools=STAND_IN)
+    posted = []
+
+    class Hook(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            posted.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+            self.send_response(204), self.end_headers()
+
+    Path("broken.vmfb").write_text("no")
+    night = ["nightly", write_module(Path("m.vmfb")), "broken.vmfb", "--launches=1"]
+    first = cli.sweep(*night, status=1)
+    cli("history", "expect-failure", "broken", "renamed", "--note=known")
+    (own_cache / "blobs" / ("0" * 64)).write_text("named by nothing")
+    for blob in own_cache.glob("blobs/*"):
+        os.utime(blob, (0, 0))
+    write_module(Path("m.vmfb"), salt=1)
+    with web_server(None, Hook) as url:
+        assert "'renamed' on '*' matches no case" in cli.sweep(*night, f"--webhook={url}/secret", status=0).stdout
+    assert posted[0]["status"] == 0 and "expected failure" in posted[0]["text"]
+    assert not (own_cache / "blobs" / ("0" * 64)).exists()
+    cli("replay", first.folder, "m")
