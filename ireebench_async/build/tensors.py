@@ -69,7 +69,13 @@ def seeded(dtype_name: str, shape: tuple[int, ...], name: str, position: int) ->
 
 
 def difference(
-    data: bytes, dtype_name: str, expected: Array, *, tolerance: float | None = None, quantized: bool = False
+    data: bytes,
+    dtype_name: str,
+    expected: Array,
+    *,
+    tolerance: float | None = None,
+    absolute: float = 0.0,
+    quantized: bool = False,
 ) -> str | None:
     """How raw output differs from the reference beyond the tolerance, or None if it does not."""
     dtype = numpy_type(dtype_name) if dtype_name in DTYPES else expected.dtype
@@ -90,7 +96,7 @@ def difference(
             finite = np.isfinite(wanted)
             # Values near zero come from cancellation, so they get the tolerance of a typical value.
             typical = math.sqrt(np.mean(np.abs(wanted[finite]) ** 2)) if finite.any() else 0.0
-            close = np.abs(actual - wanted) <= tolerance * (np.abs(wanted) + typical) + 1e-12
+            close = np.abs(actual - wanted) <= tolerance * (np.abs(wanted) + typical) + max(absolute, 1e-12)
             wrong = np.where(finite, ~close, np.isfinite(actual))
     if not wrong.any():
         return None

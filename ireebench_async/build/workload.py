@@ -49,6 +49,8 @@ def split_parameter(spec: str) -> tuple[str, str]:
 
 
 def choose_function(model: Model, module: ModuleInfo) -> str:
+    if typed := [flag.removeprefix("--function=") for flag in model.run_flags if flag.startswith("--function=")]:
+        return typed[-1]
     names = list(module.functions)
     if model.function:
         if names and model.function not in names and not model.function.endswith("$async"):
@@ -148,7 +150,7 @@ async def prepare_workload(
                 files[f"{position}.bin"] = value.digest
                 specs.append((value.spec(""), f"{position}.bin"))
     bundles = {"inputs": Bundle(files)} if files else {}
-    args = [f"--function={function}"]
+    args = [] if f"--function={function}" in model.run_flags else [f"--function={function}"]
     args += [f"--input={head}{bundles['inputs'].path(name) if name else ''}" for head, name in specs]
     for position, (scope, location) in enumerate(map(split_parameter, model.parameters)):
         name = f"parameters.{location.rpartition('.')[2]}"  # IREE picks the reader by the ending

@@ -29,6 +29,7 @@ COMMANDS = {
     "tail": "follow a running sweep",
     "reserve": "keep sweeps off a device for a while",
     "clean": "remove ireebench's files from devices",
+    "legacy": "stand in for IREE's retired benchmark scripts",
     "tools": "build IREE's tools for Android",
     "demo": "try a many-device sweep without hardware",
 }

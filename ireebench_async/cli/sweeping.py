@@ -72,9 +72,9 @@ def remember(outcome: Outcome, args: Namespace) -> None:
         print(f"warning: this run is not in the history: {error}", file=sys.stderr)
 
 
-def print_summary(outcome: Outcome, args: Namespace, interrupted: int | None) -> None:
+def print_summary(outcome: Outcome, args: Namespace, interrupted: int | None, where: object = None) -> None:
     folder = outcome.folder
-    text = f"{summarize(outcome.results, outcome.failed_devices)} Results: {folder.path}"
+    text = f"{summarize(outcome.results, outcome.failed_devices)} Results: {where or folder.path}"
     if folder.write_error:
         text += f"\nStopped: {folder.write_error}"
     elif interrupted:

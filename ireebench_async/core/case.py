@@ -32,6 +32,7 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     requires: tuple[str, ...] = ()  # CPU features
     memory_mb: Positive | None = None
     tolerance: Annotated[float, Meta(ge=0)] | None = None
+    absolute_tolerance: Annotated[float, Meta(ge=0)] = 0.0
     flops: Annotated[float, Meta(gt=0)] | None = None
     bytes_moved: Annotated[float, Meta(gt=0)] | None = None
 
@@ -102,6 +103,8 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
     iree_build: str | None = None
     recipe: Recipe | None = None  # set when stored bytes are to run again
     skip: str | None = None
+    error: str | None = None  # something that it needs could not be had
+    as_given: bool = False  # the tool, and not our matching, says whether the module fits
 
 
 class Group(Struct, frozen=True):

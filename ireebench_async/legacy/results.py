@@ -105,11 +105,15 @@ def _metrics(result: Result) -> Info:
 
 
 def old_results(
-    results: Iterable[Result], profiles: Mapping[str, Profile], commit: str, known: Mapping[str, Info]
+    results: Iterable[Result],
+    profiles: Mapping[str, Profile],
+    commit: str,
+    known: Mapping[str, Info],
+    formats: Mapping[str, str],
 ) -> tuple[Info, int]:
     """The document, and how many timings it cannot hold: the old readers know only four of IREE's drivers.
 
-    `known` has the `info` of cases that came from an old config.
+    `known` has the `info` of cases that came from an old config, and `formats` each model's kind of file.
     """
     timed = [result for result in results if result.status == "ok"]
     benchmarks = []
@@ -120,7 +124,7 @@ def old_results(
             "name": f"{result.case} @ {result.identity[0]}",
             "model_name": result.model,
             "model_tags": [],
-            "model_source": "ModelSourceType.EXPORTED_LINALG_MLIR",
+            "model_source": f"ModelSourceType.EXPORTED_{'TFLITE' if formats.get(result.model) == 'tflite' else 'LINALG_MLIR'}",
             "bench_mode": [f"{result.threads}-thread", f"{result.cores}-cores"],
             "compile_tags": [result.variant],
             "runner": _RUNNERS[result.driver],

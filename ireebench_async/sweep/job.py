@@ -31,6 +31,7 @@ class Check:
     reference: Reference
     outputs: tuple[Slot, ...]
     tolerance: float | None = None
+    absolute_tolerance: float = 0.0
 
 
 @dataclass(eq=False)
@@ -74,7 +75,7 @@ async def add_check(shop: Workshop, job: Job, tool: Tool, outputs: tuple[Slot, .
         job.verification = f"not checked: {reference.origin}"
         return
     tolerance = _DEMOTED_TOLERANCE if demoted and model.tolerance is None else model.tolerance
-    job.check = Check(tool, reference, outputs, tolerance)
+    job.check = Check(tool, reference, outputs, tolerance, model.absolute_tolerance)
 
 
 def _blank(case: Case, device: Device, settings: Settings) -> Result:

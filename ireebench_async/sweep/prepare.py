@@ -70,6 +70,8 @@ async def prepare(shop: Workshop, case: Case, device: Device, profile: Profile, 
     """Raises `CaseError` for a case that cannot be built, and `Unsupported` for one that does not fit."""
     if case.skip:
         raise Unsupported(case.skip)
+    if case.error:
+        raise CaseError("download", case.error)
     if case.recipe:
         return Job(case, case.recipe, verification="stored bytes were run again, unchecked")
     if case.runtime != "iree":
@@ -77,7 +79,7 @@ async def prepare(shop: Workshop, case: Case, device: Device, profile: Profile, 
     gpu = profile.gpus[case.gpu] if case.gpu is not None else None
     tool = await tool_for(shop, device, profile, BENCHMARK_TOOL, case.iree_build)
     built = await build_case(shop, case)
-    unfit = module_mismatch(built.info, case.driver, profile, gpu)
+    unfit = None if case.as_given else module_mismatch(built.info, case.driver, profile, gpu)
     if unfit := unfit or model_mismatch(case.model, profile, gpu, built.bytes):
         raise Unsupported(unfit)
     iree_device, env = bind_gpu(case.driver, gpu)

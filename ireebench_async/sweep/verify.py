@@ -5,8 +5,6 @@ from pathlib import Path
 
 import anyio.to_thread
 
-from ireebench_async.build.reference import Reference
-from ireebench_async.build.signature import Slot
 from ireebench_async.build.toolchain import RUN_TOOL
 from ireebench_async.build.tools import NDK_ROUTE, Tool
 from ireebench_async.build.workshop import Workshop
@@ -16,7 +14,7 @@ from ireebench_async.device.session import Session
 from ireebench_async.runtime.harnesses import HARNESSES
 from ireebench_async.runtime.iree import failure
 from ireebench_async.suite.suite import BUILTIN
-from ireebench_async.sweep.job import Job
+from ireebench_async.sweep.job import Check, Job
 from ireebench_async.sweep.launch import launch
 from ireebench_async.sweep.prepare import prepare
 from ireebench_async.transport.shell import words
@@ -47,23 +45,23 @@ async def fetch_outputs(session: Session, job: Job, tool: Tool, count: int, fold
     return [folder / name for name in names]
 
 
-def compare(
-    shop: Workshop,
-    files: Sequence[Path],
-    slots: Sequence[Slot],
-    reference: Reference,
-    tolerance: float | None,
-) -> str | None:
+def compare(shop: Workshop, files: Sequence[Path], check: Check) -> str | None:
     import numpy as np
 
     from ireebench_async.build.tensors import difference, numpy_type
 
+    slots, reference = check.outputs, check.reference
     for position, (file, value) in enumerate(zip(files, reference.outputs, strict=True)):
         if value:
             expected = np.fromfile(shop.cache.blob(value.digest), numpy_type(value.dtype))
             dtype = slots[position].dtype if slots else value.dtype
             if found := difference(
-                file.read_bytes(), dtype, expected, tolerance=tolerance, quantized=reference.quantized
+                file.read_bytes(),
+                dtype,
+                expected,
+                tolerance=check.tolerance,
+                absolute=check.absolute_tolerance,
+                quantized=reference.quantized,
             ):
                 return f"output {position}: {found}"
     return None
@@ -79,9 +77,7 @@ async def verify(session: Session, shop: Workshop, job: Job) -> None:
         raise CaseError("import", f"its function has {counts}. Write (ignored) for those not to check")
     key = (
         job.recipe,
-        check.tool,
-        reference,
-        check.tolerance,
+        check,
         session.store.identity,
         session.profile.os_build,
         gpu,
@@ -89,7 +85,7 @@ async def verify(session: Session, shop: Workshop, job: Job) -> None:
     if not shop.cache.recall("verdicts", key, bool):
         with shop.cache.scratch() as folder:
             files = await fetch_outputs(session, job, check.tool, len(reference.outputs), folder)
-            wrong = await anyio.to_thread.run_sync(compare, shop, files, check.outputs, reference, check.tolerance)
+            wrong = await anyio.to_thread.run_sync(compare, shop, files, check)
         if wrong:
             job.verified = False
             raise CaseError("wrong_output", f"wrong answer against {reference.origin}: {wrong}")

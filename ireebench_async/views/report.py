@@ -4,11 +4,9 @@ import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ireebench_async.core import events
-from ireebench_async.core.hardware import Profile
-from ireebench_async.core.result import Comparison, Result
-from ireebench_async.record import journal, trends
+from ireebench_async.record import trends
 from ireebench_async.record.history import History, Point
+from ireebench_async.record.overview import Overview, read_overview
 from ireebench_async.record.verdict import Growth, NightlyVerdict, read_verdict
 
 _OUTCOMES = {
@@ -36,13 +34,7 @@ class Item:
 
 
 @dataclass
-class Report:
-    folder: Path
-    results: list[Result] = field(default_factory=list)
-    profiles: dict[str, Profile] = field(default_factory=dict)
-    failed_devices: dict[str, str] = field(default_factory=dict)
-    never_run: list[tuple[str, str]] = field(default_factory=list)
-    comparisons: list[Comparison] = field(default_factory=list)
+class Report(Overview):
     verdict: NightlyVerdict = field(default_factory=NightlyVerdict)
     changed: list[Item] = field(default_factory=list)
     series: dict[tuple[str, str], list[Point]] = field(default_factory=dict)
@@ -61,31 +53,6 @@ class Report:
         missing = self.count("failed") + len(self.never_run)
         first = f"{slower:,} confirmed slowdown{'s' * (slower != 1)}" if slower else "No confirmed slowdown"
         return f"{first}; {missing:,} case{'s' * (missing != 1)} missing" if missing else first
-
-
-def read_run(folder: Path) -> Report:
-    """The part that the folder alone tells."""
-    report = Report(folder, verdict=read_verdict(folder) or NightlyVerdict())
-    if not (folder / journal.JOURNAL).exists():
-        report.results = journal.read_results(folder)
-        return report
-    results: journal.Results = {}
-    planned: set[tuple[str, str]] = set()
-    for event in journal.read_events(folder):
-        journal.apply(results, event)
-        match event:
-            case events.RunStarted():
-                report.failed_devices.clear()
-            case events.Probed():
-                report.profiles[event.device] = event.profile
-            case events.Planned():
-                planned.update((event.slot, key) for key in event.cases)
-            case events.DeviceState(state="failed"):
-                report.failed_devices[event.device] = event.detail
-            case events.Compared():
-                report.comparisons.append(event.comparison)
-    report.results, report.never_run = list(results.values()), sorted(planned - results.keys())
-    return report
 
 
 def night_items(verdict: NightlyVerdict) -> list[Item]:
@@ -110,7 +77,7 @@ def night_items(verdict: NightlyVerdict) -> list[Item]:
 
 
 def gather_report(folder: Path, history: History) -> Report:
-    report = read_run(folder)
+    report = Report(**vars(read_overview(folder)), verdict=read_verdict(folder) or NightlyVerdict())
     report.changed = night_items(report.verdict)
     for each in report.comparisons:
         if each.ratio:

@@ -125,7 +125,7 @@ async def suite_planner(shop: Workshop, request: Request) -> Planner:
     return Planner(plan_for, *needs_gpus(request.suite, ready))
 
 
-async def execute(outcome: Outcome, planner: Planner | None = None) -> None:
+async def execute(outcome: Outcome, planner: Planner | None = None, *, retry_failures: bool = False) -> None:
     """Sweep into the outcome's folder. Without a planner, the request's suite says what to run."""
     folder, request = outcome.folder, outcome.folder.request
     controller.raise_open_file_limit()
@@ -135,7 +135,8 @@ async def execute(outcome: Outcome, planner: Planner | None = None) -> None:
         folder.emit(RunStarted(request.id, tuple(device.name for device in request.devices), folder.resumed))
         planner = planner or await suite_planner(shop, request)
         purpose = f"ireebench {request.command}, pid {os.getpid()}, run {request.id}"
-        sweep = Sweep(request.settings, planner, shop, folder.emit, folder.path, purpose, dict(folder.results))
+        kept = {key: result for key, result in folder.results.items() if result.status == "ok" or not retry_failures}
+        sweep = Sweep(request.settings, planner, shop, folder.emit, folder.path, purpose, kept)
         await run_sweep(sweep, request.devices, request.workstations)
 
 
