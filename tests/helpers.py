@@ -25,6 +25,16 @@ MATMUL = BUILTIN / "matmul.mlir"
 QUICK = ["--launches=1", "--repetitions=1", "--min-time=2ms", "--cooldown=0"]
 SIMULATED = [*QUICK, "--no-verify"]
 CPUFREQ = "sys/devices/system/cpu/cpufreq"
+ARM_PHONE = {
+    "files": {"/proc/cpuinfo": "processor: 0\nFeatures: fp asimd asimddp\n"},
+    "properties": {"ro.product.cpu.abi": "arm64-v8a"},
+}
+
+
+def fetch_arm_wheel(online):
+    """Into the cache, since the lab has no network."""
+    code = "from ireebench_async.build.tools import *; import anyio; anyio.run(lambda: foreign_programs(Workshop(), 'aarch64', 'linux'))"
+    subprocess.run([*online, sys.executable, "-c", code], check=True)
 
 
 def data(relative):

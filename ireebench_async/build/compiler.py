@@ -28,9 +28,9 @@ class Module(Struct, frozen=True):
     statistics: str | None = None  # a blob of the compiler's own JSON
 
 
-def linker_script(path: Path, before: str = "", after: str = "") -> Path:
-    """A stand-in for the linker that runs shell lines `before`, then the wheel's lld with flags `after`."""
-    text = f'#!/bin/sh\n{before}\nexec {shlex.quote(str(compiler_folder() / "iree-lld"))} "$@" {after}\n'
+def linker_script(path: Path, before: str = "", after: str = "", then: str = "") -> Path:
+    """A stand-in for the linker that runs shell lines `before`, then the wheel's lld with flags `after`, and `then`."""
+    text = f'#!/bin/sh\n{before}\n{shlex.quote(str(compiler_folder() / "iree-lld"))} "$@" {after} || exit\n{then}\n'
     if not path.exists() or path.read_text() != text:
         write_atomically(path, text)
     path.chmod(0o755)

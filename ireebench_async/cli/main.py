@@ -29,6 +29,8 @@ COMMANDS = {
     "tail": "follow a running sweep",
     "reserve": "keep sweeps off a device for a while",
     "clean": "remove ireebench's files from devices",
+    "kernel": "extract, edit, run and profile a kernel's assembly",
+    "lab": "one shared queue for many workstations, on Temporal",
     "legacy": "stand in for IREE's retired benchmark scripts",
     "tools": "build IREE's tools for Android",
     "demo": "try a many-device sweep without hardware",

@@ -12,10 +12,8 @@ from ireebench_async.core.text import size
 from ireebench_async.record.history import open_history
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.record.verdict import NightlyVerdict
-from ireebench_async.support.files import write_atomically
-from ireebench_async.views.html import html_report
-from ireebench_async.views.report import gather_report
-from ireebench_async.views.text_reports import junit_report, markdown_report, night_summary
+from ireebench_async.views.night import write_reports
+from ireebench_async.views.text_reports import night_summary
 from ireebench_async.workflow.archive import KEEP_DAYS, prune
 from ireebench_async.workflow.nightly import judge_night, night_status, post_summary
 from ireebench_async.workflow.run import Outcome, execute
@@ -58,15 +56,9 @@ def main(args: Namespace) -> int:
     if interrupted or folder.write_error:
         return interrupted or 1
     with open_history(args.history) as history:
-        report = gather_report(folder.path, history)
+        markdown = write_reports(folder.path, history)
         freed = prune(history, Cache(), args.keep_days)
-    status, markdown = night_status(outcome, verdict), markdown_report(report)
-    for name, text in (
-        ("report.html", html_report(report, folder.path)),
-        ("report.md", markdown),
-        ("junit.xml", junit_report(report)),
-    ):
-        write_atomically(folder.path / name, text)
+    status = night_status(outcome, verdict)
     if args.webhook and (problem := post_summary(args.webhook, markdown, verdict, status)):
         print(f"warning: the webhook did not take the summary: {problem}", file=sys.stderr)
     pruned = f" Pruned {size(freed)} from the cache." * bool(freed)

@@ -41,7 +41,12 @@ def run_async(work: Callable[[], Awaitable[T]]) -> T:
                 outcome.append(await work())
                 group.cancel_scope.cancel()
 
-    anyio.run(main)
+    try:
+        anyio.run(main)
+    except ExceptionGroup as errors:  # one error reads better, and can be caught, without its group
+        if len(errors.exceptions) > 1:
+            raise
+        raise errors.exceptions[0] from errors.exceptions[0].__cause__
     if received:
         raise Interrupted(128 + received[0])
     return outcome[0]

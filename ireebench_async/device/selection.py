@@ -21,9 +21,17 @@ class Choice:
     patterns: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
 
+    def includes(self, device: Device) -> bool:
+        named = any(fits(device, pattern) for pattern in self.patterns) or set(self.tags) & set(device.tags)
+        return bool(named) or not (self.patterns or self.tags)
+
 
 def matches(name: str, pattern: str) -> bool:
     return name == pattern or fnmatchcase(name, pattern)
+
+
+def fits(device: Device, pattern: str) -> bool:
+    return matches(device.name, pattern) or pattern in (device.serial, device.pool)
 
 
 def workstations(inventory: Inventory) -> tuple[Device, ...]:
@@ -69,9 +77,6 @@ async def choose_devices(inventory: Inventory, choice: Choice, warn: Callable[[s
         listed = [device for device in devices if device.serial == serial]
         return listed[:1] or [inventory.unlisted_phone(serial, None)]
 
-    def fits(device: Device, pattern: str) -> bool:
-        return matches(device.name, pattern) or pattern in (device.serial, device.pool)
-
     def unmatched() -> list[str]:
         return [pattern for pattern in choice.patterns if not any(fits(each, pattern) for each in devices)]
 
@@ -88,10 +93,4 @@ async def choose_devices(inventory: Inventory, choice: Choice, warn: Callable[[s
     for tag in choice.tags:
         if tag not in tags:
             raise UsageError(f"--tag {tag}: no device in {inventory.path} has it. {suggest(tag, tags)}")
-    if not narrowed:
-        return devices or [LOCAL]
-    return [
-        device
-        for device in devices
-        if any(fits(device, pattern) for pattern in choice.patterns) or set(choice.tags) & set(device.tags)
-    ]
+    return [device for device in devices if choice.includes(device)] or [LOCAL]

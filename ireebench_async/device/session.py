@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from ireebench_async.device.clocks import Held
 from ireebench_async.device.lease import Lease
 from ireebench_async.device.sensors import Sensors
 from ireebench_async.device.store import Store
+from ireebench_async.support import controller, quiet
 from ireebench_async.support.tasks import background, cleanup
 from ireebench_async.transport.base import Transport
 from ireebench_async.transport.shell import SHELL_MARK
@@ -41,6 +42,12 @@ class Session:
     def new_mark(self) -> str:
         """Names one launch's processes, for `leftovers`."""
         return f"{self.lease.token}-{next(self._launches)}-"
+
+    def undisturbed(self) -> AbstractAsyncContextManager[None]:
+        """Hold while timing. If the device is the controller itself, nothing is compiled meanwhile."""
+        if self.device.transport == "local" or self.profile.boot_id == (controller.boot_id() or None):
+            return quiet.measuring(lambda: self.report.state("building", "waiting for the compiler"))
+        return nullcontext()
 
     async def kill(self, mark: str) -> None:
         with cleanup(1.0):

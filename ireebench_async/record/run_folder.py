@@ -35,6 +35,11 @@ def is_running(folder: Path) -> bool:
     return False
 
 
+def check_unused(path: Path) -> None:
+    if any((path / name).exists() for name in (REQUEST, journal.RESULTS)):
+        raise UsageError(f"{path}: already holds a run. Choose another --out, or finish it with --resume {path}.")
+
+
 def _append(descriptor: int, line: bytes) -> None:
     """All of the line or none of it, even on a full disk."""
     written = os.write(descriptor, line)
@@ -69,26 +74,23 @@ class RunFolder:
         self._out_of_date = False
 
     @classmethod
-    def create(cls, path: Path | None, request: Request) -> Self:
+    def create(cls, path: Path | None, request: Request, under: Path = RUNS) -> Self:
         stamp = time.strftime("%Y%m%d-%H%M%S")
         request = replace(request, id=request.id or f"{stamp}-{secrets.token_hex(4)}", created=time.time())
         try:
             if path is None:
-                RUNS.mkdir(exist_ok=True)
+                under.mkdir(exist_ok=True)
                 try:
-                    (path := RUNS / stamp).mkdir()
+                    (path := under / stamp).mkdir()
                 except FileExistsError:
-                    path = RUNS / request.id
-            if any((path / name).exists() for name in (REQUEST, journal.RESULTS)):
-                raise UsageError(
-                    f"{path}: already holds a run. Choose another --out, or finish it with --resume {path}."
-                )
+                    path = under / request.id
+            check_unused(path)
             (path / "logs").mkdir(parents=True, exist_ok=True)
             write_atomically(path / REQUEST, to_json(request, indent=True))
             return cls(path, request, resumed=False)
         except OSError as error:
             raise UsageError(
-                f"{path or RUNS}: cannot write the run there: {error.strerror}. Choose another --out."
+                f"{path or under}: cannot write the run there: {error.strerror}. Choose another --out."
             ) from None
 
     @classmethod

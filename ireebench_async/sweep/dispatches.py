@@ -16,7 +16,7 @@ _SECONDS = 0.25
 
 def iterations_for(job: Job, most: int) -> int:
     """Enough to get past warm-up, and no more than a quarter of a second's worth beyond that."""
-    return max(3, min(most, int(_SECONDS * 1e9 / min(job.latencies))))
+    return max(3, min(most, int(_SECONDS * 1e9 / min(job.latencies, default=_SECONDS * 1e8))))
 
 
 async def profile_dispatches(session: Session, shop: Workshop, job: Job) -> tuple[Dispatch, ...]:

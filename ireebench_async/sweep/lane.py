@@ -16,7 +16,6 @@ from ireebench_async.core.result import Comparison, Launch
 from ireebench_async.device.selection import matches
 from ireebench_async.device.session import Session
 from ireebench_async.runtime.harnesses import HARNESSES
-from ireebench_async.support import controller, quiet
 from ireebench_async.sweep import sampling
 from ireebench_async.sweep.ceiling import share_of_ceiling
 from ireebench_async.sweep.context import Sweep
@@ -66,11 +65,7 @@ class Lane:
             for job in work.jobs:
                 with self._blaming(job):
                     await files.enter_async_context(session.store.holding(job.bundles))
-            async with AsyncExitStack() as turn:
-                if self._device.transport == "local" or session.profile.boot_id == (controller.boot_id() or None):
-                    await turn.enter_async_context(
-                        quiet.measuring(lambda: session.report.state("building", "waiting for the compiler"))
-                    )
+            async with session.undisturbed():
                 session.report.state("running")
                 for job in self._open(work):
                     with self._blaming(job):

@@ -41,6 +41,10 @@ class _PortTaken(CaseError):
     pass
 
 
+def trace_path(device: str, case: str) -> Path:
+    return Path("traces", file_name(device), f"{file_name(case)}.tracy")
+
+
 def choose_port() -> int:
     return random.choice(PORTS)
 
@@ -61,7 +65,7 @@ async def capture_trace(session: Session, sweep: Sweep, job: Job) -> None:
     pair = digest_of(tool, str(capture_tool))
     if pair in sweep.mismatched_tracers:
         raise CaseError("trace", sweep.mismatched_tracers[pair])
-    relative = Path("traces", file_name(session.device.name), f"{file_name(job.case.key)}.tracy")
+    relative = trace_path(session.device.name, job.case.key)
     async with sweep.captures, quiet.working(), session.store.holding([*tool.bundles.values(), *job.bundles]):
         for tries_left in reversed(range(4)):
             try:

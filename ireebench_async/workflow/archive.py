@@ -80,7 +80,7 @@ def prune(history: History, cache: Cache, days: float) -> int:
     for folder in cache.root.glob("named/*"):
         if not any(link.exists() for link in folder.iterdir()):
             shutil.rmtree(folder, ignore_errors=True)
-    for folder in cache.root.glob("tmp/*"):  # left by a killed sweep
+    for folder in [*cache.root.glob("tmp/*"), *cache.root.glob("submitted/*")]:  # of killed sweeps and old jobs
         if folder.stat().st_mtime < min(horizon, time.time() - 86400):
             shutil.rmtree(folder, ignore_errors=True)
     return freed

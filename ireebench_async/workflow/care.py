@@ -65,6 +65,11 @@ class Visit:
                         blob=self.shop.cache.blob, purpose=f"ireebench {purpose}") as session:  # fmt: skip
             yield session
 
+    @asynccontextmanager
+    async def measuring(self, purpose: str, settings: Settings) -> AsyncIterator[Session]:
+        async with self.holding(purpose, settings) as session, session.undisturbed():
+            yield session
+
 
 async def visit_each(
     devices: Iterable[Device],

@@ -2,6 +2,7 @@
 
 import dataclasses
 import statistics
+from collections.abc import Awaitable, Callable
 from itertools import pairwise
 from pathlib import Path
 
@@ -13,12 +14,15 @@ from ireebench_async.core.events import Reporter
 from ireebench_async.core.result import Result
 from ireebench_async.core.text import plural
 from ireebench_async.record.history import History, Point, open_history
+from ireebench_async.record.request import Request
+from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.record.trends import is_selected, software_change
 from ireebench_async.record.verdict import VERDICT, Growth, NightlyVerdict, Suspect
 from ireebench_async.support.files import to_json, write_atomically
 from ireebench_async.workflow.compare import A, B, fixed_planner, side_sweep, stored_case, unpooled
 from ireebench_async.workflow.run import Outcome
 
+Sweeper = Callable[[RunFolder, str, Request, dict[str, list[Group]]], Awaitable[Outcome]]
 _WINDOW = 10
 _ALWAYS_SUSPECT = 0.05  # however noisy the series: the A/B is cheap, and a miss is not
 
@@ -101,7 +105,15 @@ def _growth(before: Result | None, after: Result | None) -> tuple[Growth, ...]:
     return tuple(sorted(rows, key=lambda row: row.before_ns - row.after_ns))
 
 
-async def judge_night(outcome: Outcome, history_path: Path | None, verdict: NightlyVerdict, *, trace: bool) -> None:
+async def _sweep_here(parent: RunFolder, name: str, request: Request, groups: dict[str, list[Group]]) -> Outcome:
+    return await side_sweep(
+        parent, name, replace(request, devices=unpooled(request.devices, groups)), fixed_planner(groups)
+    )
+
+
+async def judge_night(
+    outcome: Outcome, history_path: Path | None, verdict: NightlyVerdict, *, trace: bool, sweeper: Sweeper = _sweep_here
+) -> None:
     folder, request, cache = outcome.folder, outcome.folder.request, Cache()
     with open_history(history_path) as history:
         _expected_failures(history, outcome.results, verdict)
@@ -117,27 +129,31 @@ async def judge_night(outcome: Outcome, history_path: Path | None, verdict: Nigh
             groups.setdefault(nominee.result.device, []).append(nominee.pair(paired=paired))
         fresh = {"shard": None, "capture_tarball": None, "trace": (), "dispatches": False, "case_budget": None}
         settings = replace(request.settings, **(fresh | changes))
-        again = replace(request, command="ab", settings=settings, devices=unpooled(request.devices, groups))
-        return await side_sweep(folder, name, again, fixed_planner(groups))
+        return await sweeper(folder, name, replace(request, command="ab", settings=settings), groups)
+
+    slots = {device.name: device.slot for device in request.devices}  # on the queue, a twin may do the rerun
 
     if doubted := [nominee for nominee in nominees if nominee.baseline]:
         Reporter(folder.emit).note("info", f"checking {plural(len(doubted), 'suspect')} against the last good build")
         confirm = await rerun("confirm", doubted, paired=True, launches=None, comparisons=len(doubted))
-        verdicts = {(each.device, each.case): each for each in confirm.comparisons}
+        verdicts = {(slots[each.device], each.case): each for each in confirm.comparisons}
         errors = {
-            (each.device, each.case[: -len(B)]): each.error for each in confirm.results if each.status == "failed"
+            (slots[each.device], each.case[: -len(B)]): each.error
+            for each in confirm.results
+            if each.status == "failed"
         }
         for suspect in (nominee.suspect for nominee in doubted):
-            if comparison := verdicts.get((suspect.device, suspect.case + B)):
+            if comparison := verdicts.get((slots[suspect.device], suspect.case + B)):
                 suspect.ratio = comparison.ratio
                 if comparison.verdict != "inconclusive":
                     suspect.outcome = "confirmed" if comparison.verdict == "slower" else "cleared"
-            suspect.note = errors.get((suspect.device, suspect.case)) or suspect.note
+            suspect.note = errors.get((slots[suspect.device], suspect.case)) or suspect.note
     write_atomically(folder.path / VERDICT, to_json(verdict, indent=True))
     if guilty := [nominee for nominee in doubted if nominee.suspect.outcome == "confirmed"]:
         explain = await rerun("explain", guilty, paired=False, launches=1, dispatches=True, trace=(f"*{B}",) * trace)
+        explained = {(slots[each.device], each.case): each for each in explain.results}
         for suspect in (nominee.suspect for nominee in guilty):
-            before, after = (explain.folder.results.get((suspect.device, suspect.case + side)) for side in (A, B))
+            before, after = (explained.get((slots[suspect.device], suspect.case + side)) for side in (A, B))
             suspect.dispatches = _growth(before, after)
             suspect.trace = f"explain/{after.trace}" if after and after.trace else None
         write_atomically(folder.path / VERDICT, to_json(verdict, indent=True))

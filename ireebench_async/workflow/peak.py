@@ -165,7 +165,7 @@ async def run_probe(visit: Visit, program: Path, settings: Settings, into: list[
     backend = (gpus[0].backend if gpus else None) or "probe"
     try:
         tool = await user_tool(visit.shop, program, profile, alone=True)
-        async with visit.holding("peak", settings) as session, session.store.holding(tool.bundles.values()):
+        async with visit.measuring("peak", settings) as session, session.store.holding(tool.bundles.values()):
             peaks = read_probe((await launch(session, "", tool.argv, (), {})).done, name, backend, program.name)
     except CaseError as error:
         into.append(Peak(device=name, backend=backend, source=program.name, error=str(error)))

@@ -3,8 +3,6 @@
 import hashlib
 import io
 import lzma
-import subprocess
-import sys
 import tarfile
 from pathlib import Path
 
@@ -14,12 +12,8 @@ from ireebench_async.build import glibc
 from ireebench_async.build.workshop import Workshop
 from ireebench_async.core.errors import CaseError
 from ireebench_async.testbed.phone import write
-from tests.helpers import MATMUL, QUICK, REPO, WHEEL_TOOLS, phone_with, web_server
+from tests.helpers import ARM_PHONE, MATMUL, QUICK, REPO, WHEEL_TOOLS, fetch_arm_wheel, phone_with, web_server
 
-ARM_PHONE = {
-    "files": {"/proc/cpuinfo": "processor: 0\nFeatures: fp asimd asimddp\n"},
-    "properties": {"ro.product.cpu.abi": "arm64-v8a"},
-}
 ARM_LIBRARIES = Path("/usr/aarch64-linux-gnu/lib")
 
 
@@ -35,8 +29,7 @@ def test_the_shipped_file_benchmarks_unknown_phones_that_have_no_glibc(lab, cli)
 
 def test_an_arm_phone_gets_the_arm_wheel_under_qemu(lab, cli, online, needs):
     needs("qemu-aarch64", ARM_LIBRARIES)
-    fetch = "from ireebench_async.build.tools import *; import anyio; anyio.run(lambda: foreign_programs(Workshop(), 'aarch64', 'linux'))"
-    subprocess.run([*online, sys.executable, "-c", fetch], check=True)
+    fetch_arm_wheel(online)
     lab.add_phone(phone_with(**ARM_PHONE))
     result = cli.sweep(MATMUL, *QUICK, "--driver=local-sync").result
     assert result["verified"] and "ld-linux-aarch64" in result["recipe"]["tool"][0]

@@ -1,0 +1,163 @@
+"""The `lab` commands themselves, apart from their flags, so that `--help` needs no Temporal."""
+
+import os
+import socket
+import sys
+from argparse import Namespace
+
+from msgspec.structs import replace
+from temporalio.client import ScheduleSpec
+from temporalio.service import RPCError, RPCStatusCode
+
+from ireebench_async.build.workshop import Workshop
+from ireebench_async.cli import options
+from ireebench_async.cli.running import print_json, run_async
+from ireebench_async.cli.sweeping import conduct, print_summary, remember
+from ireebench_async.core.case import digest_of
+from ireebench_async.core.errors import IreebenchError, UsageError, suggest
+from ireebench_async.core.settings import Settings
+from ireebench_async.device.selection import Choice
+from ireebench_async.lab import client as queue
+from ireebench_async.lab import night
+from ireebench_async.lab.job import QueuedJob, read_job, upload_files
+from ireebench_async.lab.status import lab_status
+from ireebench_async.lab.store import SharedStore, store_url
+from ireebench_async.lab.worker import LabWorker
+from ireebench_async.record.request import Request
+from ireebench_async.record.run_folder import RunFolder, check_unused
+from ireebench_async.support import controller
+from ireebench_async.views.lines import line_printer
+from ireebench_async.views.table import table
+from ireebench_async.workflow.run import Outcome, check_files
+
+
+def _worker(args: Namespace) -> int:
+    devices, hosts = options.chosen_devices(args)
+    check_files([*devices, *hosts], Settings())
+    controller.raise_open_file_limit()
+    name = args.name or f"{socket.gethostname()}-{digest_of(sorted(device.name for device in devices))[:4]}"
+    show, webhook = line_printer(sys.stderr, "debug" if args.verbose else "info"), os.environ.get("IREEBENCH_WEBHOOK")
+
+    async def serve() -> None:
+        client = await queue.connect(args.server, name)
+        print(f"worker {name} is up", file=sys.stderr)
+        await LabWorker(
+            client, args.server, name, devices, hosts, show, args.runs.absolute(), args.history, webhook
+        ).run()
+
+    run_async(serve)
+    return 0
+
+
+async def _packed(args: Namespace, command: str) -> tuple[SharedStore, QueuedJob]:
+    if args.iree_build or args.capture_tool:
+        raise UsageError(
+            "--iree-build and --capture-tool stay on this machine. Submit modules from `ireebench compile` instead."
+        )
+    suite, store = (
+        options.suite_from(args, args.sources),
+        SharedStore(store_url(args.store or os.environ.get("IREEBENCH_STORE"))),
+    )
+    request = Request(
+        id=queue.new_job_id(), command=command, settings=options.settings_from(args), suite=suite, devices=()
+    )
+    choice = Choice(patterns=tuple(args.device), tags=tuple(args.tag))
+    return store, QueuedJob(
+        request=request, files=await upload_files(store, Workshop(), request), choice=choice, patience=args.worker_wait
+    )
+
+
+def _follow(args: Namespace, store: SharedStore, job: QueuedJob) -> int:
+    async def follow(outcome: Outcome) -> None:
+        await queue.follow(await queue.connect(args.server), store, job, outcome)
+
+    outcome, interrupted = conduct(RunFolder.create(args.out, job.request), args, follow)
+    remember(outcome, args)
+    print_summary(outcome, args, interrupted)
+    if interrupted:
+        print(
+            f"The job goes on. `ireebench lab wait {job.request.id}` follows it; `lab cancel` ends it.", file=sys.stderr
+        )
+    if args.json:
+        print_json(outcome.results)
+    return interrupted or outcome.status
+
+
+def _submit(args: Namespace) -> int:
+    if args.out:
+        check_unused(args.out)
+
+    async def submit() -> tuple[SharedStore, QueuedJob]:
+        store, job = await _packed(args, "lab")
+        client = await queue.connect(args.server)
+        job = replace(job, request=replace(job.request, devices=await queue.choose(client, job.choice)))
+        await queue.submit(client, store, job, args.priority)
+        return store, job
+
+    store, job = run_async(submit)
+    names = [device.name for device in job.request.devices]
+    print(f"queued {job.request.id} for {', '.join(names[:8])}{', ...' * (len(names) > 8)}", file=sys.stderr)
+    if len(set(names)) < len(names):
+        print("warning: several workers have a device of the same name, and those share its cases", file=sys.stderr)
+    if args.wait:
+        return _follow(args, store, job)
+    print_json({"job": job.request.id}) if args.json else print(job.request.id)
+    return 0
+
+
+def _wait(args: Namespace) -> int:
+    async def find() -> tuple[SharedStore, QueuedJob]:
+        described = await (await queue.connect(args.server)).get_workflow_handle(args.job).describe()
+        store = SharedStore(store_url(await described.memo_value("store", None)))
+        return store, await read_job(store, args.job)
+
+    return _follow(args, *run_async(find))
+
+
+async def _cancel(args: Namespace) -> None:
+    await (await queue.connect(args.server)).get_workflow_handle(args.job).cancel()
+    print(f"Cancelled {args.job}. What it has finished stays: ireebench lab wait {args.job}")
+
+
+async def _schedule(args: Namespace) -> None:
+    client = await queue.connect(args.server)
+    if args.delete:
+        await client.get_schedule_handle(args.name).delete()
+        print(f"Removed the schedule {args.name}.")
+        return
+    store, template = await _packed(args, "nightly")
+    await queue.choose(client, template.choice)
+    workers = [worker.name for worker in await queue.roster(client)]
+    if (keeper := args.keeper or min(workers, default="")) not in workers:
+        raise UsageError(f"--keeper {keeper}: no such worker. {suggest(keeper, workers)}")
+    spec = ScheduleSpec(cron_expressions=[args.cron], time_zone_name=args.time_zone)
+    await night.schedule(client, store, template, args.name, spec, keeper)
+    if args.now:
+        await client.get_schedule_handle(args.name).trigger()
+    if args.json:
+        print_json({"schedule": args.name, "keeper": keeper})
+    else:
+        print(
+            f"Scheduled {args.name} at '{args.cron}'. {keeper} keeps its history, and its reports go to {store.url}/reports."
+        )
+
+
+async def _status(args: Namespace) -> None:
+    status = await lab_status(await queue.connect(args.server))
+    if args.json:
+        print_json(status)
+        return
+    for title, rows in status.items():
+        cells = (["" if value is None else value for value in row.values()] for row in rows)
+        print(f"{title.title()}\n{table(list(rows[0]), cells, indent='  ') if rows else '  none'}\n")
+
+
+def dispatch(args: Namespace) -> int:
+    try:
+        if args.action in (conducted := {"worker": _worker, "submit": _submit, "wait": _wait}):
+            return conducted[args.action](args)
+        run_async(lambda: {"cancel": _cancel, "schedule": _schedule, "status": _status}[args.action](args))
+    except RPCError as error:
+        wrong = error.status in (RPCStatusCode.NOT_FOUND, RPCStatusCode.INVALID_ARGUMENT)
+        raise (UsageError if wrong else IreebenchError)(f"Temporal says: {error.message}") from None
+    return 0

@@ -1,0 +1,1 @@
+"""The workbench: a kernel's assembly, edited, run and profiled."""

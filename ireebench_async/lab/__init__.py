@@ -1,0 +1,1 @@
+"""One shared queue for many workstations, on Temporal. Needs the extra `lab`."""
