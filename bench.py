@@ -33,6 +33,7 @@ def is_current(extras: "set[str]") -> bool:
 
 
 def install(extras: "set[str]") -> None:
+    import compileall
     import subprocess
 
     uv = shutil.which("uv")
@@ -48,6 +49,8 @@ def install(extras: "set[str]") -> None:
     for command in [fill] if usable else [create, fill]:
         if subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr).returncode:
             sys.exit(f"ireebench: set-up failed at `{' '.join(command)}`. Fix the cause above and run again.")
+    # Python does this by itself, unless PYTHONDONTWRITEBYTECODE is set. Without it every start takes twice as long.
+    compileall.compile_dir(os.path.join(ROOT, "ireebench_async"), quiet=2)
     with open(STAMP, "w") as file:
         file.write(" ".join([dependencies_digest(), *sorted(extras)]))
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cache
-from importlib import metadata
 from pathlib import Path
 
 from msgspec import Struct
@@ -18,6 +17,8 @@ _IMPORTERS = {"onnx": ("iree-base-compiler", "onnx"), "tflite": ("tosa-converter
 
 @cache
 def package_version(name: str) -> str:
+    from importlib import metadata
+
     try:
         return metadata.version(name)
     except metadata.PackageNotFoundError:

@@ -2,7 +2,6 @@
 
 import sys
 import zipfile
-from importlib import metadata
 from pathlib import Path
 
 import anyio.to_thread
@@ -17,6 +16,8 @@ from ireebench_async.support.process import run_program
 
 
 def _pack_installed(package: str, archive: Path) -> None:
+    from importlib import metadata
+
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as packed:
         for file in metadata.files(package) or ():
             if not {"..", "__pycache__", "tests"} & set(file.parts):

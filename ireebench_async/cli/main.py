@@ -2,11 +2,13 @@
 
 import argparse
 import difflib
+import gc
 import importlib
 import io
 import os
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 from typing import NoReturn
 
 from ireebench_async import __version__
@@ -69,6 +71,20 @@ exit status: 0 all well, 1 a case or a device failed, 2 wrong usage or a bad fil
 3 a slowdown was confirmed, 130 or 143 interrupted"""
 
 
+def _load(name: str) -> ModuleType:
+    """Start-up is most of a sweep's overhead on one device, and these two steps halve it."""
+    gc.disable()  # nothing that imports create is garbage
+    if "rich" not in sys.modules and "structlog" not in sys.modules:
+        # structlog loads all of rich for a console renderer that the log files do not use.
+        sys.modules["rich"] = None  # type: ignore[assignment]
+        importlib.import_module("structlog")
+        del sys.modules["rich"]
+    module = importlib.import_module(f"ireebench_async.cli.{name}")
+    gc.freeze()
+    gc.enable()
+    return module
+
+
 def _dispatch(argv: list[str]) -> int:
     first = argv[0] if argv else ""
     if first in ("-h", "--help", "help", "--version"):
@@ -84,7 +100,7 @@ def _dispatch(argv: list[str]) -> int:
     for word in arguments:
         if word.encode(errors="replace").decode() != word:
             raise UsageError(f"the argument {word!a} is not valid UTF-8. Rename the file.")
-    command = importlib.import_module(f"ireebench_async.cli.{name}")
+    command = _load(name)
     parser = Parser(prog=f"ireebench {name}", description=command.__doc__, allow_abbrev=False)
     command.add_arguments(parser)
     mixed = parser._subparsers is None and "--" not in arguments  # lets models stand between flags

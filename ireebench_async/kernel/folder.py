@@ -135,7 +135,7 @@ async def create_workbench(
 ) -> Workbench:
     assert case.target
     model, source = case.model, await open_source(shop, case.model)
-    checkpoint = await _checkpoint(shop, case)
+    checkpoint = await _checkpoint(shop, case, "--iree-llvmcpu-debug-symbols=false")  # lines then mean the .s file's
     check_unedited(path)
     copy = f"original/model.{model.format}"
     files = {_CHECKPOINT: checkpoint, copy: source.path}
@@ -151,7 +151,7 @@ async def create_workbench(
                         assembly=f"{file_name(model.name)}.s", device=device, workstations=hosts)  # fmt: skip
     bench = Workbench(path.absolute(), manifest)
     with shop.cache.scratch() as dumps:
-        await bench._compile(shop, "--iree-llvmcpu-debug-symbols=false", f"--iree-hal-dump-executable-files-to={dumps}")
+        await bench._compile(shop, f"--iree-hal-dump-executable-files-to={dumps}")
         if len(found := list(dumps.glob("*.s"))) != 1:
             raise CaseError(
                 "compile", f"the module has {len(found)} CPU executables, and the workbench needs exactly one"

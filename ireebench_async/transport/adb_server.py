@@ -11,12 +11,13 @@ import subprocess
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import anyio
 
 from ireebench_async.core.errors import DeviceError, DeviceLost, UsageError
 from ireebench_async.core.text import printable
+from ireebench_async.transport.tcp import acknowledge_now
 
 _LISTING = re.compile(
     r"(?P<serial>.+?)\s+(?P<state>device|offline|unauthorized|authorizing|connecting|bootloader|recovery"
@@ -54,6 +55,7 @@ class Writer(Protocol):
     def write(self, data: bytes, /) -> None: ...
     async def drain(self) -> None: ...
     def close(self) -> None: ...
+    def get_extra_info(self, name: str, /) -> Any: ...
 
 
 class AdbSocket:
@@ -61,6 +63,7 @@ class AdbSocket:
         self._reader, self._writer = reader, writer
         self._errors: tuple[type[Exception], ...] = (OSError, EOFError, *errors)
         self.close = writer.close
+        self._socket = writer.get_extra_info("socket")
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
@@ -70,6 +73,7 @@ class AdbSocket:
             raise DeviceLost("the adb connection closed") from None
 
     async def read(self, count: int) -> bytes:
+        acknowledge_now(self._socket)
         with self._translated():
             return await self._reader.readexactly(count)
 

@@ -17,6 +17,7 @@ from ireebench_async.transport.base import CHUNK_BYTES, Transport
 from ireebench_async.transport.inbox import Inbox
 from ireebench_async.transport.shell import MarkedStream
 from ireebench_async.transport.ssh_link import SshLink, asyncssh
+from ireebench_async.transport.tcp import acknowledge_now
 
 
 class _SshChannel(asyncssh.SSHClientSession[bytes]):
@@ -28,9 +29,10 @@ class _SshChannel(asyncssh.SSHClientSession[bytes]):
         self._writable, self._changed = True, Signal()
 
     def connection_made(self, chan: asyncssh.SSHClientChannel[bytes]) -> None:
-        self._channel = chan
+        self._channel, self._socket = chan, chan.get_extra_info("socket")
 
     def data_received(self, data: bytes, datatype: asyncssh.DataType) -> None:
+        acknowledge_now(self._socket)
         self._inbox.add("stdout" if datatype is None else "stderr", data)
 
     def connection_lost(self, exc: Exception | None) -> None:

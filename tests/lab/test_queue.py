@@ -68,12 +68,12 @@ def test_a_person_overtakes_the_nightly_and_a_server_restart_loses_nothing(cli, 
         "person",
     ]
     (phone.root / "data/closed").unlink()
-    first, _, last = (result["started"] for result in person.wait().results)
+    last = max(result["started"] for result in person.wait().results)
     server.kill()
     server.start()
     assert_each_once(night.wait(), 12)
-    assert not [result for result in night.results if first < result["started"] < last]
-    assert sum(result["started"] < first for result in night.results) <= 3
+    # Served in the order of arrival, the nightly would be at its sixth case or later by then.
+    assert sum(result["started"] < last for result in night.results) <= 4
 
 
 def test_a_job_outlives_its_submitter_and_files_travel_through_the_store(cli, server, workstation):

@@ -1,0 +1,82 @@
+"""Promises about the project as a whole."""
+
+import ast
+import re
+import shlex
+import shutil
+import sqlite3
+from pathlib import Path
+
+import pytest
+
+from ireebench_async import api
+from ireebench_async.cli.main import COMMANDS
+from ireebench_async.core.case import Model
+from ireebench_async.core.device import Device
+from ireebench_async.core.result import Result
+from ireebench_async.suite.suite import Matrix
+from tests.helpers import MATMUL, REPO
+
+FORMAT_1 = Path(__file__).with_name("stored") / "format1"
+
+
+def test_no_package_imports_against_the_documented_order():
+    order = re.findall(r"(?m)^\| `(\w+)/` \|", (REPO / "docs/architecture.md").read_text())
+    assert set(order) == {path.parent.name for path in REPO.glob("ireebench_async/*/__init__.py")}
+    for path in REPO.glob("ireebench_async/*/*.py"):
+        modules = [node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
+        imported = {name.split(".")[1] for name in modules if name.startswith("ireebench_async.")}
+        assert imported <= set(order[: order.index(path.parent.name) + 1]), path
+
+
+def test_every_command_in_the_docs_uses_flags_that_exist(capsys):
+    from ireebench_async.cli.main import main
+
+    text = "\n".join(path.read_text() for path in [REPO / "README.md", *REPO.glob("docs/*.md")]).replace("\\\n", " ")
+    lines = re.findall(r"(?m)^(?:ireebench|python bench\.py) (.*)", text)
+    assert len(lines) > 30
+    for line in lines:
+        words = shlex.split(line.partition(" -- ")[0], comments=True)
+        nested = words[0] in ("history", "kernel", "lab", "legacy", "tools")
+        with pytest.raises(SystemExit):
+            main([*(words[: 1 + nested] if words[0] in COMMANDS else ["run"]), "--help"])
+        known = set(re.findall(r"--[\w-]+", capsys.readouterr().out))
+        assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known, line
+
+
+@pytest.mark.parametrize(
+    ("page", "structs"), [("devices", [Device]), ("suites", [Model, Matrix]), ("results", [Result])]
+)
+def test_every_stored_field_is_documented(page, structs):
+    documented = set(re.findall(r"`(\w+)`", (REPO / f"docs/{page}.md").read_text())) | {"name"}
+    assert {name for struct in structs for name in struct.__struct_fields__} - documented == set()
+
+
+async def test_the_python_api():
+    (result,) = await api.run([MATMUL], launches=1, out="run")
+    assert result.verified and api.read_results("run") == [result]
+    with pytest.raises(api.UsageError):
+        await api.run(["missing.onnx"])
+
+
+def test_what_format_1_stored_still_opens(cli):
+    """These files were written by the first release. They are never regenerated."""
+    from ireebench_async.device.inventory import load_inventory
+    from ireebench_async.record.request import read_request
+    from ireebench_async.suite.suite import load_suite
+
+    shutil.copytree(FORMAT_1, "old")
+    assert load_inventory(Path("old/devices.toml")).devices[0].name == "phone"
+    assert load_suite(["old/suite.toml"]).entries[0].model.name == "add"
+    assert read_request(Path("old/run")).settings.launches == 2
+    (result,) = api.read_results("old/run")
+    assert len(result.launches) == 2 and result.recipe.fingerprint == result.fingerprint
+    assert len(cli("tail", "old/run", "--level=debug").stdout.splitlines()) >= len(
+        Path("old/run/events.jsonl").read_text().splitlines()
+    )
+    (database := sqlite3.connect("old.db")).executescript(Path("old/history.sql").read_text())
+    database.close()
+    assert (
+        cli("history", "show", "add", "--history=old.db", "--json").json[0]["points"][0]["median_ns"]
+        == result.latency_ns.median
+    )
