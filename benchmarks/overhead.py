@@ -46,7 +46,10 @@ def main() -> None:
                 costs["floor"].append(measure([sys.executable, PEERS, "floor", *peer], env))
                 costs["ireebench"].append(measure([*IREEBENCH, *sweep, f"--out={work}/{count}-{turn}"], env))
             if options.devlib_python:
-                costs["devlib"] = [measure([options.devlib_python, PEERS, "devlib", *peer], env)]
+                try:
+                    costs["devlib"] = [measure([options.devlib_python, PEERS, "devlib", *peer], env)]
+                except RuntimeError as error:
+                    print(f"{count:4} devices  devlib failed: {str(error).splitlines()[-1]}")
             for name, each in costs.items():
                 ratio = median_cost(each).seconds / median_cost(costs["floor"]).seconds
                 print(f"{count:4} devices  {name:16} {median_cost(each)}  {ratio:5.2f} x the floor", flush=True)

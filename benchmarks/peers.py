@@ -67,11 +67,13 @@ async def floor(devices: list[dict], files: list[Path]) -> None:
 
 
 def with_devlib(devices: list[dict], files: list[Path]) -> None:
+    import devlib.utils.android
     from devlib.connection import ConnectionBase
     from devlib.utils.android import AdbConnection
     from devlib.utils.ssh import SshConnection
 
     ConnectionBase.__del__ = lambda _: None  # it deadlocks with one thread a device
+    devlib.utils.android._check_env = lambda: None  # it insists on aapt, which only its app support needs
     finished = []
 
     def serve(device: dict) -> None:
