@@ -76,13 +76,21 @@ def with_devlib(devices: list[dict], files: list[Path]) -> None:
     devlib.utils.android._check_env = lambda: None  # it insists on aapt, which only its app support needs
     finished = []
 
+    def log_in(device: dict, tries: int = 5) -> SshConnection:
+        try:
+            return SshConnection(
+                device["host"], device["user"], keyfile=device["identity_file"], strict_host_check=False, timeout=120
+            )
+        except Exception:  # under load its logins sometimes fail
+            if tries == 1:
+                raise
+            return log_in(device, tries - 1)
+
     def serve(device: dict) -> None:
         if device["transport"] == "adb":
             link = AdbConnection(device["serial"], timeout=120)
         else:
-            link = SshConnection(
-                device["host"], device["user"], keyfile=device["identity_file"], strict_host_check=False, timeout=120
-            )
+            link = log_in(device)
         folder = folder_of(device)
         link.push([str(file) for file in files], folder) if device["transport"] == "adb" else [
             link.push([str(f)], f"{folder}/{f.name}") for f in files

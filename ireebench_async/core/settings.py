@@ -25,7 +25,6 @@ class Settings(Struct, frozen=True, kw_only=True):
     dispatches: bool = False
     pin_cpu: Clock | None = None
     pin_gpu: Clock | None = None
-    software_vulkan: bool = False
     reconnect: float = 60.0
     lease_wait: float = 3600.0
     skip_busy: bool = False

@@ -119,7 +119,7 @@ function caseRow(result) {
     result.median ? number(time(result.median)) : number(result.status, result.status), number(result.spread),
     h("td", {}, launchPlot(result)), h("td", {}, historyPlot(result)),
     number(result.memory && `${(result.memory / 1e6).toFixed(1)} MB`),
-    h("td", { class: "muted" }, result.notes || (result.error || "").slice(0, 60), " ", traceLink(result.trace)));
+    h("td", { class: "muted" }, result.notes || (result.error || "").replace(/^(.{44}).+/s, "$1…"), " ", traceLink(result.trace)));
   row.onclick = () => (row.nextSibling?.className === "detail" ? row.nextSibling.remove() : row.after(detailRow(result)));
   row.onkeydown = (event) => event.key === "Enter" && row.onclick();
   return row;
