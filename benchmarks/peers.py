@@ -87,10 +87,7 @@ def with_devlib(devices: list[dict], files: list[Path]) -> None:
             return log_in(device, tries - 1)
 
     def serve(device: dict) -> None:
-        if device["transport"] == "adb":
-            link = AdbConnection(device["serial"], timeout=120)
-        else:
-            link = log_in(device)
+        link = AdbConnection(device["serial"], timeout=120) if device["transport"] == "adb" else log_in(device)
         folder = folder_of(device)
         link.push([str(file) for file in files], folder) if device["transport"] == "adb" else [
             link.push([str(f)], f"{folder}/{f.name}") for f in files

@@ -14,6 +14,10 @@ def printable(text: str | bytes) -> str:
     return _CONTROL.sub("", text.decode(errors="replace") if isinstance(text, bytes) else text)
 
 
+def is_name(text: str) -> bool:
+    return bool(text.strip()) and printable(text) == text and "\n" not in text
+
+
 def excerpt(output: str | bytes, limit: int = 500) -> str:
     """The telling part of a failed tool's output, on one line."""
     lines = [line.strip() for line in printable(output).splitlines() if line.strip()]

@@ -8,6 +8,7 @@ from pathlib import Path
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import UsageError, suggest
 from ireebench_async.core.limits import MAX_DEVICES
+from ireebench_async.core.text import is_name
 from ireebench_async.support.config import Table, check_keys, convert, parse_toml, table_at
 from ireebench_async.support.files import absolute, read_text
 
@@ -62,7 +63,7 @@ def parse_inventory(path: Path, text: str) -> Inventory:
 def _device(path: Path, name: str, entry: object, defaults: dict[str, Table]) -> Device:
     where = f"{path}: [devices.{name}]"
     table = table_at(entry, where)
-    if not name.strip() or not name.isprintable():
+    if not is_name(name):
         raise UsageError(f"{path}: the device name {name!r} is empty or holds control characters.")
     check_keys(table, _KEYS, where)
     transport = str(table.get("transport", "ssh" if "host" in table else "adb" if "serial" in table else ""))

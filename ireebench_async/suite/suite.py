@@ -13,7 +13,7 @@ from ireebench_async.build.workload import file_in, split_parameter
 from ireebench_async.core.case import Model, Positive, Runtime, Variant
 from ireebench_async.core.errors import UsageError, suggest
 from ireebench_async.core.limits import MAX_CASES, MAX_MODEL_BYTES
-from ireebench_async.core.text import cpu_list, parse_cpu_list, size
+from ireebench_async.core.text import cpu_list, is_name, parse_cpu_list, size
 from ireebench_async.support.config import Table, check_keys, convert, parse_toml, table_at
 from ireebench_async.support.files import absolute, read_text
 
@@ -181,7 +181,7 @@ def _entry(table: Table, base: Path, where: str, overrides: Table, variants: dic
         )
     if model.sha256 and not re.fullmatch(r"[0-9a-fA-F]{64}", model.sha256):
         raise UsageError(f"{where}: sha256 must be 64 hexadecimal digits, as `sha256sum` prints them.")
-    if not (model.name.strip() and model.name.isprintable()):
+    if not is_name(model.name):
         raise UsageError(f"{where}: the name {model.name!r} is empty or holds control characters. Set `name`.")
     matrix = convert({key: table[key] for key in _MATRIX_KEYS if key in table}, Matrix, where)
     names = tuple(name.strip().lower() for name in matrix.variants)
