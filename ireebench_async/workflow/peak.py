@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ireebench_async.build.cache import Cache
 from ireebench_async.build.tools import user_tool
-from ireebench_async.core.case import Case, Group, Model
+from ireebench_async.core.case import Case, Group, Model, digest_of
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.hardware import Gpu, Profile
@@ -26,7 +26,8 @@ from ireebench_async.sweep.launch import launch
 from ireebench_async.workflow.care import Visit
 
 RUNS = 20
-_ADD = """func.func @main(%a: tensor<{0}>, %b: tensor<{0}>) -> tensor<{0}> {{
+# The sum goes into the caller's buffer. A fresh one for each call costs page faults, and a quarter of the bandwidth shows.
+_ADD = """func.func @main(%a: tensor<{0}>, %b: tensor<{0}>, %out: !hal.buffer {{iree.abi.output = 0 : index}}) -> tensor<{0}> {{
   %sum = arith.addf %a, %b : tensor<{0}>
   return %sum : tensor<{0}>
 }}
@@ -50,10 +51,10 @@ def _models(cache: Cache, gpu: Gpu | None, profile: Profile) -> dict[str, Model]
     side = 4096 if discrete else 256 if gpu and gpu.software else 1024
 
     def model(name: str, text: str, shape: str, **fields: float) -> Model:
-        if not (path := cache.root / "programs" / f"{name}-{shape}.mlir").exists():
+        if not (path := cache.root / "programs" / f"{digest_of(text, shape)}.mlir").exists():
             write_atomically(path, text.format(shape))
-        # Without the caching allocator each call pays for fresh pages, and measures a fifth of the bandwidth.
-        return Model(name=name, source=str(path), inputs=(f"{shape}=0.01",) * 2, run_flags=("--device_allocator=caching",),
+        inputs = (f"{shape}=0.01",) * 2 + (f"&{shape}",) * (text is _ADD)
+        return Model(name=name, source=str(path), inputs=inputs, run_flags=("--device_allocator=caching",),
                      compile_flags=() if gpu else ("--iree-opt-data-tiling",), flops=fields.get("flops"),
                      bytes_moved=fields.get("bytes_moved"))  # fmt: skip
 
