@@ -72,6 +72,7 @@ def failure(done: Completed) -> CaseError:
     if missing := re.search(rb"no driver '(.+?)' registered", done.stderr + done.stdout):
         return Unsupported(f"the device's tools were built without the driver {missing[1].decode(errors='replace')}")
     reported = [str(row["error_message"]) for row in read_rows(done.text) if row.get("error_message")]
+    reported = [text for text in reported if "an earlier benchmark" not in text]  # the cause is then on stderr
     said = excerpt(reported[0] if reported else done.stderr) or excerpt(done.stdout)
     said = re.sub(r"\S+\.cc?:\d+: (?=[A-Z_]+;)", "", said)
     return CaseError("tool", f"exited with status {done.status}" + (f": {said}" if said else ""))

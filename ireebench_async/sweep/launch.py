@@ -107,15 +107,20 @@ async def launch(
 ) -> Observed:
     """Run a tool to its end. A hang, a flood or a signal is a `CaseError`; any other status is the caller's."""
     mark, divider = mark or session.new_mark(), f"%{secrets.token_hex(8)}:"
-    tool_output, total = MarkedStream(divider.encode()), 0
+    tool_output, total, unfinished = MarkedStream(divider.encode()), 0, b""
 
     def on_output(stream: Stream, data: bytes) -> None:
-        nonlocal total
+        nonlocal total, unfinished
         data = tool_output.feed(data) if stream == "stdout" else data
         if watch:
             watch(stream, data)
-        if total < _JOURNALLED_BYTES and (text := printable(_METER_LINES.sub(b"", data[:_JOURNALLED_BYTES]))):
-            session.report.emit(Output(stream, text, case, device=session.device.name))
+        if total < _JOURNALLED_BYTES:
+            shown = data[:_JOURNALLED_BYTES]
+            if stream == "stderr":  # whole lines only: `time` writes its own a byte at a time
+                lines, newline, unfinished = (unfinished + shown).rpartition(b"\n")
+                shown = _METER_LINES.sub(b"", lines + newline)
+            if text := printable(shown):
+                session.report.emit(Output(stream, text, case, device=session.device.name))
         if (total := total + len(data)) > MAX_OUTPUT_BYTES:
             scope.cancel()
 

@@ -26,13 +26,14 @@ from ireebench_async.sweep.launch import launch
 from ireebench_async.workflow.care import Visit
 
 RUNS = 20
-# The sum goes into the caller's buffer. A fresh one for each call costs page faults, and a quarter of the bandwidth shows.
+# Results go into the caller's buffer. A fresh one for each call costs page faults, and a quarter of the bandwidth shows.
 _ADD = """func.func @main(%a: tensor<{0}>, %b: tensor<{0}>, %out: !hal.buffer {{iree.abi.output = 0 : index}}) -> tensor<{0}> {{
   %sum = arith.addf %a, %b : tensor<{0}>
   return %sum : tensor<{0}>
 }}
 """
-_MATMUL = """func.func @main(%a: tensor<{0}>, %b: tensor<{0}>) -> tensor<{0}> {{
+_MATMUL = """func.func @main(%a: tensor<{0}>, %b: tensor<{0}>, %out: !hal.buffer {{iree.abi.output = 0 : index}})
+    -> tensor<{0}> {{
   %zero = arith.constant dense<0.0> : tensor<{0}>
   %product = linalg.matmul ins(%a, %b : tensor<{0}>, tensor<{0}>) outs(%zero : tensor<{0}>) -> tensor<{0}>
   return %product : tensor<{0}>
@@ -53,8 +54,8 @@ def _models(cache: Cache, gpu: Gpu | None, profile: Profile) -> dict[str, Model]
     def model(name: str, text: str, shape: str, **fields: float) -> Model:
         if not (path := cache.root / "programs" / f"{digest_of(text, shape)}.mlir").exists():
             write_atomically(path, text.format(shape))
-        inputs = (f"{shape}=0.01",) * 2 + (f"&{shape}",) * (text is _ADD)
-        return Model(name=name, source=str(path), inputs=inputs, run_flags=("--device_allocator=caching",),
+        inputs = (f"{shape}=0.01", f"{shape}=0.01", f"&{shape}")
+        return Model(name=name, source=str(path), inputs=inputs, run_flags=() if gpu else ("--device_allocator=caching",),
                      compile_flags=() if gpu else ("--iree-opt-data-tiling",), flops=fields.get("flops"),
                      bytes_moved=fields.get("bytes_moved"))  # fmt: skip
 
