@@ -2,7 +2,7 @@
 
     python benchmarks/accuracy.py [--series 1000] [--real FOLDER]
 
-`ruptures` and `asv` join the table if they are installed. FOLDER holds mozilla/*.json and otava/*.json.
+`ruptures` joins the table if it is installed. FOLDER holds mozilla/*.json and otava/*.json.
 """
 
 import argparse
@@ -53,10 +53,6 @@ def methods() -> dict[str, Method]:
         "ireebench": ours,
         "5% against the previous point": lambda v: list(np.flatnonzero(abs(v[1:] / v[:-1] - 1) > 0.05) + 1),
     }
-    with suppress(ImportError):
-        from asv.step_detect import detect_steps
-
-        found["asv"] = lambda v: [step[0] for step in detect_steps(list(v))[1:]]
     with suppress(ImportError):
         import ruptures
 
