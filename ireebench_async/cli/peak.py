@@ -94,5 +94,7 @@ def main(args: Namespace) -> int:
         )  # fmt: skip
         print(table(["device", "back end", "GPU", *_NUMBERS, "notes"], rows, right=_NUMBERS))
         if not args.probe:
-            print("\nThese are what IREE achieves on an addition and a large matmul, and not the hardware's rated peaks.")
+            print(
+                "\nThese are what IREE achieves on an addition and a large matmul, and not the hardware's rated peaks."
+            )
     return int(any(peak.error for peak in peaks))

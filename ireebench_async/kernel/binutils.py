@@ -24,8 +24,17 @@ def _find(gnu: str, llvm: str, arch: str) -> tuple[str, bool]:
 
 
 def portable(assembly: str) -> str:
-    """Released assemblers do not know LLVM's newest alignment directive. No line moves."""
-    return re.sub(r"(?m)\.prefalign[ \t]+(\d+).*$", r".p2align\t\1", assembly)
+    """Without the compiler's debug information, so that the assembler's own points into this file.
+
+    Released assemblers do not know LLVM's newest alignment directive either.
+    """
+    kept, in_debug_section = [], False
+    for line in assembly.splitlines(keepends=True):
+        if section := re.match(r"\s*\.(?:section\s+(\S+)|text\b|data\b|bss\b)", line):
+            in_debug_section = (section[1] or "").startswith(".debug_")
+        if not in_debug_section and not re.match(r"\s*\.(loc\s|file\s+\d)", line):
+            kept.append(re.sub(r"\.prefalign\s+(\d+).*", r".p2align\t\1", line))
+    return "".join(kept)
 
 
 async def assemble(source: Path, output: Path, arch: str, features: list[str]) -> None:

@@ -135,7 +135,7 @@ async def create_workbench(
 ) -> Workbench:
     assert case.target
     model, source = case.model, await open_source(shop, case.model)
-    checkpoint = await _checkpoint(shop, case, "--iree-llvmcpu-debug-symbols=false")  # lines then mean the .s file's
+    checkpoint = await _checkpoint(shop, case)
     check_unedited(path)
     copy = f"original/model.{model.format}"
     files = {_CHECKPOINT: checkpoint, copy: source.path}
