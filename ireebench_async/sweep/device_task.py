@@ -172,7 +172,8 @@ class DeviceTask:
                         self._recovered = False
                         return found
             if not self._device.recover or self._recovered:
-                now = "" if last is loss else f" Now: {last}"
+                silent = f" Check its workstation {self._device.via} too." if self._device.via else ""
+                now = silent if last is loss else f" Now: {last}"
                 raise DeviceLost(f"device lost ({loss}), and not back within {self._settings.reconnect:g} s.{now}")
             await self._run_recovery()
 
