@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from msgspec import Struct
 
 from ireebench_async.build.importers import compiler_input, import_key, open_source, package_version
 from ireebench_async.build.signature import ModuleInfo, read_module
-from ireebench_async.build.toolchain import compiler_folder, in_build, runtime_folder
+from ireebench_async.build.toolchain import compiler_folder, compiler_libraries, in_build, runtime_folder
 from ireebench_async.build.workshop import Workshop
 from ireebench_async.core.case import Model, digest_of
 from ireebench_async.core.errors import CaseError
@@ -37,15 +38,17 @@ def linker_script(path: Path, before: str = "", after: str = "", then: str = "")
     return path
 
 
-async def _compiler(shop: Workshop, build: str | None) -> tuple[Path, object]:
-    """The program, and what tells it from any other build."""
+async def _compiler(shop: Workshop, build: str | None) -> tuple[list[str], object]:
+    """The command, and what tells it from any other build."""
     if not (program := in_build(build, "iree-compile")):
-        return compiler_folder() / "iree-compile", package_version("iree-base-compiler")
-    # The program is a stub: the compiler proper is a library, and its version text rarely changes.
-    real = program.resolve()
-    libraries = [path for folder in (real.parent, real.parents[1] / "lib") for path in folder.glob("libIREECompiler*")]
-    version = await run_program([program, "--version"], timeout=60)
-    return program, [version.text, *[await shop.cache.digest(path) for path in sorted({real, *libraries})]]
+        return [str(compiler_folder() / "iree-compile")], package_version("iree-base-compiler")
+    command, libraries = [str(program)], compiler_libraries(program)
+    if libraries:  # a build folder names its library by an absolute path, so a copy of it would load the original's
+        variable = "DYLD_LIBRARY_PATH" if sys.platform == "darwin" else "LD_LIBRARY_PATH"
+        folders = os.pathsep.join(filter(None, [str(libraries[0].parent), os.environ.get(variable)]))
+        command = ["env", f"{variable}={folders}", *command]
+    version = await run_program([*command, "--version"], timeout=60)  # its text rarely changes
+    return command, [version.text, *[await shop.cache.digest(path) for path in (program.resolve(), *libraries)]]
 
 
 async def build_module(
@@ -61,7 +64,7 @@ async def build_module(
     source = await open_source(shop, model)
     if model.format == "vmfb":
         return Module(source.digest)
-    program, identity = await shop.cache.once(("compiler", build), lambda: _compiler(shop, build))
+    compiler, identity = await shop.cache.once(("compiler", build), lambda: _compiler(shop, build))
     named = (Path(flag.partition("=")[2]) for flag in flags if "dump" not in flag)
     key = (
         import_key(model, source),
@@ -80,7 +83,7 @@ async def build_module(
             if not any("dump-statistics" in flag for flag in flags):
                 extra += ["--iree-scheduling-dump-statistics-format=json",
                           f"--iree-scheduling-dump-statistics-file={folder}/statistics"]  # fmt: skip
-            argv = [str(program), str(path), *extra, *flags, "-o", str(folder / "module.vmfb")]
+            argv = [*compiler, str(path), *extra, *flags, "-o", str(folder / "module.vmfb")]
             async with shop.busy():
                 shop.say(f"compiling {model.name} for {label}" if label else f"compiling {model.name}")
                 before, started = path.stat().st_ctime_ns, time.monotonic()

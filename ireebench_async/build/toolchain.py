@@ -34,6 +34,26 @@ def in_build(build: str | None, name: str) -> Path | None:
     return next((path for path in places if path.is_file()), None)
 
 
+def compiler_libraries(program: Path) -> list[Path]:
+    """`iree-compile` is a stub: the compiler proper is a library beside it, or in `../lib`."""
+    real = program.resolve()
+    return sorted(
+        path for folder in (real.parent, real.parent.parent / "lib") for path in folder.glob("libIREECompiler*")
+    )
+
+
+def build_files(build: str) -> dict[str, Path]:
+    """All that is ever used of a build, by its place in a copy of it."""
+    names = ("iree-compile", "iree-lld", "iree-dump-module", "iree-profile", BENCHMARK_TOOL, RUN_TOOL)
+    programs = [program for name in names if (program := in_build(build, name))]
+    compiler = in_build(build, "iree-compile")
+    libraries = {f"lib/{path.name}": path for path in (compiler_libraries(compiler) if compiler else ())}
+    beside = [
+        path for program in programs for path in program.parent.glob("lib*.so*") if path not in libraries.values()
+    ]
+    return {f"tools/{path.name}": path for path in programs + beside} | libraries
+
+
 def check_build(build: str) -> str:
     folder = os.path.abspath(os.path.expanduser(build))
     if not (in_build(folder, "iree-compile") or in_build(folder, BENCHMARK_TOOL)):
