@@ -20,6 +20,7 @@ from ireebench_async.testbed import stand_in
 from ireebench_async.testbed.devices import Testbed, enter_private_network, listens, wait_until
 
 SERVER = "127.0.0.1:7233"  # inside the private network
+ONE_PARTITION = [f"--dynamic-config-value=matching.numTaskqueue{way}Partitions=1" for way in ("Read", "Write")]
 
 
 def cpu_seconds(process: subprocess.Popen) -> float:
@@ -61,7 +62,15 @@ def main() -> None:
                 ["setpriv", "--pdeathsig", "KILL", *argv], env=os.environ | env, stdout=silent, stderr=silent
             )
 
-        server = start("temporal", "server", "start-dev", "--headless", "--ip=127.0.0.1", f"--db-filename={work}/t.db")
+        server = start(
+            "temporal",
+            "server",
+            "start-dev",
+            "--headless",
+            "--ip=127.0.0.1",
+            f"--db-filename={work}/t.db",
+            *ONE_PARTITION,
+        )
         wait_until(lambda: listens("127.0.0.1", 7233), "Temporal")
         worker = start(*IREEBENCH, "lab", "worker", f"--server={SERVER}", *devices)
         queued = measure(

@@ -123,6 +123,12 @@ class Cli:
             run.process.wait()
 
 
+def daemon(*command, log=None):
+    """It dies with the test's process, at the latest."""
+    with open(log or "/dev/null", "w") as out:
+        return subprocess.Popen(["setpriv", "--pdeathsig", "KILL", *map(str, command)], stdout=out, stderr=out)
+
+
 def modules(count=1, prefix="m", **behaviour):
     return [stand_in.write_module(Path(f"{prefix}{n}.vmfb").absolute(), salt=n, **behaviour) for n in range(count)]
 

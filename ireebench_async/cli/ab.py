@@ -2,8 +2,10 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
+from functools import partial
 
 from ireebench_async.cli import options
+from ireebench_async.cli.planning import dry_run
 from ireebench_async.cli.running import print_json
 from ireebench_async.cli.sweeping import conduct, prose, remember
 from ireebench_async.core.errors import UsageError
@@ -12,7 +14,7 @@ from ireebench_async.record.describe import describe_comparison
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.suite.suite import Suite
 from ireebench_async.views.table import table
-from ireebench_async.workflow.compare import B, all_comparisons, compare_suites, for_pairs
+from ireebench_async.workflow.compare import B, all_comparisons, compare_suites, for_pairs, pair_planner
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -51,6 +53,8 @@ def main(args: Namespace) -> int:
         raise UsageError("ab compares two things. For more, use `run` or `bisect`.")
     a, b = _side(args, "a", args.sides[0]), _side(args, "b", args.sides[-1])
     request = for_pairs(options.request_from(args, b, "ab"), "ab")
+    if args.dry_run:
+        return dry_run(request, args, partial(pair_planner, a=a, b=b))
     outcome, interrupted = conduct(RunFolder.create(args.out, request), args, lambda each: compare_suites(each, a, b))
     remember(outcome, args)
     comparisons = all_comparisons(outcome)

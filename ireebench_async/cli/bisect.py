@@ -5,7 +5,8 @@ from pathlib import Path
 
 from ireebench_async.analysis.bisection import Finding
 from ireebench_async.build.workshop import Workshop
-from ireebench_async.cli import options
+from ireebench_async.cli import options, values
+from ireebench_async.cli.planning import dry_run
 from ireebench_async.cli.running import print_json, run_async
 from ireebench_async.cli.sweeping import conduct, prose
 from ireebench_async.core.errors import UsageError
@@ -23,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add = parser.add_argument_group("over a git range").add_argument
     add("--git", metavar="GOOD..BAD")
-    add("--repo", type=options.path, default=".", metavar="DIR", help="default: this folder")
+    add("--repo", type=values.path, default=".", metavar="DIR", help="default: this folder")
     add(
         "--build",
         metavar="COMMAND",
@@ -42,7 +43,13 @@ def main(args: Namespace) -> int:
     suites = (
         [options.suite_from(args, args.sources)] if args.git else [options.suite_from(args, [name]) for name in names]
     )
-    folder = RunFolder.create(args.out, for_pairs(options.request_from(args, suites[-1], "bisect"), "bisect"))
+    request = for_pairs(options.request_from(args, suites[-1], "bisect"), "bisect")
+    if args.dry_run:
+        print(f"{len(names):,} builds, from {printable(names[0])} to {printable(names[-1])}.", file=prose(args))
+        if args.git and not args.sources:
+            print("Unless the build leaves models, each is measured on these cases.", file=prose(args))
+        return dry_run(request, args)
+    folder = RunFolder.create(args.out, request)
     found: list[Finding] = []
 
     async def ready(_: Workshop, at: int) -> Suite:

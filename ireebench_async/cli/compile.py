@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 
 from ireebench_async.build.targets import TARGETS
 from ireebench_async.build.workshop import Workshop
-from ireebench_async.cli import options
+from ireebench_async.cli import options, values
 from ireebench_async.cli.running import print_json, run_async
 from ireebench_async.core.settings import Settings
 from ireebench_async.core.text import printable
@@ -19,7 +19,7 @@ def add_matrix(parser: ArgumentParser, default_targets: str) -> None:
     parser.add_argument("--target", action="extend", nargs="+", metavar="T",
                         help=f"native, {', '.join(TARGETS)}, or as in cuda:sm_89 (default: {default_targets})")  # fmt: skip
     parser.add_argument(
-        "--jobs", "-j", type=options.count(1024), metavar="N", help="default: what the cores and memory allow"
+        "--jobs", "-j", type=values.count(1024), metavar="N", help="default: what the cores and memory allow"
     )
     options.add_build(parser, several_variants=True)
     options.add_json(parser)
@@ -32,7 +32,7 @@ def workshop_from(args: Namespace) -> Workshop:
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_matrix(parser, "native")
-    parser.add_argument("--out", type=options.path, metavar="DIR", help="also copy the modules here")
+    parser.add_argument("--out", type=values.path, metavar="DIR", help="also copy the modules here")
 
 
 def main(args: Namespace) -> int:

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from ireebench_async.build.importers import open_source
 from ireebench_async.build.workshop import Workshop
-from ireebench_async.cli import options
+from ireebench_async.cli import values
 from ireebench_async.cli.running import run_async
 from ireebench_async.core.errors import CaseError
 from ireebench_async.suite.suite import load_suite
@@ -17,8 +17,8 @@ from ireebench_async.testbed.devices import Testbed, enter_private_network
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--phones", type=options.count(500, 0), default=3, metavar="N", help="default 3")
-    parser.add_argument("--hosts", type=options.count(500, 0), default=2, metavar="N", help="default 2")
+    parser.add_argument("--phones", type=values.count(500, 0), default=3, metavar="N", help="default 3")
+    parser.add_argument("--hosts", type=values.count(500, 0), default=2, metavar="N", help="default 2")
     parser.add_argument("command", nargs="*", metavar="-- COMMAND",
                         help="run this in place of the default suite; the devices are in $LAB/devices.toml")  # fmt: skip
 

@@ -3,7 +3,7 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
-from ireebench_async.cli.options import path
+from ireebench_async.cli.values import path
 from ireebench_async.record.journal import read_results
 from ireebench_async.support.files import write_atomically
 from ireebench_async.views.spreadsheet import old_results_csv, results_csv

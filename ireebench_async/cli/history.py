@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
 from ireebench_async.build.cache import Cache
-from ireebench_async.cli import options
+from ireebench_async.cli import options, values
 from ireebench_async.cli.running import print_json
 from ireebench_async.core.errors import UsageError, suggest
 from ireebench_async.core.text import latency, plural, printable, size
@@ -20,7 +20,7 @@ Action = Callable[[History, Namespace], tuple[object, str]]
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--history", dest="outer_history", type=options.path, metavar="FILE", help="the history database"
+        "--history", dest="outer_history", type=values.path, metavar="FILE", help="the history database"
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
@@ -40,8 +40,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     expect = command("expect-failure", _expect_failure, cases="*")
     expect.add_argument("--note", default="", help="why")
     expect.add_argument("--remove", action="store_true", help="expect it to pass again")
-    command("import", _import).add_argument("paths", nargs="+", type=options.path, metavar="PATH")
-    command("prune", _prune).add_argument("--keep-days", type=options.count(100_000, 0), default=KEEP_DAYS, metavar="N")
+    command("import", _import).add_argument("paths", nargs="+", type=values.path, metavar="PATH")
+    command("prune", _prune).add_argument("--keep-days", type=values.count(100_000, 0), default=KEEP_DAYS, metavar="N")
 
 
 def _day(moment: float) -> str:

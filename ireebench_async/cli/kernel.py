@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from ireebench_async.cli import options
+from ireebench_async.cli import options, values
 from ireebench_async.cli.running import print_json, run_async
 from ireebench_async.cli.sweeping import conduct, prose, remember
 from ireebench_async.core.case import Group
@@ -43,30 +43,30 @@ def add_arguments(parser: ArgumentParser) -> None:
 
     extract = command("extract", _extract)
     extract.add_argument("model", metavar="MODEL")
-    extract.add_argument("--out", type=options.path, required=True, metavar="DIR")
+    extract.add_argument("--out", type=values.path, required=True, metavar="DIR")
     options.add_devices(extract, "device (one)")
     options.add_cases(extract)
     options.add_json(extract)
 
     run = command("run", _run)
-    run.add_argument("folder", type=options.path, metavar="DIR")
+    run.add_argument("folder", type=values.path, metavar="DIR")
     options.add_margin(run)
     options.add_devices(run, _SAME_DEVICE)
     options.add_measuring(run)
 
     profile = command("profile", _profile)
-    profile.add_argument("folder", type=options.path, metavar="DIR")
+    profile.add_argument("folder", type=values.path, metavar="DIR")
     profile.add_argument("--profiler", choices=profilers.PROFILERS, help="default: simpleperf on Android, else perf")
     profile.add_argument(
-        "--seconds", type=options.some_seconds, default=1.0, metavar="TIME", help="how long to record (default 1)"
+        "--seconds", type=values.some_seconds, default=1.0, metavar="TIME", help="how long to record (default 1)"
     )
     options.add_devices(profile, _SAME_DEVICE)
     options.add_json(profile)
 
     operator = command("jittor", _jittor)
-    operator.add_argument("file", type=options.path, metavar="FILE", help="the operator's .cc, .s, .so or .so.key")
+    operator.add_argument("file", type=values.path, metavar="FILE", help="the operator's .cc, .s, .so or .so.key")
     operator.add_argument("command", choices=jittor.COMMANDS)
-    operator.add_argument("--timeout", type=options.some_seconds, default=600.0, metavar="SECONDS")
+    operator.add_argument("--timeout", type=values.some_seconds, default=600.0, metavar="SECONDS")
     options.add_json(operator)
 
 

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from importlib.util import find_spec
 
-from ireebench_async.cli import options
+from ireebench_async.cli import options, values
 from ireebench_async.core.errors import UsageError
 
 
@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     worker = command("worker", "serve this workstation's devices")
     worker.add_argument("--name", help="default: this machine's name, and a digest of its devices' names")
     worker.add_argument(
-        "--runs", type=options.path, default="runs", metavar="DIR", help="where it keeps scheduled nightlies"
+        "--runs", type=values.path, default="runs", metavar="DIR", help="where it keeps scheduled nightlies"
     )
     worker.add_argument("--verbose", "-v", action="store_true", help="show every launch and the tools' own output")
     options.add_devices(worker)
@@ -27,6 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     submit = command("submit", "queue a sweep that outlives this command")
     submit.add_argument("--wait", action="store_true", help="follow it into a run folder")
     submit.add_argument("--priority", choices=("person", "nightly"), default="person", help="a person's job goes first")
+    options.add_again(submit)
     schedule = command("schedule", "run the nightly on a schedule")
     schedule.add_argument("--name", default="nightly")
     schedule.add_argument("--cron", default="0 3 * * *", help="default: 0 3 * * *")
@@ -36,13 +37,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     schedule.add_argument("--now", action="store_true", help="also start it at once")
     schedule.add_argument("--delete", action="store_true", help="remove the schedule")
+    schedule.set_defaults(rerun_failed=None)
     options.add_margin(schedule)
     for sub in (submit, schedule):
         sub.add_argument("sources", nargs="*", metavar="SUITE.toml | MODEL")
         sub.add_argument(
             "--store", metavar="URL", help="a shared folder or s3://...; default: $IREEBENCH_STORE, or in the cache"
         )
-        sub.add_argument("--worker-wait", type=options.some_seconds, default=600.0, metavar="TIME",
+        sub.add_argument("--worker-wait", type=values.some_seconds, default=600.0, metavar="TIME",
                          help="fail a device's cases once no worker has served it for this long (default 10m)")  # fmt: skip
         options.add_sweep(sub)
 
@@ -52,7 +54,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     for sub in (wait, cancel):
         sub.add_argument("job", metavar="JOB")
-    wait.add_argument("--out", type=options.path, metavar="DIR")
+    wait.add_argument("--out", type=values.path, metavar="DIR")
     wait.add_argument("--verbose", "-v", action="store_true")
     options.add_history(wait)
     for sub in (wait, command("status", "show the workers, devices, holders and queue")):

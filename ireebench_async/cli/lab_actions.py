@@ -4,13 +4,16 @@ import os
 import socket
 import sys
 from argparse import Namespace
+from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
-from temporalio.client import ScheduleSpec
+from temporalio.client import Client, ScheduleSpec
 from temporalio.service import RPCError, RPCStatusCode
 
 from ireebench_async.build.workshop import Workshop
 from ireebench_async.cli import options
+from ireebench_async.cli.again import earlier_request
+from ireebench_async.cli.planning import print_plan
 from ireebench_async.cli.running import print_json, run_async
 from ireebench_async.cli.sweeping import conduct, print_summary, remember
 from ireebench_async.core.case import digest_of
@@ -19,11 +22,13 @@ from ireebench_async.core.settings import Settings
 from ireebench_async.device.selection import Choice
 from ireebench_async.lab import client as queue
 from ireebench_async.lab import night
-from ireebench_async.lab.job import QueuedJob, read_job, upload_files
+from ireebench_async.lab.files import upload_files
+from ireebench_async.lab.follow import follow, follow_plan, resume
+from ireebench_async.lab.job import QueuedJob, read_job
 from ireebench_async.lab.status import lab_status
 from ireebench_async.lab.store import SharedStore, store_url
 from ireebench_async.lab.worker import LabWorker
-from ireebench_async.record.request import Request
+from ireebench_async.record.request import Request, read_request
 from ireebench_async.record.run_folder import RunFolder, check_unused
 from ireebench_async.support import controller
 from ireebench_async.views.lines import line_printer
@@ -50,53 +55,83 @@ def _worker(args: Namespace) -> int:
 
 
 async def _packed(args: Namespace, command: str) -> tuple[SharedStore, QueuedJob]:
-    if args.iree_build or args.capture_tool:
-        raise UsageError(
-            "--iree-build and --capture-tool stay on this machine. Submit modules from `ireebench compile` instead."
-        )
-    suite, store = (
-        options.suite_from(args, args.sources),
-        SharedStore(store_url(args.store or os.environ.get("IREEBENCH_STORE"))),
-    )
+    suite, settings = options.suite_from(args, args.sources), options.settings_from(args)
+    store = SharedStore(store_url(args.store or os.environ.get("IREEBENCH_STORE")))
     request = Request(
-        id=queue.new_job_id(), command=command, settings=options.settings_from(args), suite=suite, devices=()
+        id=queue.new_job_id(), command=command, settings=settings, suite=suite, devices=(), queued=store.url
     )
     choice = Choice(patterns=tuple(args.device), tags=tuple(args.tag))
+    files = await upload_files(store, Workshop(), request)
     return store, QueuedJob(
-        request=request, files=await upload_files(store, Workshop(), request), choice=choice, patience=args.worker_wait
+        request=request, files=files, choice=choice, patience=args.worker_wait, plan_only=args.dry_run
     )
 
 
-def _follow(args: Namespace, store: SharedStore, job: QueuedJob) -> int:
-    async def follow(outcome: Outcome) -> None:
-        await queue.follow(await queue.connect(args.server), store, job, outcome)
+def _conduct(args: Namespace, folder: RunFolder, work: Callable[[Client, Outcome], Awaitable[None]]) -> int:
+    async def connected(outcome: Outcome) -> None:
+        await work(await queue.connect(args.server), outcome)
 
-    outcome, interrupted = conduct(RunFolder.create(args.out, job.request), args, follow)
+    outcome, interrupted = conduct(folder, args, connected)
     remember(outcome, args)
     print_summary(outcome, args, interrupted)
     if interrupted:
-        print(
-            f"The job goes on. `ireebench lab wait {job.request.id}` follows it; `lab cancel` ends it.", file=sys.stderr
-        )
+        print("The job goes on. `ireebench lab status` lists it, and `lab cancel` ends it.", file=sys.stderr)
     if args.json:
         print_json(outcome.results)
     return interrupted or outcome.status
 
 
+def _follow(args: Namespace, store: SharedStore, job: QueuedJob) -> int:
+    folder = RunFolder.create(args.out, job.request)
+    return _conduct(args, folder, lambda client, outcome: follow(client, store, job, outcome))
+
+
+async def _new_job(args: Namespace, client: Client) -> tuple[SharedStore, QueuedJob]:
+    if args.rerun_failed:
+        request = earlier_request(args, "lab submit")
+        store = SharedStore(store_url(request.queued))
+        job = await read_job(store, read_request(args.rerun_failed).id)
+        return store, replace(job, request=replace(request, id=queue.new_job_id()), plan_only=args.dry_run)
+    store, job = await _packed(args, "lab")
+    return store, replace(job, request=replace(job.request, devices=await queue.choose(client, store, job)))
+
+
+async def _dry_run(args: Namespace) -> int:
+    client = await queue.connect(args.server)
+    store, job = await _new_job(args, client)
+    await queue.submit(client, store, job, "person")
+    return print_plan(args, *await follow_plan(client, store, job))
+
+
+def _resume(args: Namespace) -> int:
+    store = SharedStore(store_url(earlier_request(args, "lab submit").queued))
+    if args.dry_run:
+        raise UsageError("on the queue, --dry-run cannot tell what a --resume has left to do. Remove one of them.")
+    return _conduct(
+        args, RunFolder.resume(args.resume), lambda client, outcome: resume(client, store, outcome, args.priority)
+    )
+
+
 def _submit(args: Namespace) -> int:
+    if args.resume:
+        return _resume(args)
+    if args.dry_run:
+        return run_async(lambda: _dry_run(args))
     if args.out:
         check_unused(args.out)
 
     async def submit() -> tuple[SharedStore, QueuedJob]:
-        store, job = await _packed(args, "lab")
         client = await queue.connect(args.server)
-        job = replace(job, request=replace(job.request, devices=await queue.choose(client, job.choice)))
+        store, job = await _new_job(args, client)
         await queue.submit(client, store, job, args.priority)
         return store, job
 
     store, job = run_async(submit)
     names = [device.name for device in job.request.devices]
-    print(f"queued {job.request.id} for {', '.join(names[:8])}{', ...' * (len(names) > 8)}", file=sys.stderr)
+    print(
+        f"queued {job.request.id} for {', '.join(names[:8]) or 'no device'}{', ...' * (len(names) > 8)}",
+        file=sys.stderr,
+    )
     if len(set(names)) < len(names):
         print("warning: several workers have a device of the same name, and those share its cases", file=sys.stderr)
     if args.wait:
@@ -123,10 +158,10 @@ async def _schedule(args: Namespace) -> None:
     client = await queue.connect(args.server)
     if args.delete:
         await client.get_schedule_handle(args.name).delete()
-        print(f"Removed the schedule {args.name}.")
+        print_json({"removed": args.name}) if args.json else print(f"Removed the schedule {args.name}.")
         return
     store, template = await _packed(args, "nightly")
-    await queue.choose(client, template.choice)
+    await queue.choose(client, store, template)
     workers = [worker.name for worker in await queue.roster(client)]
     if (keeper := args.keeper or min(workers, default="")) not in workers:
         raise UsageError(f"--keeper {keeper}: no such worker. {suggest(keeper, workers)}")
@@ -156,6 +191,8 @@ def dispatch(args: Namespace) -> int:
     try:
         if args.action in (conducted := {"worker": _worker, "submit": _submit, "wait": _wait}):
             return conducted[args.action](args)
+        if args.action == "schedule" and args.dry_run:
+            return run_async(lambda: _dry_run(args))
         run_async(lambda: {"cancel": _cancel, "schedule": _schedule, "status": _status}[args.action](args))
     except RPCError as error:
         wrong = error.status in (RPCStatusCode.NOT_FOUND, RPCStatusCode.INVALID_ARGUMENT)

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ireebench_async.build.sources import is_remote
-from ireebench_async.cli import options
+from ireebench_async.cli import options, values
 from ireebench_async.cli.running import print_json, run_async
 from ireebench_async.cli.sweeping import conduct, print_summary, remember
 from ireebench_async.core.device import Device
@@ -55,30 +55,30 @@ def _add_old_flags(parser: ArgumentParser, *, android: bool) -> None:
         parser.add_argument(*dict.fromkeys(spellings), **settings)
 
     add("e2e_test_artifacts_dir", required=True, metavar="DIR", help="a folder or a URL")
-    add("execution_benchmark_config", required=True, type=options.path, metavar="FILE")
+    add("execution_benchmark_config", required=True, type=values.path, metavar="FILE")
     add("target_device_name", required=True, metavar="NAME")
     add("shard_index", type=int, metavar="N")
     add(
         "normal_benchmark_tool_dir",
         "benchmark_tool_dir",
-        type=options.path,
+        type=values.path,
         metavar="DIR",
         help="default: each device's own",
     )
-    add("traced_benchmark_tool_dir", type=options.path, metavar="DIR")
+    add("traced_benchmark_tool_dir", type=values.path, metavar="DIR")
     add("trace_capture_tool", metavar="PROGRAM")
-    add("capture_tarball", type=options.path, metavar="FILE")
+    add("capture_tarball", type=values.path, metavar="FILE")
     for name in ("driver_filter_regex", "model_name_regex", "mode_regex"):
         add(name, type=_pattern, default="", metavar="REGEX")
-    parser.add_argument("--output", "-o", type=options.path, metavar="FILE")
+    parser.add_argument("--output", "-o", type=values.path, metavar="FILE")
     add(
         "tmp_dir",
         "tmpdir",
-        type=options.path,
+        type=values.path,
         metavar="DIR",
         help=f"default {_DEFAULT_TMP}; only our own folder in it is removed",
     )
-    add("benchmark_min_time", type=options.seconds, default=0, metavar="SECONDS")
+    add("benchmark_min_time", type=values.seconds, default=0, metavar="SECONDS")
     for name in [
         "compatible_only",
         "pin_cpu_freq",
@@ -94,16 +94,16 @@ def _add_old_flags(parser: ArgumentParser, *, android: bool) -> None:
     if not android:
         add("device_model", metavar="NAME")
         add("cpu_uarch", metavar="NAME")
-        add("gpu_id", type=options.count(1024, 0), metavar="N")
+        add("gpu_id", type=values.count(1024, 0), metavar="N")
     new = parser.add_argument_group("beyond the old scripts").add_argument
     new(
         "--launches",
-        type=options.count(10_000),
+        type=values.count(10_000),
         default=1,
         metavar="N",
         help="processes for each case (default 1, as before)",
     )
-    new("--timeout", type=options.some_seconds, default=3600.0, metavar="SECONDS", help="one launch's deadline")
+    new("--timeout", type=values.some_seconds, default=3600.0, metavar="SECONDS", help="one launch's deadline")
     new("--commit", metavar="ID", help="default: HEAD of this folder's git checkout")
     new("--dry-run", action="store_true", help="list the cases")
     options.add_devices(parser, f"devices (default: {'the one attached phone' if android else 'this machine'})")
@@ -118,7 +118,7 @@ def add_arguments(parser: ArgumentParser) -> None:
             commands.add_parser(name, help=f"the flags of run_benchmarks_on_{name}.py"), android=name == "android"
         )
     listing = commands.add_parser("list", help="what an old execution or compilation config holds")
-    listing.add_argument("config", type=options.path, metavar="CONFIG")
+    listing.add_argument("config", type=values.path, metavar="CONFIG")
     options.add_json(listing)
 
 

@@ -5,7 +5,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from ireebench_async.build.cache import Cache
-from ireebench_async.cli import options
+from ireebench_async.cli import options, values
+from ireebench_async.cli.planning import dry_run
 from ireebench_async.cli.running import print_json
 from ireebench_async.cli.sweeping import conduct, print_summary, prose, remember
 from ireebench_async.core.text import size
@@ -25,7 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--no-trace", action="store_true", help="do not trace confirmed slowdowns")
     add(
         "--keep-days",
-        type=options.count(100_000, 0),
+        type=values.count(100_000, 0),
         default=KEEP_DAYS,
         metavar="N",
         help=f"prune older cached files (default {KEEP_DAYS})",
@@ -42,6 +43,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def main(args: Namespace) -> int:
     request = options.request_from(args, options.suite_from(args, args.sources), "nightly")
+    if args.dry_run:
+        return dry_run(request, args)
     with open_history(args.history):  # a bad file is better found now than after the sweep
         folder, verdict = RunFolder.create(args.out, request), NightlyVerdict()
 

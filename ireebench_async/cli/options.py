@@ -1,16 +1,13 @@
 """Flags that several commands share."""
 
-import math
 import os
-import re
 import shutil
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable
-from pathlib import Path
+from argparse import ArgumentParser, Namespace
 
 from ireebench_async.build.toolchain import check_build
 from ireebench_async.cli.running import run_async
+from ireebench_async.cli.values import count, dimension, path, percent, seconds, shard, some_seconds
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.limits import MAX_LAUNCHES, MAX_REPETITIONS
@@ -21,56 +18,6 @@ from ireebench_async.record.request import Request
 from ireebench_async.suite.suite import Suite, load_suite
 from ireebench_async.support.config import Table
 from ireebench_async.workflow.run import check_files
-
-_UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-
-
-def seconds(text: str) -> float:
-    if not (found := re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(ms|[smhd]?)", text.strip())) or float(found[1]) > 1e9:
-        raise ArgumentTypeError(f"'{text}' is not a time. Write seconds, or a unit as in 90s, 30m or 2h")
-    return float(found[1]) * _UNITS[found[2]]
-
-
-def some_seconds(text: str) -> float:
-    if not (value := seconds(text)):
-        raise ArgumentTypeError("it must be more than 0")
-    return value
-
-
-def count(most: int, least: int = 1) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        if not text.strip().isdecimal() or not least <= int(text) <= most:
-            raise ArgumentTypeError(f"'{text}' is not a whole number from {least} to {most:,}")
-        return int(text)
-
-    return parse
-
-
-def percent(text: str) -> float:
-    try:
-        value = float(text.removesuffix("%"))
-    except ValueError:
-        value = math.nan
-    if not 0 <= value < math.inf:
-        raise ArgumentTypeError(f"'{text}' is not a percentage, such as 2 or 0.5")
-    return value / 100
-
-
-def path(text: str) -> Path:
-    return Path(os.path.expanduser(text))
-
-
-def _shard(text: str) -> tuple[int, int]:
-    if not (found := re.fullmatch(r"(\d+)/(\d+)", text)) or not 1 <= int(found[1]) <= int(found[2]):
-        raise ArgumentTypeError(f"'{text}' is not I/N with I from 1 to N, such as 2/4")
-    return int(found[1]), int(found[2])
-
-
-def _dimension(text: str) -> tuple[str, str]:
-    name, equals, value = text.rpartition("=")
-    if not equals:
-        raise ArgumentTypeError(f"'{text}' is not NAME=SIZE")
-    return name, value
 
 
 def add_json(parser: ArgumentParser) -> None:
@@ -150,7 +97,7 @@ def add_cases(parser: ArgumentParser) -> None:
     add(
         "--dim",
         action="append",
-        type=_dimension,
+        type=dimension,
         metavar="NAME=SIZE",
         help="a dynamic dimension (default: batch 1, others 32)",
     )
@@ -251,7 +198,7 @@ def add_measuring(parser: ArgumentParser) -> None:
         metavar="TIME",
         help="end the sweep after this long; the rest is skipped",
     )
-    add("--shard", type=_shard, metavar="I/N", help="only the I-th of N equal parts, counted from 1")
+    add("--shard", type=shard, metavar="I/N", help="only the I-th of N equal parts, counted from 1")
 
     add = parser.add_argument_group("output").add_argument
     add("--out", type=path, metavar="DIR", help="the run's folder (default runs/<time>)")
@@ -286,7 +233,14 @@ def settings_from(args: Namespace) -> Settings:
     )
 
 
+def add_again(parser: ArgumentParser) -> None:
+    again = parser.add_mutually_exclusive_group()
+    again.add_argument("--resume", type=path, metavar="DIR", help="finish that run, with its own settings")
+    again.add_argument("--rerun-failed", type=path, metavar="DIR", help="a new run of that run's failures")
+
+
 def add_sweep(parser: ArgumentParser) -> None:
+    parser.add_argument("--dry-run", action="store_true", help="print the plan, with the reason for each skip")
     add_devices(parser)
     add_cases(parser)
     add_measuring(parser)

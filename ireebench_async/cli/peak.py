@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ireebench_async.build.cache import Cache
-from ireebench_async.cli import options
+from ireebench_async.cli import options, values
 from ireebench_async.cli.running import print_json, run_async
 from ireebench_async.cli.sweeping import conduct
 from ireebench_async.core.case import GPU_DRIVERS
@@ -39,7 +39,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--probe", metavar="PROGRAM", help="push and run your own probe, and read its JSON")
     add(
         "--timeout",
-        type=options.some_seconds,
+        type=values.some_seconds,
         default=120.0,
         metavar="SECONDS",
         help="one launch's deadline (default 120)",

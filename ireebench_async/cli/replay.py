@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from msgspec.structs import replace
 
-from ireebench_async.cli import options
+from ireebench_async.cli import options, values
 from ireebench_async.cli.running import print_json
 from ireebench_async.cli.sweeping import conduct, print_summary, prose, remember
 from ireebench_async.core.case import Group
@@ -22,12 +22,12 @@ from ireebench_async.workflow.run import execute
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("folder", type=options.path, metavar="DIR")
+    add("folder", type=values.path, metavar="DIR")
     add("case", metavar="CASE", help="a case as results.jsonl names it, a model's name, or a pattern")
-    add("--launches", type=options.count(10_000), metavar="N", help="default: as in that run")
+    add("--launches", type=values.count(10_000), metavar="N", help="default: as in that run")
     add("--trace", action="store_true", help="also capture a Tracy trace")
     add("--dispatches", action="store_true", help="a table of where the time goes")
-    add("--out", type=options.path, metavar="DIR", help="default runs/<time>")
+    add("--out", type=values.path, metavar="DIR", help="default runs/<time>")
     add("--verbose", "-v", action="store_true", help="show every launch and the tools' own output")
     options.add_devices(parser, "devices (default: those that ran it, reached as they were then)")
     options.add_history(parser)

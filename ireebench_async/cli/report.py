@@ -3,7 +3,7 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
-from ireebench_async.cli import options
+from ireebench_async.cli import options, values
 from ireebench_async.record.history import open_history
 from ireebench_async.support.files import write_atomically
 from ireebench_async.views.html import html_report
@@ -12,12 +12,12 @@ from ireebench_async.views.text_reports import junit_report, markdown_report
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("folder", type=options.path, metavar="DIR")
+    parser.add_argument("folder", type=values.path, metavar="DIR")
     parser.add_argument(
-        "--html", type=options.path, metavar="FILE", help="default, if nothing is asked for: DIR/report.html"
+        "--html", type=values.path, metavar="FILE", help="default, if nothing is asked for: DIR/report.html"
     )
-    parser.add_argument("--markdown", type=options.path, metavar="FILE")
-    parser.add_argument("--junit", type=options.path, metavar="FILE")
+    parser.add_argument("--markdown", type=values.path, metavar="FILE")
+    parser.add_argument("--junit", type=values.path, metavar="FILE")
     options.add_history(parser)
 
 

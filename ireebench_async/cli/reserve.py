@@ -3,7 +3,7 @@
 import time
 from argparse import ArgumentParser, Namespace
 
-from ireebench_async.cli import options
+from ireebench_async.cli import options, values
 from ireebench_async.cli.visiting import visit
 from ireebench_async.core.errors import UsageError
 from ireebench_async.device.lease import Reservation
@@ -14,7 +14,7 @@ from ireebench_async.workflow.care import reserving
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--note", default="", help="why, for whoever is kept waiting")
     parser.add_argument(
-        "--for", dest="length", type=options.some_seconds, default=3600, metavar="TIME", help="default 1h"
+        "--for", dest="length", type=values.some_seconds, default=3600, metavar="TIME", help="default 1h"
     )
     parser.add_argument("--release", action="store_true", help="end the reservation")
     parser.add_argument("--force", action="store_true", help="replace or release someone else's")

@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from functools import partial
 
-from ireebench_async.cli import options
+from ireebench_async.cli import options, values
 from ireebench_async.cli.compile import add_matrix, workshop_from
 from ireebench_async.cli.running import print_json, run_async
 from ireebench_async.core.errors import UsageError
@@ -21,12 +21,12 @@ _NUMBERS = ["module", "gzipped", "constants", "code", "transient", "executables"
 def add_arguments(parser: ArgumentParser) -> None:
     add_matrix(parser, "wasm and native")
     add = parser.add_argument
-    add("--csv", type=options.path, metavar="FILE", help="also write the report as CSV")
+    add("--csv", type=values.path, metavar="FILE", help="also write the report as CSV")
     add("--per-dispatch", action="store_true", help="keep one executable for each dispatch, and list them")
-    add("--against", type=options.path, metavar="REPORT.json", help="an earlier --json report to compare with")
-    add("--budget", type=options.percent, metavar="PERCENT", help="with --against: exit 1 if a module grew by more")
-    add("--keep", type=options.path, metavar="DIR", help="keep the dumped sources, binaries and statistics")
-    add("--web-dir", type=options.path, metavar="DIR", help="copy each module and its .gz here")
+    add("--against", type=values.path, metavar="REPORT.json", help="an earlier --json report to compare with")
+    add("--budget", type=values.percent, metavar="PERCENT", help="with --against: exit 1 if a module grew by more")
+    add("--keep", type=values.path, metavar="DIR", help="keep the dumped sources, binaries and statistics")
+    add("--web-dir", type=values.path, metavar="DIR", help="copy each module and its .gz here")
 
 
 def _row(each: Sizes) -> list[object]:

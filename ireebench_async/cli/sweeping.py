@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TextIO
 
+from ireebench_async.cli.again import finisher_of
 from ireebench_async.cli.running import Interrupted, run_async
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.events import CaseFinished, Event, Level
@@ -79,11 +80,8 @@ def print_summary(outcome: Outcome, args: Namespace, interrupted: int | None, wh
         text += f"\nStopped: {folder.write_error}"
     elif interrupted:
         text += f"\nInterrupted with {plural(outcome.unfinished, 'planned case')} not run."
-    if (interrupted or any(result.retryable for result in outcome.results)) and folder.request.command in (
-        "run",
-        "nightly",
-    ):
-        text += f"\nTo finish it: ireebench run --resume {folder.path}"
+    if (interrupted or outcome.is_incomplete) and (finisher := finisher_of(folder.request)):
+        text += f"\nTo finish it: ireebench {finisher} --resume {folder.path}"
     with suppress(OSError):
         write_atomically(folder.path / "summary.txt", text + "\n")
     print(f"\n{text}", file=prose(args))

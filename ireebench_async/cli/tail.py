@@ -6,8 +6,8 @@ from pathlib import Path
 
 import anyio
 
-from ireebench_async.cli.options import path
 from ireebench_async.cli.running import run_async
+from ireebench_async.cli.values import path
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import DeviceError, UsageError, suggest
 from ireebench_async.core.events import LEVELS, Event, Output, Reporter, RunFinished

@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 import tomlkit
 
 from ireebench_async.build.android import build_tools, check_folders, cmake_commands
-from ireebench_async.cli.options import count, path
+from ireebench_async.cli.values import count, path
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import anyio
-import msgspec
 from msgspec.structs import replace
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
@@ -18,11 +17,12 @@ from ireebench_async.core.case import Case, Group
 from ireebench_async.core.device import Device
 from ireebench_async.core.events import Emit, Event
 from ireebench_async.core.hardware import Profile
+from ireebench_async.core.settings import Settings
 from ireebench_async.lab import workflows
-from ireebench_async.lab.job import QueuedJob, localized, read_job, slot_file
+from ireebench_async.lab.files import localized
+from ireebench_async.lab.job import PLAN_FILE, QueuedJob, read_job, read_plan, slot_file
 from ireebench_async.lab.store import SharedStore, blobs_of
 from ireebench_async.lab.workflows import Attempt, JobRef, Task
-from ireebench_async.record.request import Request
 from ireebench_async.suite.suite import Entry
 from ireebench_async.support.files import to_json
 from ireebench_async.support.tasks import background
@@ -57,26 +57,32 @@ class OpenJob:
 
     async def plan_of(self, slot: str) -> list[list[Case]]:
         if slot not in self.plans:
-            data = await self.store.need(slot_file(self.job.request.id, slot, "plan.json"))
-            self.plans[slot] = msgspec.json.decode(data, type=list[list[Case]])
+            self.plans[slot] = await read_plan(self.store, self.job.request.id, slot)
         return self.plans[slot]
 
-    async def planner(self, shop: Workshop, request: Request, device: Device, index: int | None = None) -> Planner:
-        """For the whole plan, or for one of its groups."""
-        if self.job.groups is not None:
-            groups = self.job.groups[device.slot]
-            groups = groups if index is None else groups[index : index + 1]
-            for digest in blobs_of(case.recipe for group in groups for case in group.cases):
-                await self.store.get_blob(digest, shop.cache)
-            return fixed_planner({device.name: groups})
-        entries = list(request.suite.entries)
-        if index is not None:  # only that model is planned again, or a large job would cost its square
+    async def planner(self, shop: Workshop, device: Device, index: int | None = None) -> tuple[Planner, Settings]:
+        """For the whole plan, or for one of its groups. The settings name this machine's files."""
+        request = self.job.request
+        entries = request.suite.entries if self.job.groups is None else ()
+        if entries and index is not None:  # only that model is planned again, or a large job would cost its square
             cases = (await self.plan_of(device.slot))[index]
-            entries = self.entries[cases[0].model.name]
+            entries = tuple(self.entries[cases[0].model.name])
             only = tuple((device.slot, case.key) for case in cases)
             request = replace(request, only=only, settings=replace(request.settings, shard=None))
-        here = [Entry(await localized(self.store, shop, self.job, each.model), each.matrix) for each in entries]
-        return await suite_planner(shop, replace(request, suite=replace(request.suite, entries=tuple(here))))
+        request = await localized(
+            self.store, shop, self.job, replace(request, suite=replace(request.suite, entries=entries))
+        )
+        if self.job.groups is None:
+            return await suite_planner(shop, request), request.settings
+        groups = self.job.groups[device.slot]
+        groups = groups if index is None else groups[index : index + 1]
+        for digest in blobs_of(case.recipe for group in groups for case in group.cases):
+            await self.store.get_blob(digest, shop.cache)
+        return fixed_planner({device.name: groups}), request.settings
+
+    def owed(self, groups: list[Group], slot: str) -> list[list[Case]]:
+        settled = {key for where, key in self.job.settled if where == slot}
+        return [cases for group in groups if (cases := [case for case in group.cases if case.key not in settled])]
 
 
 class Jobs:
@@ -108,14 +114,14 @@ class Jobs:
         request = opened.job.request
         device = next(each for each in request.devices if each.slot == entry.slot)
         if workflows.PLAN in entry.given_up:
-            groups = (await opened.planner(Workshop(), request, device)).plan(device, None)
-            cases = [case for group in groups for case in group.cases]
+            planner, _ = await opened.planner(Workshop(), device)
+            cases = [case for group in opened.owed(planner.plan(device, None), entry.slot) for case in group]
         else:
             plan = await opened.plan_of(entry.slot)
             rest = range(len(plan) if entry.and_all_from is None else entry.and_all_from, len(plan))
             cases = [case for index in (*entry.given_up, *rest) for case in plan[index]]
         return [
-            events.CaseFinished(unmeasured(c, device, request.settings, "device", entry.why), device=device.name)
+            events.CaseFinished(unmeasured(c, device, request.settings, entry.cause, entry.why), device=device.name)
             for c in cases
         ]
 
@@ -141,17 +147,20 @@ class DeviceActivities:
         device = self._device
         async with heartbeating():
             opened = await self._jobs.open(task.job)
-            planner = await opened.planner(Workshop(), opened.job.request, device)
+            planner, _ = await opened.planner(Workshop(), device)
             (seen,) = await inspect_devices(
                 [device], self._workstations, self._show, gpus=planner.uses_gpus, thorough=planner.names_gpus
             )
-            groups = planner.plan(device, seen.profile)
+            groups = opened.owed(planner.plan(device, seen.profile), task.slot)
         if not seen.profile:
             self._leave_to_others(seen.state)
-        await opened.store.write(
-            slot_file(task.job.id, task.slot, "plan.json"), to_json([group.cases for group in groups])
-        )
-        keys = tuple(case.key for group in groups for case in group.cases)
+        await opened.store.write(slot_file(task.job.id, task.slot, PLAN_FILE), to_json(groups))
+        if opened.job.plan_only:
+            problems: list[Event] = (
+                [] if seen.profile else [events.DeviceState("failed", seen.state, device=device.name)]
+            )
+            return await self._save(task, opened.store, problems)
+        keys = tuple(case.key for group in groups for case in group)
         twins = [each.name for each in opened.job.request.devices if each.slot == task.slot]
         happened: list[Event] = [events.Planned(task.slot, keys, device=name) for name in twins]
         happened += [events.DeviceState("waiting", "in the queue", device=name) for name in twins]
@@ -171,7 +180,7 @@ class DeviceActivities:
             opened = await self._jobs.open(task.job)
             request, device = opened.job.request, self._device
             shop = Workshop(timeout=request.settings.compile_timeout)
-            planner = await opened.planner(shop, request, device, task.index)
+            planner, settings = await opened.planner(shop, device, task.index)
             owed = (await opened.plan_of(task.slot))[task.index]
 
             def plan(target: Device, profile: Profile | None) -> list[Group]:
@@ -185,7 +194,7 @@ class DeviceActivities:
                 return groups + [Group((case,)) for case in missing]
 
             with shop.cache.scratch() as folder:
-                sweep = Sweep(replace(request.settings, budget=None), Planner(plan, planner.uses_gpus, planner.names_gpus), shop,
+                sweep = Sweep(replace(settings, budget=None), Planner(plan, planner.uses_gpus, planner.names_gpus), shop,
                               emit, folder, f"ireebench lab, {request.id}")  # fmt: skip
                 await run_sweep(sweep, [device], self._workstations)
                 happened = [await self._shared(opened.store, shop, event, folder) for event in happened]

@@ -19,14 +19,14 @@ from ireebench_async.core.case import Group
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.text import file_name
 from ireebench_async.lab import client as queue
-from ireebench_async.lab.job import QueuedJob, job_file, read_job
+from ireebench_async.lab.follow import follow
+from ireebench_async.lab.job import QueuedJob, read_job
 from ireebench_async.lab.store import SharedStore, blobs_of
 from ireebench_async.lab.workflows import MAIN_QUEUE, JobRef, Nightly
 from ireebench_async.record.history import open_history
 from ireebench_async.record.request import Request
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.record.verdict import NightlyVerdict
-from ireebench_async.support.files import to_json
 from ireebench_async.views.night import REPORTS, write_reports
 from ireebench_async.workflow.archive import KEEP_DAYS, folder_record, prune
 from ireebench_async.workflow.nightly import judge_night, night_status, post_summary
@@ -36,8 +36,7 @@ from ireebench_async.workflow.run import Outcome, finish
 async def schedule(
     client: Client, store: SharedStore, template: QueuedJob, name: str, spec: ScheduleSpec, keeper: str
 ) -> None:
-    """Creates it, or replaces the one of that name."""
-    await store.write(job_file(template.request.id), to_json(template))
+    """Creates it, or replaces the one of that name. The template must be in the store."""
     action = ScheduleActionStartWorkflow(
         Nightly.run, args=[JobRef(store.url, template.request.id), keeper], id=name, task_queue=MAIN_QUEUE
     )
@@ -60,7 +59,7 @@ async def run_night(
             job = await read_job(store, job.request.id)
         await queue.submit(client, store, job, "nightly")
         outcome = Outcome(RunFolder.create(path, job.request))
-        await queue.follow(client, store, job, outcome)
+        await follow(client, store, job, outcome)
         return outcome
 
     async def rerun(parent: RunFolder, part: str, request: Request, groups: dict[str, list[Group]]) -> Outcome:
@@ -75,7 +74,7 @@ async def run_night(
             finish(side, side.status)
         return side
 
-    devices = await queue.choose(client, template.choice)
+    devices = await queue.choose(client, store, template)
     outcome = await queued(
         runs / name, replace(template, request=replace(template.request, id=f"{name}-sweep", devices=devices))
     )

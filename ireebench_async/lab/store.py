@@ -10,7 +10,7 @@ import fsspec
 
 from ireebench_async.build.cache import Cache
 from ireebench_async.core.case import Recipe
-from ireebench_async.core.errors import CaseError, UsageError
+from ireebench_async.core.errors import CaseError, IreebenchError, UsageError
 from ireebench_async.support import controller
 
 T = TypeVar("T")
@@ -37,6 +37,12 @@ class SharedStore:
         self.url, self._is_folder = url, "file" in self._fs.protocol
         self._uploaded: set[str] = set()
 
+    async def _call(self, function: Callable[..., T], *arguments: object) -> T:
+        try:
+            return await anyio.to_thread.run_sync(function, *arguments, abandon_on_cancel=True)
+        except Exception as error:  # each of fsspec's back ends has exceptions of its own
+            raise IreebenchError(f"the store {self.url}: {error or type(error).__name__}") from error
+
     async def _publish(self, name: str, write: Callable[[str], object]) -> None:
         """An object store shows an object only once it is whole. A folder needs a rename for that."""
 
@@ -49,7 +55,7 @@ class SharedStore:
             write(partial := f"{path}.{secrets.token_hex(4)}.partial")
             Path(partial).replace(path)
 
-        await anyio.to_thread.run_sync(publish)
+        await self._call(publish)
 
     async def write(self, name: str, data: bytes) -> None:
         await self._publish(name, lambda path: self._fs.pipe_file(path, data))
@@ -58,11 +64,13 @@ class SharedStore:
         await self._publish(name, lambda path: self._fs.put_file(str(file), path))
 
     async def read(self, name: str) -> bytes | None:
-        try:
-            data: bytes = await anyio.to_thread.run_sync(self._fs.cat_file, f"{self._root}/{name}")
-        except FileNotFoundError:
-            return None
-        return data
+        def read() -> bytes | None:
+            try:
+                return bytes(self._fs.cat_file(f"{self._root}/{name}"))
+            except FileNotFoundError:
+                return None
+
+        return await self._call(read)
 
     async def need(self, name: str) -> bytes:
         if (data := await self.read(name)) is None:
@@ -70,16 +78,14 @@ class SharedStore:
         return data
 
     async def put_blob(self, digest: str, file: Path) -> None:
-        if digest not in self._uploaded and not await anyio.to_thread.run_sync(
-            self._fs.exists, f"{self._root}/blobs/{digest}"
-        ):
+        if digest not in self._uploaded and not await self._call(self._fs.exists, f"{self._root}/blobs/{digest}"):
             await self.upload(f"blobs/{digest}", file)
         self._uploaded.add(digest)
 
     async def get_blob(self, digest: str, cache: Cache) -> Path:
         if not cache.blob(digest).exists():
             with cache.scratch() as folder:
-                await anyio.to_thread.run_sync(self._fs.get_file, f"{self._root}/blobs/{digest}", str(folder / "blob"))
+                await self._call(self._fs.get_file, f"{self._root}/blobs/{digest}", str(folder / "blob"))
                 if await cache.take(folder / "blob") != digest:
                     raise CaseError("download", f"blobs/{digest} in {self.url} is damaged")
         return cache.blob(digest)

@@ -15,11 +15,14 @@ from temporalio.exceptions import ApplicationError
 from temporalio.worker import Worker
 
 from ireebench_async.core.device import Device
+from ireebench_async.core.errors import IreebenchError
 from ireebench_async.core.events import Emit, Reporter
 from ireebench_async.lab import workflows
 from ireebench_async.lab.activities import DeviceActivities, Jobs, heartbeating
 from ireebench_async.lab.client import Served, WorkerInfo, connect, roster
+from ireebench_async.lab.job import read_job
 from ireebench_async.lab.night import run_night
+from ireebench_async.lab.store import SharedStore
 from ireebench_async.support.tasks import task_group
 from ireebench_async.workflow.inspect_devices import inspect_devices
 
@@ -30,6 +33,16 @@ _HEARTBEAT = timedelta(seconds=2)  # also how soon a cancel arrives
 def _is_unexpected(record: logging.LogRecord) -> bool:
     """A cancelled case and a lost device are routine, and need no traceback."""
     return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError | ApplicationError))
+
+
+async def _store_problem(job: workflows.JobRef) -> str | None:
+    with anyio.move_on_after(10):
+        try:
+            await read_job(SharedStore(job.store), job.id)
+        except IreebenchError as error:
+            return str(error)
+        return None
+    return f"the store {job.store} does not answer"
 
 
 @dataclass
@@ -46,13 +59,14 @@ class LabWorker:
     _down: set[str] = field(default_factory=set)
 
     @activity.defn
-    async def describe(self, look: bool) -> Any:
+    async def describe(self, question: workflows.Question) -> Any:
+        look, problem = question.look, await _store_problem(question.job) if question.job else None
         seen = await inspect_devices(self.devices, self.workstations, self.show, gpus=False) if look else []
         states = {each.device.name: each.state[:300] for each in seen}
         served = [
             Served(d.name, d.pool, d.tags, d.name not in self._down, states.get(d.name, "")) for d in self.devices
         ]
-        return msgspec.to_builtins(WorkerInfo(self.name, served))
+        return msgspec.to_builtins(WorkerInfo(self.name, served, problem))
 
     @activity.defn
     async def is_served(self, slot: str) -> bool:

@@ -4,6 +4,8 @@ Running workflows replay this code, so a change to the order of its steps needs 
 """
 
 import asyncio
+import math
+from collections import deque
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any
@@ -44,6 +46,7 @@ class Share:
     slot: str
     twins: int
     patience: float  # seconds without a worker before its cases fail
+    budget_ends: float | None = None  # a Unix time
     groups: int | None = None
     started: int = 0
     recorded: int = 0
@@ -72,7 +75,14 @@ class Entry:
     attempt: str = ""
     given_up: list[int] = field(default_factory=list)
     and_all_from: int | None = None
+    cause: str = "device"
     why: str = ""
+
+
+@dataclass(frozen=True)
+class Question:
+    look: bool = False
+    job: JobRef | None = None
 
 
 @workflow.defn
@@ -80,11 +90,12 @@ class Roster:
     """Asks each worker about its devices. One that does not answer is left out."""
 
     @workflow.run
-    async def run(self, workers: list[str], look: bool) -> list[Any]:
+    async def run(self, workers: list[str], question: Question) -> list[Any]:
         asked = [
             workflow.execute_activity(
-                "describe", look, task_queue=worker_queue(name), schedule_to_start_timeout=timedelta(seconds=4),
-                start_to_close_timeout=timedelta(seconds=45 if look else 5), retry_policy=RetryPolicy(maximum_attempts=1),
+                "describe", question, task_queue=worker_queue(name), schedule_to_start_timeout=timedelta(seconds=4),
+                start_to_close_timeout=timedelta(seconds=45 if question.look else 12),
+                retry_policy=RetryPolicy(maximum_attempts=1),
             )
             for name in workers
         ]  # fmt: skip
@@ -112,6 +123,7 @@ class SweepShare:
     @workflow.run
     async def run(self, share: Share) -> None:
         self._share, self._running = share, dict[asyncio.Task[Attempt], int]()
+        self._finished = deque[asyncio.Task[Attempt]]()
         last = share.started + GROUPS_PER_RUN
         if share.groups is None:
             self._start(PLAN)
@@ -123,13 +135,9 @@ class SweepShare:
             if not self._running:
                 break
             if not await self._wait_while_served():
-                for task in self._running:
-                    task.cancel()
-                why = f"no worker has served it for {share.patience:g} s"
-                await self._record(given_up=list(self._running.values()), and_all_from=self._share.started, why=why)
+                await self._give_up()
                 return
-            for task in [task for task in self._running if task.done()]:
-                await self._settle(task, self._running.pop(task))
+            await self._settle(self._finished.popleft())
         if self._share.started < (self._share.groups or 0):
             workflow.continue_as_new(self._share)
 
@@ -146,22 +154,38 @@ class SweepShare:
             retry_policy=RetryPolicy(maximum_attempts=ATTEMPTS, maximum_interval=timedelta(seconds=10)),
         )
         self._running[task] = index
+        task.add_done_callback(self._finished.append)
+
+    async def _give_up(self) -> None:
+        cause, why = "device", f"no worker has served it for {self._share.patience:g} s"
+        if self._seconds_left() <= 0:
+            cause, why = "budget", "not run: the job's budget ended"
+        for task in self._running:
+            task.cancel()
+        share = self._share
+        entry = Entry(
+            share.job, share.slot, share.recorded, "", list(self._running.values()), share.started, cause, why
+        )
+        # Not `_record`: another worker that replays this moment may decide otherwise.
+        await workflow.execute_activity("record", entry, start_to_close_timeout=_BRIEF)
+
+    def _seconds_left(self) -> float:
+        return (self._share.budget_ends or math.inf) - workflow.time()
 
     async def _wait_while_served(self) -> bool:
         """A long queue and a dead worker look the same from here, so the workers are asked."""
         misses = 0
-        while misses < 2:
+        while misses < 2 and (left := self._seconds_left()) > 0:
             try:
-                await workflow.wait_condition(
-                    lambda: any(task.done() for task in self._running), timeout=self._share.patience / 2
-                )
+                await workflow.wait_condition(lambda: bool(self._finished), timeout=min(self._share.patience / 2, left))
                 return True
             except TimeoutError:
                 served = await workflow.execute_activity("is_served", self._share.slot, start_to_close_timeout=_BRIEF)
                 misses = 0 if served else misses + 1
-        return any(task.done() for task in self._running)
+        return bool(self._finished)
 
-    async def _settle(self, task: asyncio.Task[Attempt], index: int) -> None:
+    async def _settle(self, task: asyncio.Task[Attempt]) -> None:
+        index = self._running.pop(task)
         try:
             attempt = task.result()
         except ActivityError as error:
@@ -174,6 +198,10 @@ class SweepShare:
         await self._record(attempt=attempt.name)
 
     async def _record(self, **content: Any) -> None:
+        """A local activity is cheap, but runs before its workflow task is committed, on a paused worker too.
+
+        So what it writes must follow from the committed history alone, as the order of completions does.
+        """
         share = self._share
         self._share = replace(share, recorded=share.recorded + 1)
         await workflow.execute_local_activity(

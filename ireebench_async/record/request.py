@@ -24,6 +24,7 @@ class Request(Struct, frozen=True, kw_only=True):
     devices: tuple[Device, ...]
     workstations: tuple[Device, ...] = ()
     only: tuple[tuple[str, str], ...] | None = None  # (slot, case) pairs, when not the whole plan
+    queued: str | None = None  # the store, for a job of the shared queue
 
 
 class _Version(Struct):

@@ -68,6 +68,11 @@ class Outcome:
         return len(self.planned - self.folder.results.keys())
 
     @property
+    def is_incomplete(self) -> bool:
+        """Whether a resume would find something to do."""
+        return bool(self.unfinished) or any(result.retryable for result in self.folder.results.values())
+
+    @property
     def status(self) -> int:
         troubled = any(result.status == "failed" or result.trace_error for result in self.folder.results.values())
         return int(bool(troubled or self.failed_devices or self.folder.write_error))

@@ -6,13 +6,18 @@ from contextlib import ExitStack
 import pytest
 
 from ireebench_async.testbed.devices import Testbed, free_port, listens, wait_until
+from tests.helpers import daemon
 
 
 class Server:
     def __init__(self, database):
         self.port, self._database = free_port(), database
-        self.flag = f"--server=127.0.0.1:{self.port}"
+        self.address = f"127.0.0.1:{self.port}"
         self.start()
+
+    @property
+    def flag(self):
+        return f"--server={self.address}"
 
     def start(self):
         command = [
@@ -23,10 +28,10 @@ class Server:
             "--ip=127.0.0.1",
             f"--port={self.port}",
             f"--db-filename={self._database}",
+            "--dynamic-config-value=matching.numTaskqueueReadPartitions=1",
+            "--dynamic-config-value=matching.numTaskqueueWritePartitions=1",
         ]
-        self._process = subprocess.Popen(
-            ["setpriv", "--pdeathsig", "KILL", *command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
+        self._process = daemon(*command)
         ready = ["temporal", "operator", "namespace", "describe", "-n", "default", f"--address=127.0.0.1:{self.port}"]
         wait_until(
             lambda: listens("127.0.0.1", self.port) and not subprocess.run(ready, capture_output=True).returncode,

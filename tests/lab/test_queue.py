@@ -1,14 +1,18 @@
 import json
+import shutil
 import signal
 from pathlib import Path
 
+from ireebench_async.build.toolchain import compiler_folder
 from ireebench_async.testbed.devices import wait_until
+from ireebench_async.testbed.phone import write
 from ireebench_async.testbed.stand_in import write_module
-from tests.helpers import QUICK, SIMULATED, STAND_IN, modules, tools_with, wait_for_tool
+from tests.helpers import QUICK, SIMULATED, STAND_IN, elementwise, modules, tools_with, wait_for_tool
 from tests.small_models import onnx_model
 from tests.traces import trace_bytes
 
 GATED = "while [ -e /data/closed ]; do sleep 0.1; done"
+IS_M1 = 'for a; do case $a in --module=*) m=${a#*=};; esac; done && grep -q _00_000001 "$m"'
 
 
 def submit(cli, server, *arguments):
@@ -126,3 +130,46 @@ def test_a_scheduled_nightly_confirms_a_slowdown(cli, server, workstation):
     assert [each["name"] for each in cli("lab", "status", server.flag, "--json").json["schedules"]] == ["nightly"]
     cli("lab", "schedule", server.flag, "--delete")
     assert "Temporal says" in cli("lab", "cancel", "nothing", server.flag, status=2).stderr
+
+
+def test_a_budget_ends_a_job_that_nobody_follows_and_a_resume_finishes_it(cli, server, workstation):
+    _, (phone,) = workstation("a", tools=tools_with(f"if {IS_M1}; then {GATED}; fi"))
+    (phone.root / "data/closed").touch()
+    job = cli("lab", "submit", server.flag, *modules(2), *SIMULATED, "--budget=10").stdout.strip()
+    wait_until(lambda: not cli("lab", "status", server.flag, "--json").json["jobs"], "the budget to end")
+    run = cli("lab", "wait", job, server.flag, "--out=run", folder=Path("run"))
+    causes = {result["model"]: result["cause"] for result in run.results}
+    assert causes["m1"] == "budget" and "lab submit --resume run" in run.stdout
+    assert "ireebench lab submit" in cli("run", "--resume=run", status=2).stderr
+    kept = [result for result in run.results if result["status"] == "ok"]
+    (phone.root / "data/closed").unlink()
+    for _ in range(2):
+        cli("lab", "submit", server.flag, "--resume=run")
+        assert [result["status"] for result in run.results] == ["ok"] * 2 and run.results[: len(kept)] == kept
+        assert sum(event["result"]["status"] == "ok" for event in run.events("case_finished")) == 2
+
+
+def test_a_dry_run_measures_nothing_and_failures_can_be_queued_again(cli, server, workstation):
+    _, (phone,) = workstation("a", tools=tools_with(f"if {IS_M1} && [ ! -e /data/mended ]; then exit 1; fi"))
+    plan = cli("lab", "submit", server.flag, *modules(2), "--dry-run", "--cores=big", "--cores=60", "--json").json
+    assert [(row["device"], bool(row["skip"])) for row in plan] == [("a", False), ("a", True)] * 2
+    assert not list(phone.root.rglob("*.vmfb"))
+    unshared = cli("lab", "submit", server.flag, *modules(), "--store=memory://mine", status=2)
+    assert "at-a cannot read the job" in unshared.stderr and "the same --store" in unshared.stderr
+    first = submit(cli, server, *modules(2), *SIMULATED).wait(1)
+    (phone.root / "data/mended").touch()
+    again = submit(cli, server, "--rerun-failed", first.folder).wait()
+    assert (again.result["model"], again.result["status"]) == ("m1", "ok")
+
+
+def test_the_submitters_own_compiler_travels_to_the_worker(cli, server, workstation, tmp_path):
+    workstation("a")
+    write(Path("build/lib/libIREECompiler.so.1"), "mine")
+    script = (
+        f'#!/bin/sh\ncat "${{LD_LIBRARY_PATH%%:*}}"/* >{tmp_path}/used\nexec {compiler_folder()}/iree-compile "$@"\n'
+    )
+    write(Path("build/tools/iree-compile"), script, 0o755)
+    job = cli("lab", "submit", server.flag, elementwise("f"), "--iree-build=build", *QUICK).stdout.strip()
+    shutil.rmtree("build")
+    assert cli("lab", "wait", job, server.flag, "--out=run", folder=Path("run")).result["verified"]
+    assert Path("used").read_text() == "mine"

@@ -1,0 +1,58 @@
+"""The kinds of value that flags take."""
+
+import math
+import os
+import re
+from argparse import ArgumentTypeError
+from collections.abc import Callable
+from pathlib import Path
+
+_UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def seconds(text: str) -> float:
+    if not (found := re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(ms|[smhd]?)", text.strip())) or float(found[1]) > 1e9:
+        raise ArgumentTypeError(f"'{text}' is not a time. Write seconds, or a unit as in 90s, 30m or 2h")
+    return float(found[1]) * _UNITS[found[2]]
+
+
+def some_seconds(text: str) -> float:
+    if not (value := seconds(text)):
+        raise ArgumentTypeError("it must be more than 0")
+    return value
+
+
+def count(most: int, least: int = 1) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.strip().isdecimal() or not least <= int(text) <= most:
+            raise ArgumentTypeError(f"'{text}' is not a whole number from {least} to {most:,}")
+        return int(text)
+
+    return parse
+
+
+def percent(text: str) -> float:
+    try:
+        value = float(text.removesuffix("%"))
+    except ValueError:
+        value = math.nan
+    if not 0 <= value < math.inf:
+        raise ArgumentTypeError(f"'{text}' is not a percentage, such as 2 or 0.5")
+    return value / 100
+
+
+def path(text: str) -> Path:
+    return Path(os.path.expanduser(text))
+
+
+def shard(text: str) -> tuple[int, int]:
+    if not (found := re.fullmatch(r"(\d+)/(\d+)", text)) or not 1 <= int(found[1]) <= int(found[2]):
+        raise ArgumentTypeError(f"'{text}' is not I/N with I from 1 to N, such as 2/4")
+    return int(found[1]), int(found[2])
+
+
+def dimension(text: str) -> tuple[str, str]:
+    name, equals, value = text.rpartition("=")
+    if not equals:
+        raise ArgumentTypeError(f"'{text}' is not NAME=SIZE")
+    return name, value
