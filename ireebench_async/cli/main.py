@@ -81,6 +81,7 @@ def _load(name: str) -> ModuleType:
         del sys.modules["rich"]
     module = importlib.import_module(f"ireebench_async.cli.{name}")
     gc.freeze()
+    gc.set_threshold(20_000)
     gc.enable()
     return module
 

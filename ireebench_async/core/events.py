@@ -96,9 +96,12 @@ class Reporter:
 
     def __init__(self, emit: Emit, device: str = "") -> None:
         self.emit, self.device = emit, device
+        self._running = False
 
     def note(self, level: Level, text: str, case: str = "") -> None:
         self.emit(Note(level, text, case, device=self.device))
 
     def state(self, state: State, detail: str = "") -> None:
-        self.emit(DeviceState(state, detail, device=self.device))
+        if not (self._running and state == "running"):
+            self.emit(DeviceState(state, detail, device=self.device))
+        self._running = state == "running"

@@ -113,7 +113,7 @@ class Lease:
         self._transport, self._boot_id, self._purpose = transport, profile.boot_id, purpose
         self.folder = "/data/local/tmp/ireebench.lease" if profile.platform == "android" else quiet.SHARED_FOLDER
         self.token = token or secrets.token_hex(8)
-        self._generation = 0
+        self._generation, self._renewed_at = 0, 0.0
         self._now = "now=$(date +%s)" if profile.platform == "macos" else "read now _ </proc/uptime; now=${now%.*}"
         self._stamp = f"{profile.boot_id or '-'} $now"
         self._enter = f"umask 0; [ -d {self.folder} ] || mkdir -p {self.folder}; cd {self.folder} || exit"
@@ -187,6 +187,7 @@ class Lease:
         if not state.holder or state.holder.token != self.token:
             return None
         self._generation = generation
+        self.note_renewal()
         return state
 
     async def guarded(self, script: str, *, timeout: float = 60) -> str:
@@ -198,16 +199,26 @@ class Lease:
             raise DeviceError(f"a command in {self.folder} {done.problem}")
         return done.text
 
+    @property
+    def renewal(self) -> str:
+        """For a script behind the fence. Short launches carry it, and then need no heartbeat beside them."""
+        # 1<> does not truncate, so a reader never finds the file empty.
+        return f"{self._now}; echo {self._stamp} 1<>{self.folder}/beat.{self.token}"
+
+    def note_renewal(self) -> None:
+        self._renewed_at = anyio.current_time()
+
     async def beat(self) -> None:
         """Renew the lease. This is also how a silently cut link is noticed."""
-        # 1<> does not truncate, so a reader never finds the file empty.
-        script = f"{self._now}; echo {self._stamp} 1<>{self.folder}/beat.{self.token}; true"
-        await self.guarded(script, timeout=BEAT_TIMEOUT)
+        await self.guarded(f"{self.renewal}; true", timeout=BEAT_TIMEOUT)
+        self.note_renewal()
 
     async def keep_alive(self) -> None:
         while True:
-            await anyio.sleep(BEAT_SECONDS)
-            await self.beat()
+            if (due := self._renewed_at + BEAT_SECONDS) > anyio.current_time():
+                await anyio.sleep_until(due)
+            else:
+                await self.beat()
 
     async def release(self, last_words: str = "") -> None:
         await self.guarded(f"{last_words}\numask 0; : >{self.folder}/free.{self._generation}")

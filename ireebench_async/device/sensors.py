@@ -44,10 +44,20 @@ class Sensors:
             if kind == "Battery" and profile.platform == "linux" and files.get(path[:-4] + "scope") != "Device"
         ]
 
-    def script(self, cpus: tuple[int, ...], *, services: bool) -> str:
-        """Shell built-ins only, unless Android's `services` are asked too. Clocks are those of `cpus[-1]`."""
+    @property
+    def script(self) -> str:
+        return f'{self.reads(())}; echo "$sensed"\n{self.services}'
+
+    @property
+    def services(self) -> str:
+        """What only Android's services know. Asking them costs two processes."""
+        is_phone = self._profile.platform == "android"
+        return "dumpsys thermalservice 2>/dev/null; dumpsys battery 2>/dev/null" if is_phone else ""
+
+    def reads(self, cpus: tuple[int, ...]) -> str:
+        """Built-ins that leave their lines in `$sensed`. Clocks are those of `cpus[-1]`."""
         if self._profile.platform == "macos":
-            return "true"
+            return "sensed="
         reads = [("temp", path) for path in self._zones] + [("level:", path) for path in self._batteries[:1]]
         for folder, members in self._domains.items():
             if cpus and cpus[-1] in members:
@@ -57,10 +67,8 @@ class Sensors:
         if self._gpu:
             reads.append(("gpu", f"{self._gpu}/cur_freq"))
         reads += [("uptime", "/proc/uptime"), ("stat", "/proc/stat")]
-        lines = [f"v=; read v <'{path}'; echo {name} $v" for name, path in reads if "'" not in path]
-        if services and self._profile.platform == "android":
-            lines.append("dumpsys thermalservice; dumpsys battery")
-        return f"{{ {'; '.join(lines)}; }} 2>/dev/null"
+        lines = [f"v=; read v <'{path}'; sensed=\"$sensed\n{name} $v\"" for name, path in reads if "'" not in path]
+        return f"sensed=; {{ {'; '.join(lines)}; }} 2>/dev/null"
 
 
 def _celsius(raw: int) -> float:
@@ -78,7 +86,7 @@ def parse_sample(text: str) -> Sample:
     level, scale, battery_tenths = number("level:"), number("scale:") or 100, number("temperature:")
     has_battery = level is not None and "present: false" not in text
     uptime = re.search(r"^uptime (\d+\.\d+)", text, re.MULTILINE)
-    stat = re.search(r"^stat cpu (\d+) (\d+) (\d+) \d+ \d+ (\d+) (\d+) (\d+)", text, re.MULTILINE)
+    stat = re.search(r"^stat cpu +(\d+) (\d+) (\d+) \d+ \d+ (\d+) (\d+) (\d+)", text, re.MULTILINE)
     reading = Reading(
         temperature=max((value for value in temperatures if 0 < value < 150), default=None),  # unfitted ones read 0
         thermal_status=number("Thermal Status:"),

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 from msgspec.structs import replace
 
 from ireebench_async.build.signature import ModuleInfo
 from ireebench_async.build.targets import DEFAULT_VARIANT, cpu_target, gpu_target, variant_fits
-from ireebench_async.core.case import CPU_DRIVERS, Case, Group, Model, Runtime, Variant
+from ireebench_async.core.case import CPU_DRIVERS, Case, Group, Model, Runtime, Target, Variant
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import Unsupported
 from ireebench_async.core.hardware import Gpu, Profile
@@ -57,6 +58,11 @@ class _Planner:
     ready: Mapping[str, ModuleInfo]
     device: Device
     profile: Profile | None
+
+    @cached_property
+    def _cpu_target(self) -> Target:
+        assert self.profile
+        return cpu_target(self.profile.cpu, android=self.profile.platform == "android")
 
     def cases(self, entry: Entry) -> Iterator[Case]:
         model, matrix = entry.model, entry.matrix
@@ -123,7 +129,7 @@ class _Planner:
             if not profile.can_pin and cores not in ("big", "all", "fastest"):
                 raise Unsupported(f"it has no taskset, so work cannot be held to '{cores}'")
             cpus, threads = choose_cpus(profile.cpu, cores, threads)
-            target = cpu_target(profile.cpu, android=profile.platform == "android")
+            target = self._cpu_target
         except Unsupported as reason:
             return replace(case, skip=str(reason))
         case = replace(case, cpus=cpus if profile.can_pin else (), threads=threads, target=target)

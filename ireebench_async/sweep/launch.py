@@ -17,27 +17,11 @@ from ireebench_async.device import gpu_watch, leftovers
 from ireebench_async.device.sensors import parse_sample
 from ireebench_async.device.session import Session
 from ireebench_async.support.process import Completed, describe_status
-from ireebench_async.transport.shell import MarkedStream, OnOutput, Stream, exports, words
+from ireebench_async.sweep import meter
+from ireebench_async.transport.shell import MarkedStream, OnOutput, Stream, exports
 
 MAX_OUTPUT_BYTES = 256 << 20
 _JOURNALLED_BYTES = 16 << 10
-_PERL_METER = (
-    '$status = system {$ARGV[0]} @ARGV; $usage = "\\0" x 144; syscall(%d, -1, $usage); '
-    'print STDERR "Max RSS (KiB): ", (unpack "q5", $usage)[4], "\\n"; '
-    "exit($status < 0 ? 127 : $status & 127 ? 128 + ($status & 127) : $status >> 8)"
-)
-# Each asks the kernel for the peak when the tool has ended, which polling /proc would miss.
-_METERS = {
-    "gnu": ["/usr/bin/time", "-f", "Max RSS (KiB): %M"],
-    # toybox reports signal N as status N, and the shell between restores the difference.
-    "toybox": ["/system/bin/time", "-v", "sh", "-c", '"$@"; exit $?', "sh"],
-    "bsd": ["/usr/bin/time", "-l", "sh", "-c", '"$@"; exit $?', "sh"],
-}
-_GETRUSAGE = {"x86_64": 98, "aarch64": 165, "riscv64": 165}
-_METER_LINES = re.compile(
-    rb"(?m)(^(?:Real|User|System) time \(s\)|Max RSS \(KiB\)|^M..or faults|^File system \w+puts|^\w+ary context switches)"
-    rb": [\d.]+\n|^Command (?:exited|terminated) .*\n|^ +\d+  [a-z ]+\n|^ +[\d.]+ real .*\n"
-)
 _LINUX_SIGNALS = {1: "SIGHUP", 2: "SIGINT", 4: "SIGILL", 5: "SIGTRAP", 6: "SIGABRT", 7: "SIGBUS", 8: "SIGFPE",
                   9: "SIGKILL", 11: "SIGSEGV", 13: "SIGPIPE", 15: "SIGTERM", 24: "SIGXCPU", 25: "SIGXFSZ",
                   31: "SIGSYS"}  # fmt: skip
@@ -60,13 +44,6 @@ class Observed:
     gpu_shared_with: str | None
 
 
-def _meter(session: Session) -> list[str]:
-    profile = session.profile
-    if profile.memory_meter == "perl" and profile.cpu.arch in _GETRUSAGE:
-        return ["perl", "-e", _PERL_METER % _GETRUSAGE[profile.cpu.arch], "--"]
-    return _METERS.get(profile.memory_meter or "", [])
-
-
 def _script(
     session: Session,
     argv: Sequence[str],
@@ -75,20 +52,20 @@ def _script(
     gpu: Gpu | None,
     divider: str,
 ) -> str:
-    command = [*_meter(session), *(["taskset", cpu_mask(cpus)] if cpus else []), *argv]
+    command = [*(["taskset", cpu_mask(cpus)] if cpus else []), *argv]
     sampler = gpu_watch.sampler_script(gpu, session.profile) if gpu else None
     users = gpu_watch.users_script(gpu, session.profile) if gpu and gpu.vendor == "nvidia" else None
-    samples = f"gpu.{divider[1:-1]}"
+    samples, sense = f"gpu.{divider[1:-1]}", session.sensors.reads(cpus)
     return f"""{session.lease.fence} || exit
 cd {quote(session.store.scratch)} || {{ echo {divider}; exit 125; }}
-{exports(env)}before=$({session.sensors.script(cpus, services=False)})
+{exports(env)}{sense}; before=$sensed metered= held=
 {f"({sampler}) >{samples} 2>&1 & sampler=$!" if sampler else ""}
-{words(command)}
+{meter.metered(command, session.profile)}
 status=$?
 {"kill $sampler 2>/dev/null" if sampler else ""}
-echo {divider}; {session.lease.fence} && echo held
-echo {divider}; echo "$before"
-echo {divider}; times; {session.sensors.script(cpus, services=session.settings.watches_heat)}
+{session.lease.fence} && held=held && {{ {session.lease.renewal}; }}
+{sense}; echo "{divider}$held{divider}$metered{divider}$before{divider}$sensed"; times
+{session.sensors.services if session.settings.watches_heat else ""}
 {f"echo {divider}; head -n 4000 {samples}; rm -f {samples}" if sampler else ""}
 {f"echo {divider}; timeout 5 {users} 2>/dev/null" if sampler and users else ""}
 exit $status"""
@@ -118,7 +95,7 @@ async def launch(
             shown = data[:_JOURNALLED_BYTES]
             if stream == "stderr":  # whole lines only: `time` writes its own a byte at a time
                 lines, newline, unfinished = (unfinished + shown).rpartition(b"\n")
-                shown = _METER_LINES.sub(b"", lines + newline)
+                shown = meter.without_meter(lines + newline)
             if text := printable(shown):
                 session.report.emit(Output(stream, text, case, device=session.device.name))
         if (total := total + len(data)) > MAX_OUTPUT_BYTES:
@@ -142,10 +119,13 @@ async def launch(
 
 def _observe(session: Session, done: Completed, divider: str, seconds: float, gpu: Gpu | None) -> Observed:
     stdout, *sections = done.stdout.split(divider.encode())
-    held, before, after, samples, users = [*(each.decode(errors="replace") for each in sections), *[""] * 5][:5]
+    held, metered, before, after, samples, users = [*(each.decode(errors="replace") for each in sections), *[""] * 6][
+        :6
+    ]
     if "held" not in held:
         raise LeaseLost("its work folder has gone" if done.status == 125 else "another sweep took over its lease")
-    stderr = _METER_LINES.sub(b"", done.stderr)
+    session.lease.note_renewal()
+    stderr = meter.without_meter(done.stderr)
     names = None if session.profile.platform == "macos" else _LINUX_SIGNALS
     if done.status > 128 and "killed" in (how := describe_status(done.status, names)):
         said = excerpt(re.sub(rb"(?m)^(Killed|Segmentation fault|Aborted|Illegal instruction).*", b"", stderr))
@@ -155,18 +135,17 @@ def _observe(session: Session, done: Completed, divider: str, seconds: float, gp
         raise CaseError("tool", f"cannot be started: {excerpt(stderr)}. If the folder is mounted noexec, set `workdir`")
 
     first, last = parse_sample(before), parse_sample(after)
-    own = sum(int(m) * 60 + float(s) for m, s in re.findall(r"(\d+)m(\d+\.\d+)s", after[:200]))
+    own = sum(int(m) * 60 + float(s) for m, s in re.findall(r"(\d+)m(\d+\.\d+)s", after[:4096]))
     other_load = None
     if first.uptime and last.uptime and first.busy_seconds and last.busy_seconds and last.uptime > first.uptime:
         other_load = round(max(0.0, last.busy_seconds - first.busy_seconds - own) / (last.uptime - first.uptime), 2)
-    peak = re.search(rb"Max RSS \(KiB\): (\d+)|(\d+) +maximum resident set size", done.stderr[-4096:])
     return Observed(
         Completed(done.status, stdout, stderr),
         seconds,
         first.reading,
         last.reading,
         other_load,
-        (int(peak[1]) << 10 if peak[1] else int(peak[2])) if peak else None,
+        meter.peak_bytes(metered.encode() or done.stderr[-4096:]),
         gpu_watch.parse_samples(samples, gpu) if gpu and samples else None,
         gpu_watch.other_users(users, gpu) if gpu and users else None,
     )

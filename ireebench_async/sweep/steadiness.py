@@ -39,7 +39,7 @@ class Steadiness:
         while True:
             # What rode back with the last launch serves, unless it is old or said to wait.
             if told or not self._latest or anyio.current_time() - self._latest[0] > _FRESH_SECONDS:
-                text = (await session.transport.run(session.sensors.script((), services=True))).text
+                text = (await session.transport.run(session.sensors.script)).text
                 self._latest = anyio.current_time(), parse_sample(text).reading
             if not (reason := reason_to_wait(self._latest[1], session.device, session.profile)):
                 break

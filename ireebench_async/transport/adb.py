@@ -18,6 +18,7 @@ from ireebench_async.transport.base import CHUNK_BYTES, CONNECT_TIMEOUT, Transpo
 from ireebench_async.transport.shell import Channel, Stream
 
 _STDIN, _STDOUT, _STDERR, _EXIT = range(4)
+_HEADER = struct.Struct("<BI")
 _SYNC_BLOCK = 64 << 10
 _STATES = {
     "unauthorized": "unauthorized. Unlock the phone and accept the USB debugging prompt",
@@ -35,20 +36,28 @@ class _AdbChannel:
     """Shell protocol v2, which keeps the two streams apart."""
 
     def __init__(self, socket: AdbSocket) -> None:
-        self._socket = socket
+        self._socket, self._buffer = socket, bytearray()
         self.close = socket.close
 
     async def send(self, data: bytes) -> None:
-        await self._socket.write(struct.pack("<BI", _STDIN, len(data)) + data)
+        await self._socket.write(_HEADER.pack(_STDIN, len(data)) + data)
 
     async def receive(self) -> tuple[Stream, bytes]:
+        """Joins the packets of one stream that are already here."""
+        found, output = None, b""
         while True:
-            kind, length = struct.unpack("<BI", await self._socket.read(5))
-            data = await self._socket.read(length)
+            kind, length = _HEADER.unpack_from(self._buffer) if len(self._buffer) >= _HEADER.size else (None, 0)
+            is_whole = len(self._buffer) >= (end := _HEADER.size + length)
+            if found and not (is_whole and kind == found):
+                return ("stdout" if found == _STDOUT else "stderr"), output
+            if not is_whole:
+                self._buffer += await self._socket.read_some()
+                continue
             if kind == _EXIT:
                 raise DeviceLost("its shell was killed")
             if kind in (_STDOUT, _STDERR):
-                return ("stdout" if kind == _STDOUT else "stderr"), data
+                found, output = kind, output + self._buffer[_HEADER.size : end]
+            del self._buffer[:end]
 
 
 def _sync_packet(kind: bytes, data: bytes) -> bytes:

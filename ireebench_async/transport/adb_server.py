@@ -48,6 +48,7 @@ class AdbRefused(DeviceLost):
 
 
 class Reader(Protocol):
+    async def read(self, n: int, /) -> bytes: ...
     async def readexactly(self, n: int, /) -> bytes: ...
 
 
@@ -76,6 +77,13 @@ class AdbSocket:
         acknowledge_now(self._socket)
         with self._translated():
             return await self._reader.readexactly(count)
+
+    async def read_some(self) -> bytes:
+        acknowledge_now(self._socket)
+        with self._translated():
+            if not (data := await self._reader.read(1 << 18)):
+                raise EOFError
+            return data
 
     async def write(self, data: bytes) -> None:
         with self._translated():

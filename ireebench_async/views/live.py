@@ -63,7 +63,7 @@ class Progress:
                 row.slot = event.slot
                 self._planned[event.slot].update(event.cases)
             case events.CaseStarted():
-                row.doing = event.case
+                row.doing, row.latest = event.case, ""
                 self._pace.setdefault(row.slot, (event.time, 0, event.time))
             case events.Launched():
                 row.doing, row.latest = event.case, latency(event.launch.latency_ns)

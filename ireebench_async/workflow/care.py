@@ -176,7 +176,7 @@ async def _examine_clocks(visit: Visit, session: Session) -> None:
 
 
 async def _examine_sensors(visit: Visit, session: Session) -> None:
-    reading = parse_sample((await session.transport.run(session.sensors.script((), services=True))).text).reading
+    reading = parse_sample((await session.transport.run(session.sensors.script)).text).reading
     reason = reason_to_wait(reading, visit.device, visit.profile) or ""
     if "hot" in reason:
         visit.say("heat", "problem", f"{reason}. Let it cool, or give it a fan")
