@@ -35,6 +35,21 @@ def test_an_arm_phone_gets_the_arm_wheel_under_qemu(lab, cli, online, needs):
     assert result["verified"] and "ld-linux-aarch64" in result["recipe"]["tool"][0]
 
 
+def test_an_arm_host_gets_the_arm_wheel_under_qemu(lab, cli, online, needs):
+    needs("qemu-aarch64", ARM_LIBRARIES)
+    fetch_arm_wheel(online)
+    disguise = {
+        "/usr/bin/uname": "#!/bin/sh\necho Linux arm 6.1 aarch64",
+        "/usr/bin/taskset": f'#!/bin/sh\nshift; exec qemu-aarch64 -L {ARM_LIBRARIES.parent} "$@"',
+        "/proc/cpuinfo": ARM_PHONE["files"]["/proc/cpuinfo"],
+    }
+    for path, text in disguise.items():
+        write(lab.root / Path(path).name, text, 0o755)
+    lab.add_host(mounts="\n".join(f"mount --bind {lab.root / Path(path).name} {path}" for path in disguise))
+    result = cli.sweep(MATMUL, *QUICK, "--driver=local-sync").result
+    assert (result["verified"], result["flavour"]) == (True, "wheel")
+
+
 def test_tools_of_the_wrong_architecture_are_not_pushed(lab, cli):
     phone = lab.add_phone(phone_with(**ARM_PHONE), tools=WHEEL_TOOLS)
     assert "built for x86_64, and the device is aarch64" in cli.sweep(MATMUL, *QUICK, status=1).result["error"]

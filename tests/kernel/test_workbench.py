@@ -59,6 +59,21 @@ def test_a_delay_loop_is_slower_with_matching_outputs_and_perf_finds_it(lab, cli
     assert sum(each["share"] for each in hottest["instructions"] if each["line"] in (line, line + 1)) > 0.7
 
 
+def test_llvms_tools_do_where_binutils_are_missing(cli, needs, monkeypatch):
+    needs("llvm-mc", "llvm-objdump", "perf")
+    Path("bin").mkdir()
+    for program in Path("/usr/bin").iterdir():
+        if not re.fullmatch(r"(.*-gnu-)?(as|objdump)", program.name):
+            Path("bin", program.name).symlink_to(program)
+    monkeypatch.setenv("PATH", str(Path("bin").absolute()))
+    line = add_delay(assembly := extract(cli))
+    assert cli("kernel", "run", "k", "--launches=1", *BRIEF, "--json").json["outputs_match"]
+    hottest = cli("kernel", "profile", "k", "--json").json["functions"][0]
+    assert sum(each["share"] for each in hottest["instructions"] if each["line"] in (line, line + 1)) > 0.7
+    assembly.write_text(assembly.read_text().replace("decq %r11", "bogus"))
+    assert f"f.s:{line}: " in cli("kernel", "run", "k", status=2).stderr
+
+
 def test_arm_assembly_under_qemu(lab, cli, needs, online):
     needs("qemu-aarch64", "aarch64-linux-gnu-as")
     fetch_arm_wheel(online)

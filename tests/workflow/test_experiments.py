@@ -38,6 +38,13 @@ def test_ab_is_inconclusive_without_enough_pairs_or_with_a_broken_side(lab, phon
     assert found["verdict"] == "inconclusive" and "whole .vmfb" in found["error"]
 
 
+@pytest.mark.parametrize(("command", "cases"), [("ab", ["a@A", "b@B"]), ("nightly", ["a", "b"]), ("bisect", ["b"])])
+def test_a_dry_run_prints_the_plan_and_leaves_nothing(phone, cli, command, cases):
+    run = cli.sweep(command, module("a.vmfb", 1000), module("b.vmfb", 1000), "--dry-run", "--json")
+    assert [row["case"].replace("/iree/default/local-task/big", "") for row in run.json] == cases
+    assert not run.folder.exists() and not list(phone.root.rglob("*.vmfb"))
+
+
 def test_ab_of_two_variants_across_a_suite(cli):
     Path("s.toml").write_text(f'models = ["{elementwise("f")}", "{elementwise("g")}"]')
     run = cli.sweep("ab", "s.toml", "--b-variant=mmt4d", *QUICK, "--json")
