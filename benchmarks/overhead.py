@@ -49,7 +49,7 @@ def main() -> None:
                 try:
                     costs["devlib"] = [measure([options.devlib_python, PEERS, "devlib", *peer], env)]
                 except RuntimeError as error:
-                    print(f"{count:4} devices  devlib failed: {str(error).splitlines()[-1]}")
+                    print(f"{count:4} devices  devlib failed: {str(error).splitlines()[-1]}", flush=True)
             for name, each in costs.items():
                 ratio = median_cost(each).seconds / median_cost(costs["floor"]).seconds
                 print(f"{count:4} devices  {name:16} {median_cost(each)}  {ratio:5.2f} x the floor", flush=True)

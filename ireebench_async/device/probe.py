@@ -57,8 +57,8 @@ for path in /usr/share/vulkan/icd.d/lvp_icd* /dev/dri/renderD*; do [ -e "$path" 
 if [ -d /proc/self ]; then
   part files; grep -sH . {" ".join(_FILES)}
   part status; grep -shE '^(MemTotal|Cpus_allowed_list|Uid|PRETTY_NAME)' /proc/meminfo /proc/self/status /etc/os-release
-  part cpuinfo; grep -E '^(processor|vendor_id|model name|flags|Features|CPU [ipv]|isa|uarch)' /proc/cpuinfo |
-    {{ if [ -e {CPU_ROOT}/cpu32 ]; then awk '!/^flags/ || !seen[$0]++'; else cat; fi; }}
+  part cpuinfo; cores() {{ grep -E '^(processor|vendor_id|model name|flags|Features|CPU [ipv]|isa|uarch)' /proc/cpuinfo; }}
+  if [ -e {CPU_ROOT}/cpu32 ]; then cores | awk '!/^flags/ || !seen[$0]++'; else cores; fi
   if [ -r /proc/device-tree/model ]; then
     part board; cat /proc/device-tree/model; part compatible; cat /proc/device-tree/compatible
   fi

@@ -55,16 +55,17 @@ def _script(
     command = [*(["taskset", cpu_mask(cpus)] if cpus else []), *argv]
     sampler = gpu_watch.sampler_script(gpu, session.profile) if gpu else None
     users = gpu_watch.users_script(gpu, session.profile) if gpu and gpu.vendor == "nvidia" else None
-    samples, sense = f"gpu.{divider[1:-1]}", session.sensors.reads(cpus)
-    return f"""{session.lease.fence} || exit
+    samples = f"gpu.{divider[1:-1]}"
+    return f"""fence() {{ {session.lease.fence}; }}; sense() {{ {session.sensors.reads(cpus)}; }}
+fence || exit
 cd {quote(session.store.scratch)} || {{ echo {divider}; exit 125; }}
-{exports(env)}{sense}; before=$sensed metered= held=
+{exports(env)}sense; before=$sensed metered= held=
 {f"({sampler}) >{samples} 2>&1 & sampler=$!" if sampler else ""}
 {meter.metered(command, session.profile)}
 status=$?
 {"kill $sampler 2>/dev/null" if sampler else ""}
-{session.lease.fence} && held=held && {{ {session.lease.renewal}; }}
-{sense}; echo "{divider}$held{divider}$metered{divider}$before{divider}$sensed"; times
+fence && held=held && {{ {session.lease.renewal}; }}
+sense; echo "{divider}$held{divider}$metered{divider}$before{divider}$sensed"; times
 {session.sensors.services if session.settings.watches_heat else ""}
 {f"echo {divider}; head -n 4000 {samples}; rm -f {samples}" if sampler else ""}
 {f"echo {divider}; timeout 5 {users} 2>/dev/null" if sampler and users else ""}

@@ -130,7 +130,12 @@ class Machine:
         return int(children[0]) if children else None
 
     def wait_until_up(self) -> None:
-        wait_until(lambda: listens(self.address, self.port), f"{self.name} to come up")
+        def is_up() -> bool:
+            # An ARP request from before its link was up would be repeated only after a second.
+            subprocess.run(["ip", "neigh", "del", self.address, "dev", "br0"], capture_output=True)
+            return listens(self.address, self.port)
+
+        wait_until(is_up, f"{self.name} to come up")
 
     def kill(self) -> None:
         if self.process and (pid := self.init_pid):
@@ -152,7 +157,11 @@ class Machine:
             with suppress(OSError):
                 if os.readlink(folder / "ns/pid") == space and (line := (folder / "cmdline").read_bytes()):
                     found[int(folder.name)] = line.replace(b"\0", b" ").decode(errors="replace").strip()
-        return {pid: line for pid, line in found.items() if pid != self.init_pid and not line.startswith("sshd")}
+
+        def is_daemon(line: str) -> bool:
+            return line.startswith("sshd") or line.endswith("/adbd")
+
+        return {pid: line for pid, line in found.items() if pid != self.init_pid and not is_daemon(line)}
 
 
 class Testbed:

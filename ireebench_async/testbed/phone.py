@@ -111,10 +111,11 @@ mount --bind -o ro /usr/lib/x86_64-linux-gnu bionc; mount --bind -o ro {PARTS}/r
 mount --rbind /dev dev; mount -t proc proc proc; mount -t tmpfs none dev/shm
 mount --bind $boot_id proc/sys/kernel/random/boot_id
 [ ! -f etc/proc-cpuinfo ] || mount --bind etc/proc-cpuinfo proc/cpuinfo
-exec env -i PATH=/system/bin TMPDIR=/data/local/tmp {"" if image.glibc else "LD_LIBRARY_PATH=/bionc"} \\
+# No exec: a first process that stays root dies with its parent, and reaps orphans.
+env -i PATH=/system/bin TMPDIR=/data/local/tmp {"" if image.glibc else "LD_LIBRARY_PATH=/bionc"} \\
   {shutil.which("chroot")} --userspec={SHELL_UID}:{SHELL_UID} . /bionc/ld-linux-x86-64.so.2 \\
   --library-path {libraries}/android:{libraries}:/bionc --preload /lab/props.so \\
-  /lab/usr/lib/android-sdk/platform-tools/adbd"""
+  /lab/usr/lib/android-sdk/platform-tools/adbd || exit"""
 
 
 def _share_policies(root: Path) -> None:
