@@ -76,7 +76,7 @@ async def _from_packages(shop: Workshop, arch: str, origin: str | None) -> Bundl
             debs = sorted(Path(origin).glob("*.deb"))
         elif shutil.which("apt-get"):
             shop.say(f"downloading {', '.join(packages)} with apt")  # which checks them against its signed lists
-            done = await run_program(["apt-get", "download", "-qq", *packages], timeout=300, cwd=folder)
+            done = await shop.download(["apt-get", "download", "-qq", *packages], timeout=300, cwd=folder)
             if done.status:
                 raise CaseError("download", f"no glibc for the phone: apt-get {done.problem}. {advice}")
             debs = sorted(folder.glob("*.deb"))

@@ -12,7 +12,6 @@ from ireebench_async.build.workshop import Workshop
 from ireebench_async.core.case import Bundle
 from ireebench_async.core.errors import CaseError
 from ireebench_async.support import controller
-from ireebench_async.support.process import run_program
 
 
 def _pack_installed(package: str, archive: Path) -> None:
@@ -38,7 +37,7 @@ async def site_bundle(shop: Workshop, package: str, arch: str, python: str) -> B
                 shop.say(f"downloading {package} for Python {python} on {arch}")
                 pip = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--retries=1", "-d", str(folder)]
                 wanted = [f"{package}=={version}" if version else package, "numpy"]
-                done = await run_program([*pip, *pip_platform_flags(arch, "linux", python), *wanted], timeout=600)
+                done = await shop.download([*pip, *pip_platform_flags(arch, "linux", python), *wanted], timeout=600)
                 if done.status:
                     raise CaseError(
                         "download", f"cannot get {package} for Python {python} on {arch}: pip {done.problem}"

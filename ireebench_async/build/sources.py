@@ -7,6 +7,7 @@ from ireebench_async.build.workshop import Workshop
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.limits import MAX_MODEL_BYTES
 from ireebench_async.core.text import size
+from ireebench_async.support import quiet
 
 HUB_SOURCE = re.compile(r"hf://(?P<repo>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?/(?P<file>.+)")
 
@@ -41,6 +42,7 @@ async def _download(shop: Workshop, url: str, sha256: str | None) -> str:
     with shop.cache.scratch() as folder:
         try:
             async with (
+                quiet.working(),
                 httpx.AsyncClient(follow_redirects=True, timeout=30) as client,
                 client.stream("GET", url) as reply,
             ):

@@ -16,7 +16,6 @@ from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.hardware import Profile
 from ireebench_async.support import controller
-from ireebench_async.support.process import run_program
 
 GLIBC_FLAVOUR = "wheel+glibc"
 NDK_ROUTE = "Build the tools with the NDK (`ireebench tools build-android`), and set `tools` in devices.toml"
@@ -139,7 +138,7 @@ async def foreign_programs(shop: Workshop, arch: str, system: str) -> dict[str, 
                 "-d",
                 str(folder),
             ]
-            done = await run_program([*pip, *pip_platform_flags(arch, system, "3.12"), requirement], timeout=600)
+            done = await shop.download([*pip, *pip_platform_flags(arch, system, "3.12"), requirement], timeout=600)
             if done.status:
                 raise CaseError(
                     "download",

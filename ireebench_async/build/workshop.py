@@ -37,6 +37,11 @@ class Workshop:
         async with self._slots, quiet.working():
             yield
 
+    async def download(self, argv: Sequence[str | Path], *, timeout: float, cwd: Path | None = None) -> Completed:
+        """It needs no core of its own, but costs enough of one to spoil a local timing."""
+        async with quiet.working():
+            return await run_program(argv, timeout=timeout, cwd=cwd)
+
     async def run(
         self, argv: Sequence[str | Path], *, cwd: Path | None = None, env: Mapping[str, str] | None = None
     ) -> Completed:
@@ -50,8 +55,8 @@ class Workshop:
         """
         (folder / "request.json").write_bytes(msgspec.json.encode(arguments))
         argv = [sys.executable, "-P", "-m", "ireebench_async.build.jobs", job]
-        if cause == "download":  # waits on the network, and must not hold up measuring
-            done = await run_program(argv, timeout=self.timeout, cwd=folder)
+        if cause == "download":
+            done = await self.download(argv, timeout=self.timeout, cwd=folder)
         else:
             done = await self.run(argv, cwd=folder)
         if (folder / "error.txt").exists():

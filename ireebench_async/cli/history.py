@@ -1,5 +1,6 @@
 """Look at and look after the history of all runs."""
 
+import json
 import sys
 import time
 from argparse import ArgumentParser, Namespace
@@ -84,7 +85,7 @@ def _show(history: History, args: Namespace) -> tuple[object, str]:
                 for p, note in zip(points, notes, strict=True)
             )
             blocks.append(
-                f"{case} on {device} {conditions}\n"
+                f"{case} on {device} ({', '.join(f'{key} {value}' for key, value in json.loads(conditions).items())})\n"
                 + table(["when", "commit", "latency", "notes"], rows, right=["latency"], indent="  ")
             )
     if not document:

@@ -1,10 +1,14 @@
 """One line of words for each event: what the logs hold and `tail` shows."""
 
+from statistics import median
+
 from ireebench_async.analysis.intervals import CONFIDENCE
 from ireebench_async.core import events
 from ireebench_async.core.events import Event, Level
 from ireebench_async.core.result import Comparison, Result
 from ireebench_async.core.text import latency, plural
+
+_BUSY_CORES = 0.75
 
 
 def spread(result: Result) -> str:
@@ -17,10 +21,12 @@ def spread(result: Result) -> str:
 
 def remarks(result: Result) -> list[str]:
     left_out = sum(launch.throttled is not None for launch in result.launches)
+    loads = [launch.other_load for launch in result.launches if launch.other_load is not None]
     notes = {
         "verified": result.verified,
         "not verified": result.verified is None,
         "noisy" if result.confidence == CONFIDENCE else "few launches": result.noisy,
+        "other load": loads and median(loads) >= _BUSY_CORES,
         "pinned": result.pinned,
         "software GPU": (result.gpu or "").endswith("(software)"),
         f"{left_out} throttled left out": left_out,

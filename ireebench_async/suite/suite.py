@@ -1,6 +1,7 @@
 """Suite files and command lines, as a list of models, each with its matrix."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -58,6 +59,8 @@ def load_suite(sources: Sequence[str], overrides: Table | None = None, iree_buil
     overrides = _with_absolute_paths(overrides or {}, Path.cwd(), "the command line")
     entries: list[Entry] = []
     variants = {variant.name: variant for variant in VARIANTS}
+    files = {(Path(source).stem, Path(source).name) for source in sources if not source.lower().endswith(".toml")}
+    stems = Counter(stem for stem, _ in files)
     for source in sources or ["default"]:
         shipped = BUILTIN / f"{source}.toml"
         if source.lower().endswith(".toml"):
@@ -65,7 +68,8 @@ def load_suite(sources: Sequence[str], overrides: Table | None = None, iree_buil
         elif source.isalpha() and shipped.exists():
             entries += _read_file(shipped, overrides, variants)
         else:
-            entries.append(_entry({"source": source}, Path.cwd(), "the command line", overrides, variants))
+            own: Table = {"source": source} | ({"name": Path(source).name} if stems[Path(source).stem] > 1 else {})
+            entries.append(_entry(own, Path.cwd(), "the command line", overrides, variants))
     seen: dict[str, Model] = {}
     for model in (entry.model for entry in entries):
         if (first := seen.setdefault(model.name, model)) != model:

@@ -47,12 +47,13 @@ def _level(points: list[Point]) -> tuple[float, float]:
     return statistics.median(values), statistics.median(steps) if len(steps) > 2 else 0.0
 
 
-def nominate(history: History, cache: Cache, result: Result, before: float, margin: float) -> Nominee | None:
-    if not result.latency_ns or not (series := history.series_of(result)):
-        return None
-    points = [point for point in history.points(series[0]) if series[1] <= point.time < before]
-    if not points:
-        return None
+def _earlier_points(history: History, result: Result, before: float) -> list[Point]:
+    series = history.series_of(result)
+    return [point for point in history.points(series[0]) if series[1] <= point.time < before] if series else []
+
+
+def nominate(history: History, cache: Cache, result: Result, points: list[Point], margin: float) -> Nominee | None:
+    assert result.latency_ns
     tonight, (level, noise) = result.latency_ns.median, _level(points)
     suspect = Suspect(device=result.device, case=result.case, against_history=tonight / level)
     # A slowdown is announced once. From then on the series is watched at its new level, unless it has recovered.
@@ -117,10 +118,15 @@ async def judge_night(
     folder, request, cache = outcome.folder, outcome.folder.request, Cache()
     with open_history(history_path) as history:
         _expected_failures(history, outcome.results, verdict)
-        found = (
-            nominate(history, cache, result, request.created, request.settings.margin) for result in outcome.results
-        )
-        nominees = sorted(filter(None, found), key=lambda nominee: -nominee.suspect.against_history)
+        nominees, new = [], 0
+        for result in (result for result in outcome.results if result.latency_ns):
+            if not (points := _earlier_points(history, result, request.created)):
+                new += 1
+            elif nominee := nominate(history, cache, result, points, request.settings.margin):
+                nominees.append(nominee)
+    if new:  # a history that is lost each night would otherwise pass for ever
+        verdict.warnings.append(f"{plural(new, 'result')} had nothing earlier in the history to be compared with")
+    nominees.sort(key=lambda nominee: -nominee.suspect.against_history)
     verdict.suspects = [nominee.suspect for nominee in nominees]
 
     async def rerun(name: str, chosen: list[Nominee], *, paired: bool, **changes: object) -> Outcome:

@@ -94,3 +94,12 @@ def test_a_built_wheel_runs_outside_the_checkout(online, tmp_path):
 def test_the_demo_sweeps_its_own_devices(lab, cli):
     sweep = f'{sys.executable} -m ireebench_async {MATMUL} {" ".join(QUICK)} --devices-file "$LAB/devices.toml"'
     assert "2 ok" in cli("demo", "--phones=1", "--hosts=1", "--", "sh", "-c", sweep).stdout
+
+
+def test_files_that_differ_only_in_their_extension_keep_it(cli):
+    Path("b").mkdir()
+    for name in ("m.mlir", "m.mlirbc", "n.mlir", "b/n.mlir"):
+        Path(name).write_text("module {}")
+    plan = cli("m.mlir", "m.mlirbc", "n.mlir", "--driver=local-sync", "--dry-run", "--json").json
+    assert [row["case"].split("/")[0] for row in plan] == ["m.mlir", "m.mlirbc", "n"]
+    assert "two models are named 'n'" in cli("n.mlir", "b/n.mlir", status=2).stderr

@@ -1,5 +1,6 @@
 """Ordinary sweeps: real IREE on every transport, sampling, heat and streaming."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -8,6 +9,8 @@ from pathlib import Path
 import anyio
 import pytest
 
+from ireebench_async.build.sources import fetch
+from ireebench_async.build.workshop import Workshop
 from ireebench_async.support import quiet
 from ireebench_async.testbed.devices import wait_until
 from tests.helpers import (
@@ -22,6 +25,7 @@ from tests.helpers import (
     modules,
     phone_with,
     tools_with,
+    web_server,
 )
 
 HOT = "sys/class/thermal/thermal_zone0/temp"
@@ -140,6 +144,15 @@ def test_this_machine_is_not_measured_while_the_compiler_runs(lab, cli, tmp_path
     order = "".join(Path("order").read_text().split())
     assert order.count("mM") == 5
     assert all(order[:at].count("c") == order[:at].count("C") for at, step in enumerate(order) if step == "m")
+
+
+async def test_a_download_waits_for_a_local_timing(tmp_path, own_cache):
+    Path("m.mlir").write_text("module {}")
+    with web_server(tmp_path) as url:
+        async with quiet.measuring(lambda: None):
+            download = asyncio.create_task(fetch(Workshop(), f"{url}/m.mlir"))
+            assert not (await asyncio.wait([download], timeout=1))[0]
+        assert (await download).read_text() == "module {}"
 
 
 def test_tail_follows_filters_and_ends_with_the_sweep(lab, cli):
