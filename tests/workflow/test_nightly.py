@@ -37,7 +37,8 @@ def test_a_planted_slowdown_is_confirmed_alone_with_its_dispatch(lab, cli):
     ]
     two_dispatches(1)
     for number in range(3):
-        cli.sweep(*night, f"--commit=c{number}")
+        warnings = cli.sweep(*night, f"--commit=c{number}").json["warnings"]
+        assert any("2 results had nothing earlier" in text for text in warnings) == (number == 0)
     two_dispatches(40)
     run = cli.sweep(*night, "--commit=c3", status=3)
     (confirmed,) = (each for each in run.json["suspects"] if each["outcome"] == "confirmed")
