@@ -15,7 +15,7 @@ from ireebench_async.cli import options
 from ireebench_async.cli.again import earlier_request
 from ireebench_async.cli.planning import print_plan
 from ireebench_async.cli.running import print_json, run_async
-from ireebench_async.cli.sweeping import conduct, print_summary, remember
+from ireebench_async.cli.sweeping import conduct, nothing_failed, print_summary, remember
 from ireebench_async.core.case import digest_of
 from ireebench_async.core.errors import IreebenchError, UsageError, suggest
 from ireebench_async.core.settings import Settings
@@ -115,6 +115,8 @@ def _resume(args: Namespace) -> int:
 def _submit(args: Namespace) -> int:
     if args.resume:
         return _resume(args)
+    if args.rerun_failed and earlier_request(args, "lab submit").only == ():
+        return nothing_failed(args)
     if args.dry_run:
         return run_async(lambda: _dry_run(args))
     if args.out:
@@ -129,7 +131,7 @@ def _submit(args: Namespace) -> int:
     store, job = run_async(submit)
     names = [device.name for device in job.request.devices]
     print(
-        f"queued {job.request.id} for {', '.join(names[:8]) or 'no device'}{', ...' * (len(names) > 8)}",
+        f"queued {job.request.id} for {', '.join(names[:8])}{', ...' * (len(names) > 8)}",
         file=sys.stderr,
     )
     if len(set(names)) < len(names):

@@ -6,7 +6,7 @@ from ireebench_async.cli import options
 from ireebench_async.cli.again import earlier_request
 from ireebench_async.cli.planning import dry_run
 from ireebench_async.cli.running import print_json
-from ireebench_async.cli.sweeping import conduct, print_summary, prose, remember
+from ireebench_async.cli.sweeping import conduct, nothing_failed, print_summary, remember
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.workflow.run import execute
 
@@ -25,10 +25,7 @@ def main(args: Namespace) -> int:
     else:
         request = options.request_from(args, options.suite_from(args, args.sources), "run")
     if request.only == ():
-        print(f"Nothing failed in {args.rerun_failed or args.resume}.", file=prose(args))
-        if args.json:
-            print_json([])
-        return 0
+        return nothing_failed(args)
     if args.dry_run:
         return dry_run(request, args)
     folder = RunFolder.resume(args.resume) if args.resume else RunFolder.create(args.out, request)

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import TextIO
 
 from ireebench_async.cli.again import finisher_of
-from ireebench_async.cli.running import Interrupted, run_async
+from ireebench_async.cli.running import Interrupted, print_json, run_async
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.events import CaseFinished, Event, Level
 from ireebench_async.core.text import plural
@@ -62,6 +62,13 @@ def conduct(
                 interrupted = signal.code
         finish(outcome, interrupted or outcome.status)
     return outcome, interrupted
+
+
+def nothing_failed(args: Namespace) -> int:
+    print(f"Nothing failed in {args.rerun_failed}.", file=prose(args))
+    if args.json:
+        print_json([])
+    return 0
 
 
 def remember(outcome: Outcome, args: Namespace) -> None:
