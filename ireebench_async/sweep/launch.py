@@ -120,9 +120,8 @@ async def launch(
 
 def _observe(session: Session, done: Completed, divider: str, seconds: float, gpu: Gpu | None) -> Observed:
     stdout, *sections = done.stdout.split(divider.encode())
-    held, metered, before, after, samples, users = [*(each.decode(errors="replace") for each in sections), *[""] * 6][
-        :6
-    ]
+    texts = [each.decode(errors="replace") for each in sections]
+    held, metered, before, after, samples, users = (texts + [""] * 6)[:6]
     if "held" not in held:
         raise LeaseLost("its work folder has gone" if done.status == 125 else "another sweep took over its lease")
     session.lease.note_renewal()
