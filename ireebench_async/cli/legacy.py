@@ -16,6 +16,7 @@ from ireebench_async.cli.running import print_json, run_async
 from ireebench_async.cli.sweeping import conduct, print_summary, remember
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import DeviceError, UsageError
+from ireebench_async.core.limits import MAX_LAUNCHES
 from ireebench_async.core.settings import Settings
 from ireebench_async.core.text import file_name, plural
 from ireebench_async.device.inventory import LOCAL
@@ -79,16 +80,7 @@ def _add_old_flags(parser: ArgumentParser, *, android: bool) -> None:
         help=f"default {_DEFAULT_TMP}; only our own folder in it is removed",
     )
     add("benchmark_min_time", type=values.seconds, default=0, metavar="SECONDS")
-    for name in [
-        "compatible_only",
-        "pin_cpu_freq",
-        "pin_gpu_freq",
-        "keep_going",
-        "continue_from_previous",
-        "verify",
-        "no_clean",
-        "verbose",
-    ]:
+    for name in _SWITCHES:
         add(name, action="store_true")
     parser.set_defaults(android=android, device_model=None, cpu_uarch=None, gpu_id=0)
     if not android:
@@ -98,7 +90,7 @@ def _add_old_flags(parser: ArgumentParser, *, android: bool) -> None:
     new = parser.add_argument_group("beyond the old scripts").add_argument
     new(
         "--launches",
-        type=values.count(10_000),
+        type=values.count(MAX_LAUNCHES),
         default=1,
         metavar="N",
         help="processes for each case (default 1, as before)",

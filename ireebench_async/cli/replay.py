@@ -9,6 +9,7 @@ from ireebench_async.cli.running import print_json
 from ireebench_async.cli.sweeping import conduct, print_summary, prose, remember
 from ireebench_async.core.case import Group
 from ireebench_async.core.errors import UsageError, suggest
+from ireebench_async.core.limits import MAX_LAUNCHES
 from ireebench_async.core.text import latency, printable
 from ireebench_async.device.inventory import load_inventory
 from ireebench_async.device.selection import workstations
@@ -24,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", type=values.path, metavar="DIR")
     add("case", metavar="CASE", help="a case as results.jsonl names it, a model's name, or a pattern")
-    add("--launches", type=values.count(10_000), metavar="N", help="default: as in that run")
+    add("--launches", type=values.count(MAX_LAUNCHES), metavar="N", help="default: as in that run")
     add("--trace", action="store_true", help="also capture a Tracy trace")
     add("--dispatches", action="store_true", help="a table of where the time goes")
     add("--out", type=values.path, metavar="DIR", help="default runs/<time>")
