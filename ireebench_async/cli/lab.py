@@ -37,7 +37,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     schedule.add_argument("--now", action="store_true", help="also start it at once")
     schedule.add_argument("--delete", action="store_true", help="remove the schedule")
-    schedule.set_defaults(rerun_failed=None)
     options.add_margin(schedule)
     for sub in (submit, schedule):
         sub.add_argument("sources", nargs="*", metavar="SUITE.toml | MODEL")

@@ -86,21 +86,23 @@ def _follow(args: Namespace, store: SharedStore, job: QueuedJob) -> int:
     return _conduct(args, folder, lambda client, outcome: follow(client, store, job, outcome))
 
 
-async def _new_job(args: Namespace, client: Client) -> tuple[SharedStore, QueuedJob]:
-    if args.rerun_failed:
-        request = earlier_request(args, "lab submit")
-        store = SharedStore(store_url(request.queued))
+async def _enqueue(args: Namespace, failures: Request | None, priority: str) -> tuple[Client, SharedStore, QueuedJob]:
+    """A new job, or one of an earlier run's `failures`. Bad files are refused before the server is asked."""
+    if failures:
+        store = SharedStore(store_url(failures.queued))
         job = await read_job(store, read_request(args.rerun_failed).id)
-        return store, replace(job, request=replace(request, id=queue.new_job_id()), plan_only=args.dry_run)
-    store, job = await _packed(args, "lab")
-    return store, replace(job, request=replace(job.request, devices=await queue.choose(client, store, job)))
-
-
-async def _dry_run(args: Namespace) -> int:
+        job = replace(job, request=replace(failures, id=queue.new_job_id()), plan_only=args.dry_run)
+    else:
+        store, job = await _packed(args, "lab")
     client = await queue.connect(args.server)
-    store, job = await _new_job(args, client)
-    await queue.submit(client, store, job, "person")
-    return print_plan(args, *await follow_plan(client, store, job))
+    if not failures:
+        job = replace(job, request=replace(job.request, devices=await queue.choose(client, store, job)))
+    await queue.submit(client, store, job, priority)
+    return client, store, job
+
+
+async def _dry_run(args: Namespace, failures: Request | None = None) -> int:
+    return print_plan(args, *await follow_plan(*await _enqueue(args, failures, "person")))
 
 
 def _resume(args: Namespace) -> int:
@@ -115,20 +117,14 @@ def _resume(args: Namespace) -> int:
 def _submit(args: Namespace) -> int:
     if args.resume:
         return _resume(args)
-    if args.rerun_failed and earlier_request(args, "lab submit").only == ():
+    failures = earlier_request(args, "lab submit") if args.rerun_failed else None
+    if failures and not failures.only:
         return nothing_failed(args)
     if args.dry_run:
-        return run_async(lambda: _dry_run(args))
+        return run_async(lambda: _dry_run(args, failures))
     if args.out:
         check_unused(args.out)
-
-    async def submit() -> tuple[SharedStore, QueuedJob]:
-        client = await queue.connect(args.server)
-        store, job = await _new_job(args, client)
-        await queue.submit(client, store, job, args.priority)
-        return store, job
-
-    store, job = run_async(submit)
+    _, store, job = run_async(lambda: _enqueue(args, failures, args.priority))
     names = [device.name for device in job.request.devices]
     print(
         f"queued {job.request.id} for {', '.join(names[:8])}{', ...' * (len(names) > 8)}",

@@ -173,3 +173,7 @@ def test_the_submitters_own_compiler_travels_to_the_worker(cli, server, workstat
     shutil.rmtree("build")
     assert cli("lab", "wait", job, server.flag, "--out=run", folder=Path("run")).result["verified"]
     assert Path("used").read_text() == "mine"
+
+
+def test_a_missing_model_is_refused_before_the_server_is_asked(cli):
+    assert "does not exist" in cli("lab", "submit", "--server=127.0.0.1:1", "missing.onnx", status=2).stderr
