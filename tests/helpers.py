@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from ireebench_async.build.toolchain import runtime_folder
+from ireebench_async.artifacts.toolchain import runtime_folder
 from ireebench_async.suite.suite import BUILTIN
 from ireebench_async.testbed import stand_in
 from ireebench_async.testbed.devices import wait_until
@@ -33,7 +33,7 @@ ARM_PHONE = {
 
 def fetch_arm_wheel(online):
     """Into the cache, since the lab has no network."""
-    code = "from ireebench_async.build.tools import *; import anyio; anyio.run(lambda: foreign_programs(Workshop(), 'aarch64', 'linux'))"
+    code = "from ireebench_async.artifacts.tools import *; import anyio; anyio.run(lambda: foreign_programs(Workshop(), 'aarch64', 'linux'))"
     subprocess.run([*online, sys.executable, "-c", code], check=True)
 
 

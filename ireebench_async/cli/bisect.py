@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ireebench_async.analysis.bisection import Finding
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.cli import options, values
 from ireebench_async.cli.planning import dry_run
 from ireebench_async.cli.running import print_json, run_async

@@ -4,8 +4,8 @@ import sys
 import time
 from argparse import ArgumentParser, Namespace
 
-from ireebench_async.build.targets import TARGETS
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.targets import TARGETS
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.cli import options, values
 from ireebench_async.cli.running import print_json, run_async
 from ireebench_async.core.settings import Settings

@@ -7,8 +7,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 
-from ireebench_async.build.importers import open_source
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.importers import open_source
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.cli import values
 from ireebench_async.cli.running import run_async
 from ireebench_async.core.errors import CaseError

@@ -6,7 +6,7 @@ import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
-from ireebench_async.build.cache import Cache
+from ireebench_async.artifacts.cache import Cache
 from ireebench_async.cli import options, values
 from ireebench_async.cli.running import print_json
 from ireebench_async.core.errors import UsageError, suggest

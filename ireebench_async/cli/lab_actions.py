@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from temporalio.client import Client, ScheduleSpec
 from temporalio.service import RPCError, RPCStatusCode
 
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.cli import options
 from ireebench_async.cli.again import earlier_request
 from ireebench_async.cli.planning import print_plan

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ireebench_async.build.sources import is_remote
+from ireebench_async.artifacts.sources import is_remote
 from ireebench_async.cli import options, values
 from ireebench_async.cli.running import print_json, run_async
 from ireebench_async.cli.sweeping import conduct, print_summary, remember

@@ -4,7 +4,7 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 
-from ireebench_async.build.cache import Cache
+from ireebench_async.artifacts.cache import Cache
 from ireebench_async.cli import options, values
 from ireebench_async.cli.planning import dry_run
 from ireebench_async.cli.running import print_json

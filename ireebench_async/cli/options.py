@@ -5,7 +5,7 @@ import shutil
 import sys
 from argparse import ArgumentParser, Namespace
 
-from ireebench_async.build.toolchain import check_build
+from ireebench_async.artifacts.toolchain import check_build
 from ireebench_async.cli.running import run_async
 from ireebench_async.cli.values import count, dimension, path, percent, seconds, shard, some_seconds
 from ireebench_async.core.device import Device

@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.cli.running import print_json, run_async
 from ireebench_async.core.case import Case
 from ireebench_async.core.text import cpu_mask, plural

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 
 import tomlkit
 
-from ireebench_async.build.android import build_tools, check_folders, cmake_commands
+from ireebench_async.artifacts.android import build_tools, check_folders, cmake_commands
 from ireebench_async.cli.values import count, path
 
 

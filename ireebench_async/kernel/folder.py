@@ -10,10 +10,10 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ireebench_async.build.compiler import build_module, linker_script
-from ireebench_async.build.importers import open_source
-from ireebench_async.build.targets import FEATURES_FLAG, compile_flags
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.compiler import build_module, linker_script
+from ireebench_async.artifacts.importers import open_source
+from ireebench_async.artifacts.targets import FEATURES_FLAG, compile_flags
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Case, Model
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError, UsageError

@@ -5,9 +5,9 @@ from pathlib import Path
 import anyio.to_thread
 from msgspec.structs import replace
 
-from ireebench_async.build.reference import Reference
-from ireebench_async.build.toolchain import RUN_TOOL
-from ireebench_async.build.workload import Value
+from ireebench_async.artifacts.reference import Reference
+from ireebench_async.artifacts.toolchain import RUN_TOOL
+from ireebench_async.artifacts.workload import Value
 from ireebench_async.core.case import CPU_DRIVERS, Bundle, Case
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError, DeviceError, UsageError
@@ -70,7 +70,7 @@ def _with_module(job: Job, digest: str) -> Job:
 
 async def check_edit(visit: Visit, bench: Workbench, settings: Settings) -> tuple[Job, Job, str | None]:
     """The original, the edited build, and how their outputs differ on the device, if they do."""
-    from ireebench_async.build.tensors import DTYPES
+    from ireebench_async.artifacts.tensors import DTYPES
 
     shop, case = visit.shop, _placed(bench, visit)
     digest = await bench.rebuild(shop)

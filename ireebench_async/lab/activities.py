@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core import events
 from ireebench_async.core.case import Case, Group
 from ireebench_async.core.device import Device

@@ -8,11 +8,11 @@ from pathlib import Path
 import anyio.to_thread
 from msgspec.structs import replace
 
-from ireebench_async.build.importers import open_source
-from ireebench_async.build.sources import is_remote
-from ireebench_async.build.toolchain import build_files
-from ireebench_async.build.workload import file_in, split_parameter
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.importers import open_source
+from ireebench_async.artifacts.sources import is_remote
+from ireebench_async.artifacts.toolchain import build_files
+from ireebench_async.artifacts.workload import file_in, split_parameter
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model, digest_of
 from ireebench_async.core.errors import UsageError
 from ireebench_async.lab.job import QueuedJob

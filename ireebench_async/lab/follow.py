@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
-from ireebench_async.build.cache import Cache
+from ireebench_async.artifacts.cache import Cache
 from ireebench_async.core.case import Case
 from ireebench_async.core.errors import IreebenchError
 from ireebench_async.core.events import CaseFinished, DeviceState, Event, Reporter, RunStarted

@@ -14,7 +14,7 @@ from temporalio.client import (
     ScheduleUpdate,
 )
 
-from ireebench_async.build.cache import Cache
+from ireebench_async.artifacts.cache import Cache
 from ireebench_async.core.case import Group
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.text import file_name

@@ -8,7 +8,7 @@ from typing import TypeVar
 import anyio.to_thread
 import fsspec
 
-from ireebench_async.build.cache import Cache
+from ireebench_async.artifacts.cache import Cache
 from ireebench_async.core.case import Recipe
 from ireebench_async.core.errors import CaseError, IreebenchError, UsageError
 from ireebench_async.support import controller

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ireebench_async.build.sources import fetch, is_remote
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.sources import fetch, is_remote
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import CPU_DRIVERS, Case, Model
 from ireebench_async.core.errors import CaseError, Unsupported
 from ireebench_async.core.hardware import Cpu, Profile

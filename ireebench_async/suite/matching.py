@@ -2,9 +2,9 @@
 
 import re
 
-from ireebench_async.build.features import missing_features
-from ireebench_async.build.signature import ModuleInfo
-from ireebench_async.build.targets import FEATURES_FLAG
+from ireebench_async.artifacts.features import missing_features
+from ireebench_async.artifacts.signature import ModuleInfo
+from ireebench_async.artifacts.targets import FEATURES_FLAG
 from ireebench_async.core.case import CPU_DRIVERS, Model
 from ireebench_async.core.hardware import Gpu, Profile
 from ireebench_async.core.text import size

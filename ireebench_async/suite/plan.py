@@ -7,8 +7,8 @@ from itertools import product
 
 from msgspec.structs import replace
 
-from ireebench_async.build.signature import ModuleInfo
-from ireebench_async.build.targets import DEFAULT_VARIANT, cpu_target, gpu_target, variant_fits
+from ireebench_async.artifacts.signature import ModuleInfo
+from ireebench_async.artifacts.targets import DEFAULT_VARIANT, cpu_target, gpu_target, variant_fits
 from ireebench_async.core.case import CPU_DRIVERS, Case, Group, Model, Runtime, Target, Variant
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import Unsupported

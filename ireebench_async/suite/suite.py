@@ -8,9 +8,9 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
-from ireebench_async.build.sources import HUB_SOURCE, is_remote
-from ireebench_async.build.targets import FAMILIES, VARIANTS
-from ireebench_async.build.workload import file_in, split_parameter
+from ireebench_async.artifacts.sources import HUB_SOURCE, is_remote
+from ireebench_async.artifacts.targets import FAMILIES, VARIANTS
+from ireebench_async.artifacts.workload import file_in, split_parameter
 from ireebench_async.core.case import Model, Positive, Runtime, Variant
 from ireebench_async.core.errors import UsageError, suggest
 from ireebench_async.core.limits import MAX_CASES, MAX_MODEL_BYTES

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from ireebench_async.build.cache import Cache
+from ireebench_async.artifacts.cache import Cache
 from ireebench_async.core.case import Case
 from ireebench_async.core.hardware import Gpu, Profile
 

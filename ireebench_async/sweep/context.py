@@ -6,7 +6,7 @@ from pathlib import Path
 
 import anyio
 
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Group
 from ireebench_async.core.device import Device
 from ireebench_async.core.events import Emit

@@ -1,7 +1,7 @@
 """Where a case's time goes, dispatch by dispatch, from one extra launch that never counts as a timing."""
 
-from ireebench_async.build.toolchain import in_build, runtime_folder
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.toolchain import in_build, runtime_folder
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import CPU_DRIVERS
 from ireebench_async.core.errors import CaseError, DeviceError, DeviceLost
 from ireebench_async.core.result import Dispatch

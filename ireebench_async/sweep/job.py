@@ -7,10 +7,10 @@ from statistics import median
 from msgspec.structs import replace
 
 from ireebench_async.analysis.intervals import CONFIDENCE, is_within, median_interval
-from ireebench_async.build.reference import Reference, find_reference
-from ireebench_async.build.signature import Slot
-from ireebench_async.build.tools import Tool
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.reference import Reference, find_reference
+from ireebench_async.artifacts.signature import Slot
+from ireebench_async.artifacts.tools import Tool
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Bundle, Case, Recipe, digest_of
 from ireebench_async.core.device import Device
 from ireebench_async.core.hardware import Gpu, Profile

@@ -9,7 +9,7 @@ from statistics import median
 
 from msgspec.structs import replace
 
-from ireebench_async.build.tools import GLIBC_FLAVOUR
+from ireebench_async.artifacts.tools import GLIBC_FLAVOUR
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.events import CaseStarted, Compared, Launched
 from ireebench_async.core.result import Comparison, Launch

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from ireebench_async.build.compiler import build_module, inspect_module
-from ireebench_async.build.importers import open_source
-from ireebench_async.build.signature import ModuleInfo
-from ireebench_async.build.targets import compile_flags
-from ireebench_async.build.toolchain import BENCHMARK_TOOL, RUN_TOOL
-from ireebench_async.build.tools import Tool, iree_tool
-from ireebench_async.build.workload import Workload, prepare_workload
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.compiler import build_module, inspect_module
+from ireebench_async.artifacts.importers import open_source
+from ireebench_async.artifacts.signature import ModuleInfo
+from ireebench_async.artifacts.targets import compile_flags
+from ireebench_async.artifacts.toolchain import BENCHMARK_TOOL, RUN_TOOL
+from ireebench_async.artifacts.tools import Tool, iree_tool
+from ireebench_async.artifacts.workload import Workload, prepare_workload
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Bundle, Case, Recipe, digest_of
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError, Unsupported

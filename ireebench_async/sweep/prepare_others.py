@@ -4,13 +4,13 @@ import os
 import sys
 from pathlib import Path
 
-from ireebench_async.build.importers import Source, open_source, package_version
-from ireebench_async.build.python_site import site_bundle
-from ireebench_async.build.reference import OWN_RUNTIMES
-from ireebench_async.build.signature import Slot
-from ireebench_async.build.tools import Tool, user_tool
-from ireebench_async.build.workload import Value, input_values
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.importers import Source, open_source, package_version
+from ireebench_async.artifacts.python_site import site_bundle
+from ireebench_async.artifacts.reference import OWN_RUNTIMES
+from ireebench_async.artifacts.signature import Slot
+from ireebench_async.artifacts.tools import Tool, user_tool
+from ireebench_async.artifacts.workload import Value, input_values
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Bundle, Case, Recipe
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import Unsupported

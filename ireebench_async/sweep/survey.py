@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from ireebench_async.build.toolchain import BENCHMARK_TOOL
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.toolchain import BENCHMARK_TOOL
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.events import Reporter

@@ -9,9 +9,9 @@ from shlex import quote
 
 import anyio
 
-from ireebench_async.build.importers import package_version
-from ireebench_async.build.toolchain import BENCHMARK_TOOL, CAPTURE_TOOL, runtime_folder
-from ireebench_async.build.tools import Tool, iree_tool
+from ireebench_async.artifacts.importers import package_version
+from ireebench_async.artifacts.toolchain import BENCHMARK_TOOL, CAPTURE_TOOL, runtime_folder
+from ireebench_async.artifacts.tools import Tool, iree_tool
 from ireebench_async.core.case import digest_of
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.text import excerpt, file_name

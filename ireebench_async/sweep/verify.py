@@ -5,9 +5,9 @@ from pathlib import Path
 
 import anyio.to_thread
 
-from ireebench_async.build.toolchain import RUN_TOOL
-from ireebench_async.build.tools import NDK_ROUTE, Tool
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.toolchain import RUN_TOOL
+from ireebench_async.artifacts.tools import NDK_ROUTE, Tool
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Case, Model
 from ireebench_async.core.errors import CaseError, DeviceError, DeviceLost
 from ireebench_async.device.session import Session
@@ -48,7 +48,7 @@ async def fetch_outputs(session: Session, job: Job, tool: Tool, count: int, fold
 def compare(shop: Workshop, files: Sequence[Path], check: Check) -> str | None:
     import numpy as np
 
-    from ireebench_async.build.tensors import difference, numpy_type
+    from ireebench_async.artifacts.tensors import difference, numpy_type
 
     slots, reference = check.outputs, check.reference
     for position, (file, value) in enumerate(zip(files, reference.outputs, strict=True)):

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ireebench_async.build.targets import TARGETS
-from ireebench_async.build.toolchain import compiler_folder
+from ireebench_async.artifacts.targets import TARGETS
+from ireebench_async.artifacts.toolchain import compiler_folder
 from ireebench_async.support.files import replacing, write_atomically
 from ireebench_async.testbed.install import PARTS, sh
 

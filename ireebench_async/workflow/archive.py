@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ireebench_async.build.cache import BLOB_NAME, Cache
+from ireebench_async.artifacts.cache import BLOB_NAME, Cache
 from ireebench_async.core.case import digest_of
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.result import Result

@@ -7,8 +7,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ireebench_async.analysis.bisection import Finding, Step, find_first_slow
-from ireebench_async.build.toolchain import BENCHMARK_TOOL, in_build
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.toolchain import BENCHMARK_TOOL, in_build
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.errors import DeviceError, UsageError
 from ireebench_async.core.events import Reporter
 from ireebench_async.record.run_folder import RunFolder

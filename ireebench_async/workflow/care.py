@@ -8,10 +8,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ireebench_async.build.targets import cpu_target
-from ireebench_async.build.toolchain import BENCHMARK_TOOL, RUN_TOOL
-from ireebench_async.build.tools import GLIBC_FLAVOUR
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.targets import cpu_target
+from ireebench_async.artifacts.toolchain import BENCHMARK_TOOL, RUN_TOOL
+from ireebench_async.artifacts.tools import GLIBC_FLAVOUR
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Case, Model
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError, DeviceBusy, DeviceError, DeviceLost

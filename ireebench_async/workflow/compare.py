@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import CPU_LANE, Case, Group, Model, Recipe, Variant
 from ireebench_async.core.device import Device
 from ireebench_async.core.hardware import Profile

@@ -8,9 +8,9 @@ from typing import Literal, TypeVar
 
 import anyio
 
-from ireebench_async.build.compiler import Module, build_module
-from ireebench_async.build.targets import DEFAULT_VARIANT, compile_flags, named_target, variant_fits
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.compiler import Module, build_module
+from ireebench_async.artifacts.targets import DEFAULT_VARIANT, compile_flags, named_target, variant_fits
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model, Target, Variant
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.text import file_name

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import DeviceError
 from ireebench_async.core.events import Emit, Reporter

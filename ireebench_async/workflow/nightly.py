@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ireebench_async.build.cache import Cache
+from ireebench_async.artifacts.cache import Cache
 from ireebench_async.core.case import Group, Recipe
 from ireebench_async.core.events import Reporter
 from ireebench_async.core.result import Result

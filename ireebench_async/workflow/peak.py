@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from ireebench_async.build.cache import Cache
-from ireebench_async.build.tools import user_tool
+from ireebench_async.artifacts.cache import Cache
+from ireebench_async.artifacts.tools import user_tool
 from ireebench_async.core.case import Case, Group, Model, digest_of
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import anyio
 
-from ireebench_async.build.compiler import inspect_module
-from ireebench_async.build.importers import open_source
-from ireebench_async.build.signature import ModuleInfo
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.compiler import inspect_module
+from ireebench_async.artifacts.importers import open_source
+from ireebench_async.artifacts.signature import ModuleInfo
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Group, Model
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError, UsageError

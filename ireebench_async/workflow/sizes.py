@@ -13,8 +13,8 @@ import orjson
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ireebench_async.build.compiler import build_module
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.compiler import build_module
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.errors import CaseError, UsageError
 from ireebench_async.support.files import read_text, replacing
 from ireebench_async.workflow.compile_matrix import Cell, place_module

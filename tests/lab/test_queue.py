@@ -3,7 +3,7 @@ import shutil
 import signal
 from pathlib import Path
 
-from ireebench_async.build.toolchain import compiler_folder
+from ireebench_async.artifacts.toolchain import compiler_folder
 from ireebench_async.testbed.devices import wait_until
 from ireebench_async.testbed.phone import write
 from ireebench_async.testbed.stand_in import write_module

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ireebench_async.build.toolchain import compiler_folder
+from ireebench_async.artifacts.toolchain import compiler_folder
 from ireebench_async.legacy.config import load_config
 from ireebench_async.testbed.stand_in import write_module
 from tests.helpers import STAND_IN, TRACED_TOOLS, WHEEL_TOOLS, data, data_files, phone_with, tools_with, web_server

@@ -9,8 +9,8 @@ from pathlib import Path
 import anyio
 import pytest
 
-from ireebench_async.build.sources import fetch
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.sources import fetch
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.support import quiet
 from ireebench_async.testbed.devices import wait_until
 from tests.helpers import (
@@ -130,7 +130,7 @@ async def test_compiling_and_measuring_exclude_each_other():
 
 
 def test_this_machine_is_not_measured_while_the_compiler_runs(lab, cli, tmp_path, own_cache):
-    from ireebench_async.build.toolchain import compiler_folder
+    from ireebench_async.artifacts.toolchain import compiler_folder
     from ireebench_async.testbed.phone import write
 
     log = f">>{tmp_path}/order"

@@ -5,8 +5,8 @@ import subprocess
 import zipfile
 from pathlib import Path
 
-from ireebench_async.build.targets import TARGETS
-from ireebench_async.build.toolchain import compiler_folder
+from ireebench_async.artifacts.targets import TARGETS
+from ireebench_async.artifacts.toolchain import compiler_folder
 from ireebench_async.suite.suite import BUILTIN, load_suite
 from ireebench_async.testbed.phone import write
 from tests.helpers import QUICK, data, elementwise, web_server

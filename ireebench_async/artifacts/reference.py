@@ -5,12 +5,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from ireebench_async.build.compiler import build_module, inspect_module
-from ireebench_async.build.importers import Source, open_source, package_version
-from ireebench_async.build.targets import cpu_target
-from ireebench_async.build.toolchain import RUN_TOOL, in_build, runtime_folder
-from ireebench_async.build.workload import Value, call_for_values, input_values, make_values, prepare_workload
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.compiler import build_module, inspect_module
+from ireebench_async.artifacts.importers import Source, open_source, package_version
+from ireebench_async.artifacts.targets import cpu_target
+from ireebench_async.artifacts.toolchain import RUN_TOOL, in_build, runtime_folder
+from ireebench_async.artifacts.workload import Value, call_for_values, input_values, make_values, prepare_workload
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model, digest_of
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.hardware import Cpu
@@ -98,7 +98,7 @@ async def _from_plain_build(
         raise CaseError("import", "the function returns nothing")
 
     async def run() -> tuple[Value, ...]:
-        from ireebench_async.build.tensors import DTYPES, numpy_type
+        from ireebench_async.artifacts.tensors import DTYPES, numpy_type
 
         with shop.cache.scratch() as folder:
             for bundle in workload.bundles.values():

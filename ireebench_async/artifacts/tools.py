@@ -7,10 +7,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from ireebench_async.build.glibc import LOADERS, glibc_bundle
-from ireebench_async.build.importers import package_version
-from ireebench_async.build.toolchain import BENCHMARK_TOOL, RUN_TOOL, in_build, runtime_folder
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.glibc import LOADERS, glibc_bundle
+from ireebench_async.artifacts.importers import package_version
+from ireebench_async.artifacts.toolchain import BENCHMARK_TOOL, RUN_TOOL, in_build, runtime_folder
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Bundle
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError

@@ -9,7 +9,7 @@ from typing import TypeVar
 import anyio
 import msgspec
 
-from ireebench_async.build.cache import Cache
+from ireebench_async.artifacts.cache import Cache
 from ireebench_async.core.errors import CaseError
 from ireebench_async.support import controller, quiet
 from ireebench_async.support.process import Completed, run_program
@@ -49,12 +49,12 @@ class Workshop:
             return await run_program(argv, timeout=self.timeout, cwd=cwd, env=env)
 
     async def call(self, job: str, folder: Path, shape: type[T], cause: str, **arguments: object) -> T:
-        """Run a function of `build.jobs` in a process of its own.
+        """Run a function of `artifacts.jobs` in a process of its own.
 
         Model libraries are large and can crash. This keeps their memory and their signals out of the sweep.
         """
         (folder / "request.json").write_bytes(msgspec.json.encode(arguments))
-        argv = [sys.executable, "-P", "-m", "ireebench_async.build.jobs", job]
+        argv = [sys.executable, "-P", "-m", "ireebench_async.artifacts.jobs", job]
         if cause == "download":
             done = await self.download(argv, timeout=self.timeout, cwd=folder)
         else:

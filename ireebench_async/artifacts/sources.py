@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.limits import MAX_MODEL_BYTES
 from ireebench_async.core.text import size

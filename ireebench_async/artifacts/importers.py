@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from ireebench_async.build.signature import Function
-from ireebench_async.build.sources import fetch
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.signature import Function
+from ireebench_async.artifacts.sources import fetch
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model, digest_of
 from ireebench_async.core.errors import CaseError, Unsupported
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ireebench_async.build.features import usable_features
+from ireebench_async.artifacts.features import usable_features
 from ireebench_async.core.case import Target, Variant
 from ireebench_async.core.errors import Unsupported, UsageError, suggest
 from ireebench_async.core.hardware import Cpu

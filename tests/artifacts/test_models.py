@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ireebench_async.build.tensors import difference, parse_value
-from ireebench_async.build.toolchain import compiler_folder, runtime_folder
+from ireebench_async.artifacts.tensors import difference, parse_value
+from ireebench_async.artifacts.toolchain import compiler_folder, runtime_folder
 from ireebench_async.testbed.phone import write
 from tests.helpers import MATMUL, QUICK, data, elementwise, web_server
 

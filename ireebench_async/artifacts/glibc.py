@@ -11,8 +11,8 @@ import shutil
 import tarfile
 from pathlib import Path
 
-from ireebench_async.build.sources import fetch
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.sources import fetch
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Bundle
 from ireebench_async.core.errors import CaseError
 from ireebench_async.support.process import run_program

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from ireebench_async.build import glibc
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts import glibc
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.errors import CaseError
 from ireebench_async.testbed.phone import write
 from tests.helpers import ARM_PHONE, MATMUL, QUICK, REPO, WHEEL_TOOLS, fetch_arm_wheel, phone_with, web_server

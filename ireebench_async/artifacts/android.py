@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from ireebench_async.build.toolchain import BENCHMARK_TOOL, RUN_TOOL
+from ireebench_async.artifacts.toolchain import BENCHMARK_TOOL, RUN_TOOL
 from ireebench_async.core.errors import IreebenchError, UsageError
 
 _TOOLS = (BENCHMARK_TOOL, RUN_TOOL)

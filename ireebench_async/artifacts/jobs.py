@@ -29,7 +29,7 @@ def download_from_hub(repo: str, revision: str | None, file: str, hub: str) -> s
 def describe_onnx(path: str) -> dict[str, Any]:
     import onnx
 
-    from ireebench_async.build.tensors import type_name
+    from ireebench_async.artifacts.tensors import type_name
 
     model = onnx.load(path, format="protobuf", load_external_data=False)
     if not model.graph.output:
@@ -120,7 +120,7 @@ def import_tflite(path: str) -> None:
 
 
 def _save(arrays: list[Any]) -> Slots:
-    from ireebench_async.build.tensors import type_name
+    from ireebench_async.artifacts.tensors import type_name
 
     for position, array in enumerate(arrays):
         Path(f"{position}.bin").write_bytes(array.tobytes())
@@ -129,7 +129,7 @@ def _save(arrays: list[Any]) -> Slots:
 
 def make_values(slots: Slots, specs: list[str]) -> Slots:
     """Raw files from the user's specs, cast to the slots' float types; without specs, seeded values."""
-    from ireebench_async.build import tensors
+    from ireebench_async.artifacts import tensors
 
     if not specs:
         return _save([tensors.seeded(s["dtype"], tuple(s["shape"] or ()), s["name"], i) for i, s in enumerate(slots)])
@@ -143,7 +143,7 @@ def make_values(slots: Slots, specs: list[str]) -> Slots:
 def run_onnxruntime(path: str, specs: list[str]) -> Slots:
     import onnxruntime
 
-    from ireebench_async.build.tensors import parse_value
+    from ireebench_async.artifacts.tensors import parse_value
 
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     feed = {each.name: parse_value(spec) for each, spec in zip(session.get_inputs(), specs, strict=True)}
@@ -153,7 +153,7 @@ def run_onnxruntime(path: str, specs: list[str]) -> Slots:
 def write_onnx_tensors(names: list[str], specs: list[str]) -> None:
     import onnx
 
-    from ireebench_async.build.tensors import parse_value
+    from ireebench_async.artifacts.tensors import parse_value
 
     for position, (name, spec) in enumerate(zip(names, specs, strict=True)):
         onnx.save_tensor(onnx.numpy_helper.from_array(parse_value(spec), name), f"input_{position}.pb")
@@ -162,7 +162,7 @@ def write_onnx_tensors(names: list[str], specs: list[str]) -> None:
 def run_litert(path: str, specs: list[str], delegate: str | None = None) -> Slots:
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-    from ireebench_async.build.tensors import parse_value
+    from ireebench_async.artifacts.tensors import parse_value
 
     # The reference kernels define what a quantized model computes; XNNPACK rounds differently.
     resolvers = {"xnnpack": OpResolverType.AUTO, "cpu": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES}

@@ -11,10 +11,10 @@ from pathlib import Path
 import anyio.to_thread
 from msgspec import Struct
 
-from ireebench_async.build.importers import compiler_input, import_key, open_source, package_version
-from ireebench_async.build.signature import ModuleInfo, read_module
-from ireebench_async.build.toolchain import compiler_folder, compiler_libraries, in_build, runtime_folder
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.importers import compiler_input, import_key, open_source, package_version
+from ireebench_async.artifacts.signature import ModuleInfo, read_module
+from ireebench_async.artifacts.toolchain import compiler_folder, compiler_libraries, in_build, runtime_folder
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model, digest_of
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.text import file_name, printable

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from ireebench_async.build.importers import Source
-from ireebench_async.build.signature import UNKNOWN, Function, ModuleInfo, Slot
-from ireebench_async.build.sources import fetch
-from ireebench_async.build.workshop import Workshop
+from ireebench_async.artifacts.importers import Source
+from ireebench_async.artifacts.signature import UNKNOWN, Function, ModuleInfo, Slot
+from ireebench_async.artifacts.sources import fetch
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Bundle, Model
 from ireebench_async.core.errors import CaseError, suggest
 from ireebench_async.core.limits import MAX_INPUT_BYTES
