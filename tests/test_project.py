@@ -5,6 +5,8 @@ import re
 import shlex
 import shutil
 import sqlite3
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -27,6 +29,24 @@ def test_no_package_imports_against_the_documented_order():
         modules = [node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
         imported = {name.split(".")[1] for name in modules if name.startswith("ireebench_async.")}
         assert imported <= set(order[: order.index(path.parent.name) + 1]), path
+
+
+def test_every_file_with_tests_is_collected():
+    """pytest passes over some folders by their names, such as `build`, without a word."""
+    listing = subprocess.run(
+        [sys.executable, "-m", "pytest", "--collect-only", "-q"],
+        cwd=REPO,
+        capture_output=True,
+        text=True,
+        check=True,
+    ).stdout
+    with_tests = {
+        str(path.relative_to(REPO))
+        for path in REPO.glob("tests/**/*.py")
+        if re.search(r"(?m)^(async )?def test_", path.read_text())
+    }
+    assert len(with_tests) > 20
+    assert {name for name in with_tests if name not in listing} == set()
 
 
 def test_every_command_in_the_docs_uses_flags_that_exist(capsys):
