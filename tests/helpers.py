@@ -29,6 +29,16 @@ ARM_PHONE = {
     "files": {"/proc/cpuinfo": "processor: 0\nFeatures: fp asimd asimddp\n"},
     "properties": {"ro.product.cpu.abi": "arm64-v8a"},
 }
+NVIDIA_SMI = """#!/bin/sh
+echo "$@" >>/tmp/smi.log
+case $* in
+-L) for i in 0 1 2; do echo "GPU $i: NVIDIA H100 (UUID: GPU-a$i)"; done;;
+*index,name*) echo "index, name, compute_cap"; for i in 0 1 2; do echo "$i, NVIDIA H100, 9.0"; done;;
+*compute-apps*) echo "gpu_uuid, pid, process_name"; [ $2 != "$(cat /tmp/busy)" ] || echo "$2, 77, train.py";;
+*supported-clocks*) echo 1980; echo 1400;;
+*clocks.sm*) echo "clocks.current.sm [MHz], power.draw [W], utilization.gpu [%], clocks_event_reasons.active"; echo "1980 MHz, 600.5 W, 99 %, 0x4";;
+esac
+"""
 
 
 def fetch_arm_wheel(online):

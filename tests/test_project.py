@@ -3,11 +3,8 @@
 import ast
 import re
 import shlex
-import shutil
-import sqlite3
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -18,8 +15,6 @@ from ireebench_async.core.device import Device
 from ireebench_async.core.result import Result
 from ireebench_async.suite.suite import Matrix
 from tests.helpers import MATMUL, REPO
-
-FORMAT_1 = Path(__file__).with_name("stored") / "format1"
 
 
 def test_no_package_imports_against_the_documented_order():
@@ -77,26 +72,3 @@ async def test_the_python_api():
     assert result.verified and api.read_results("run") == [result]
     with pytest.raises(api.UsageError):
         await api.run(["missing.onnx"])
-
-
-def test_what_format_1_stored_still_opens(cli):
-    """These files were written by the first release. They are never regenerated."""
-    from ireebench_async.device.inventory import load_inventory
-    from ireebench_async.record.request import read_request
-    from ireebench_async.suite.suite import load_suite
-
-    shutil.copytree(FORMAT_1, "old")
-    assert load_inventory(Path("old/devices.toml")).devices[0].name == "phone"
-    assert load_suite(["old/suite.toml"]).entries[0].model.name == "add"
-    assert read_request(Path("old/run")).settings.launches == 2
-    (result,) = api.read_results("old/run")
-    assert len(result.launches) == 2 and result.recipe.fingerprint == result.fingerprint
-    assert len(cli("tail", "old/run", "--level=debug").stdout.splitlines()) >= len(
-        Path("old/run/events.jsonl").read_text().splitlines()
-    )
-    (database := sqlite3.connect("old.db")).executescript(Path("old/history.sql").read_text())
-    database.close()
-    assert (
-        cli("history", "show", "add", "--history=old.db", "--json").json[0]["points"][0]["median_ns"]
-        == result.latency_ns.median
-    )

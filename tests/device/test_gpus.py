@@ -14,7 +14,18 @@ from ireebench_async.device import gpu_watch
 from ireebench_async.device.gpu import visible
 from ireebench_async.device.gpu_choice import choose_backend, vendor_of
 from ireebench_async.testbed.phone import write
-from tests.helpers import MATMUL, QUICK, SIMULATED, STAND_IN, data, elementwise, modules, phone_with, tools_with
+from tests.helpers import (
+    MATMUL,
+    NVIDIA_SMI,
+    QUICK,
+    SIMULATED,
+    STAND_IN,
+    data,
+    elementwise,
+    modules,
+    phone_with,
+    tools_with,
+)
 
 
 @pytest.mark.parametrize(
@@ -111,18 +122,6 @@ def test_visible_devices(variable, left):
     assert [
         gpu.index for gpu in visible([Gpu(name="", index=i, uuid=f"GPU-{c}0") for i, c in enumerate("abc")], variable)
     ] == left
-
-
-NVIDIA_SMI = """#!/bin/sh
-echo "$@" >>/tmp/smi.log
-case $* in
--L) for i in 0 1 2; do echo "GPU $i: NVIDIA H100 (UUID: GPU-a$i)"; done;;
-*index,name*) echo "index, name, compute_cap"; for i in 0 1 2; do echo "$i, NVIDIA H100, 9.0"; done;;
-*compute-apps*) echo "gpu_uuid, pid, process_name"; [ $2 != "$(cat /tmp/busy)" ] || echo "$2, 77, train.py";;
-*supported-clocks*) echo 1980; echo 1400;;
-*clocks.sm*) echo "clocks.current.sm [MHz], power.draw [W], utilization.gpu [%], clocks_event_reasons.active"; echo "1980 MHz, 600.5 W, 99 %, 0x4";;
-esac
-"""
 
 
 def host_with(lab, programs, tools=STAND_IN, **env):

@@ -1,0 +1,4 @@
+func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %sum = arith.addf %x, %x : tensor<4xf32>
+  return %sum : tensor<4xf32>
+}
