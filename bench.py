@@ -37,7 +37,10 @@ def install(extras: "set[str]") -> None:
     import subprocess
 
     uv = shutil.which("uv")
-    print(f"ireebench: setting up {VENV} with {'uv' if uv else 'pip'} (about 1 GB, once)", file=sys.stderr)
+    print(
+        f"ireebench: setting up {VENV} with {'uv' if uv else 'pip'} (about 1 GB, once)",
+        file=sys.stderr,
+    )
     project = ROOT + (f"[{','.join(sorted(extras))}]" if extras else "")
     if uv:
         create = [uv, "venv", "-q", "--allow-existing", "--python", sys.executable, VENV]
@@ -48,7 +51,9 @@ def install(extras: "set[str]") -> None:
     usable = os.path.exists(PYTHON) and (uv or os.path.exists(os.path.join(VENV, "bin", "pip")))
     for command in [fill] if usable else [create, fill]:
         if subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr).returncode:
-            sys.exit(f"ireebench: set-up failed at `{' '.join(command)}`. Fix the cause above and run again.")
+            sys.exit(
+                f"ireebench: set-up failed at `{' '.join(command)}`. Fix the cause above and run again."
+            )
     # Python does this by itself, unless PYTHONDONTWRITEBYTECODE is set. Without it every start takes twice as long.
     compileall.compile_dir(os.path.join(ROOT, "ireebench_async"), quiet=2)
     with open(STAMP, "w") as file:

@@ -51,14 +51,18 @@ def ours(values: np.ndarray) -> list[int]:
 def methods() -> dict[str, Method]:
     found = {
         "ireebench": ours,
-        "5% against the previous point": lambda v: list(np.flatnonzero(abs(v[1:] / v[:-1] - 1) > 0.05) + 1),
+        "5% against the previous point": lambda v: list(
+            np.flatnonzero(abs(v[1:] / v[:-1] - 1) > 0.05) + 1
+        ),
     }
     with suppress(ImportError):
         import ruptures
 
         def pelt(v: np.ndarray) -> list[int]:
             variance = (np.median(abs(np.diff(v))) / 0.954) ** 2
-            return ruptures.KernelCPD("linear").fit(v).predict(pen=4 * variance * np.log(len(v)))[:-1]
+            return (
+                ruptures.KernelCPD("linear").fit(v).predict(pen=4 * variance * np.log(len(v)))[:-1]
+            )
 
         found["ruptures, squared loss"] = pelt
     return found
@@ -74,7 +78,9 @@ def ab_scores(slowdown: float, trials: int) -> tuple[dict[str, float], float]:
                 break
         verdicts.append(verdict)
         pairs.append(count)
-    return {name: 100 * verdicts.count(name) / trials for name in sorted(set(verdicts))}, statistics.median(pairs)
+    return {
+        name: 100 * verdicts.count(name) / trials for name in sorted(set(verdicts))
+    }, statistics.median(pairs)
 
 
 def coverage(spread: float, trials: int) -> tuple[float, float]:
@@ -98,24 +104,37 @@ def show_real(folder: Path) -> None:
         labels = document["change_points"]
         matched = sum(any(abs(step.index - label) <= 3 for step in steps) for label in labels)
         listed = ", ".join(f"{step.index} ({step.ratio - 1:+.0%})" for step in steps)
-        print(f"  {path.stem:12} {len(document['values']):5} points, {matched} of labels {labels}; found {listed}")
+        print(
+            f"  {path.stem:12} {len(document['values']):5} points, {matched} of labels {labels}; found {listed}"
+        )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("--series", type=int, default=1000)
     parser.add_argument("--real", type=Path)
     options = parser.parse_args()
-    print(f"Steps, of 100 series: with a false alarm / 5% steps found ({options.series} series of 100 points)")
+    print(
+        f"Steps, of 100 series: with a false alarm / 5% steps found ({options.series} series of 100 points)"
+    )
     print(f"  {'':30}" + "".join(f"{kind:>16}" for kind in KINDS))
     for name, method in methods().items():
         print(
             f"  {name:30}"
-            + "".join("{:9.1f} /{:5.1f}".format(*step_scores(method, kind, options.series)) for kind in KINDS)
+            + "".join(
+                "{:9.1f} /{:5.1f}".format(*step_scores(method, kind, options.series))
+                for kind in KINDS
+            )
         )
     print("\nA/B with 2% noise between launches, of 100 comparisons")
     for slowdown in (0, 0.05):
-        print("  B is {:.0%} slower: {}; median {:g} pairs".format(slowdown, *ab_scores(slowdown, options.series)))
+        print(
+            "  B is {:.0%} slower: {}; median {:g} pairs".format(
+                slowdown, *ab_scores(slowdown, options.series)
+            )
+        )
     print("\nAdaptive 95% intervals, with a budget of 40 launches")
     for spread in (0.005, 0.01, 0.02, 0.05):
         print(

@@ -33,16 +33,31 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         loop = Path(folder, "loop")
         subprocess.run(
-            ["cc", "-O3", "-march=native", "-fopenmp", "-xc", "-", "-o", loop], input=LOOP, text=True, check=True
+            ["cc", "-O3", "-march=native", "-fopenmp", "-xc", "-", "-o", loop],
+            input=LOOP,
+            text=True,
+            check=True,
         )
         for _ in range(3):
-            command = [sys.executable, "-m", "ireebench_async", "peak", "--driver=local-task", "--refresh", "--json"]
-            (peak,) = json.loads(subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout)
+            command = [
+                sys.executable,
+                "-m",
+                "ireebench_async",
+                "peak",
+                "--driver=local-task",
+                "--refresh",
+                "--json",
+            ]
+            (peak,) = json.loads(
+                subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout
+            )
             ours.append(peak["p50_gbps"])
             rates = subprocess.check_output([loop, str(int(peak["buffer_mb"]) << 18)]).split()
             theirs.append(statistics.median(map(float, rates)))
     for name, rates in (("ireebench peak", ours), ("C loop", theirs)):
-        print(f"{name:15} {statistics.median(rates):6.1f} GB/s  (rounds: {', '.join(f'{rate:.1f}' for rate in rates)})")
+        print(
+            f"{name:15} {statistics.median(rates):6.1f} GB/s  (rounds: {', '.join(f'{rate:.1f}' for rate in rates)})"
+        )
     print(f"ratio           {statistics.median(ours) / statistics.median(theirs):6.2f}")
 
 

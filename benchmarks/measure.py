@@ -30,7 +30,9 @@ def measure(argv: list[object], env: dict[str, str]) -> Cost:
         seconds = time.monotonic() - begun
         if status:
             log.seek(0)
-            raise RuntimeError(f"{argv[:4]} exited with {status}:\n{log.read()[-2000:].decode(errors='replace')}")
+            raise RuntimeError(
+                f"{argv[:4]} exited with {status}:\n{log.read()[-2000:].decode(errors='replace')}"
+            )
         user, system, kilobytes = map(float, usage.read().split())
     return Cost(seconds, user + system, kilobytes * 1024 / 1e6, started)
 

@@ -20,7 +20,9 @@ PEERS = Path(__file__).with_name("peers.py")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("--devices", type=int, nargs="+", default=[1, 16, 64, 200])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--devlib-python", metavar="PYTHON")
@@ -29,13 +31,27 @@ def main() -> None:
     enter_private_network()
     with Testbed() as lab, tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
-        modules = [stand_in.write_module(work / f"m{n}.vmfb", hold_ms=500, salt=n) for n in range(20)]
-        env = lab.env | {"IREEBENCH_CACHE": f"{work}/cache", "IREEBENCH_HISTORY": f"{work}/history.db"}
+        modules = [
+            stand_in.write_module(work / f"m{n}.vmfb", hold_ms=500, salt=n) for n in range(20)
+        ]
+        env = lab.env | {
+            "IREEBENCH_CACHE": f"{work}/cache",
+            "IREEBENCH_HISTORY": f"{work}/history.db",
+        }
         for count in sorted(options.devices):
             while len(lab.machines) < count:
-                (lab.add_host if len(lab.machines) % 4 == 3 else lab.add_phone)(tools=str(stand_in.TOOLS))
+                (lab.add_host if len(lab.machines) % 4 == 3 else lab.add_phone)(
+                    tools=str(stand_in.TOOLS)
+                )
             inventory = lab.devices_file()
-            sweep = [*modules, "--devices-file", inventory, "--launches=1", "--cooldown=0", "--no-verify"]
+            sweep = [
+                *modules,
+                "--devices-file",
+                inventory,
+                "--launches=1",
+                "--cooldown=0",
+                "--no-verify",
+            ]
             peer = [inventory, stand_in.TOOLS / "iree-benchmark-module", *modules]
             costs = {
                 "ireebench, cold": [measure([*IREEBENCH, *sweep, f"--out={work}/{count}"], env)],
@@ -44,18 +60,37 @@ def main() -> None:
             }
             for turn in range(options.rounds):
                 costs["floor"].append(measure([sys.executable, PEERS, "floor", *peer], env))
-                costs["ireebench"].append(measure([*IREEBENCH, *sweep, f"--out={work}/{count}-{turn}"], env))
+                costs["ireebench"].append(
+                    measure([*IREEBENCH, *sweep, f"--out={work}/{count}-{turn}"], env)
+                )
             if options.devlib_python:
                 try:
-                    costs["devlib"] = [measure([options.devlib_python, PEERS, "devlib", *peer], env)]
+                    costs["devlib"] = [
+                        measure([options.devlib_python, PEERS, "devlib", *peer], env)
+                    ]
                 except RuntimeError as error:
-                    print(f"{count:4} devices  devlib failed: {str(error).splitlines()[-1]}", flush=True)
+                    print(
+                        f"{count:4} devices  devlib failed: {str(error).splitlines()[-1]}",
+                        flush=True,
+                    )
             for name, each in costs.items():
                 ratio = median_cost(each).seconds / median_cost(costs["floor"]).seconds
-                print(f"{count:4} devices  {name:16} {median_cost(each)}  {ratio:5.2f} x the floor", flush=True)
+                print(
+                    f"{count:4} devices  {name:16} {median_cost(each)}  {ratio:5.2f} x the floor",
+                    flush=True,
+                )
         if options.profile:
             measure(
-                [sys.executable, "-m", "cProfile", "-o", options.profile, *IREEBENCH[1:], *sweep, f"--out={work}/p"],
+                [
+                    sys.executable,
+                    "-m",
+                    "cProfile",
+                    "-o",
+                    options.profile,
+                    *IREEBENCH[1:],
+                    *sweep,
+                    f"--out={work}/p",
+                ],
                 env,
             )
 

@@ -20,25 +20,39 @@ from ireebench_async.testbed import stand_in
 from ireebench_async.testbed.devices import Testbed, enter_private_network, listens, wait_until
 
 SERVER = "127.0.0.1:7233"  # inside the private network
-ONE_PARTITION = [f"--dynamic-config-value=matching.numTaskqueue{way}Partitions=1" for way in ("Read", "Write")]
+ONE_PARTITION = [
+    f"--dynamic-config-value=matching.numTaskqueue{way}Partitions=1" for way in ("Read", "Write")
+]
 
 
 def cpu_seconds(process: subprocess.Popen) -> float:
-    return sum(map(int, Path(f"/proc/{process.pid}/stat").read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
+    return sum(map(int, Path(f"/proc/{process.pid}/stat").read_text().split()[13:15])) / os.sysconf(
+        "SC_CLK_TCK"
+    )
 
 
 async def show_histories(cases: int) -> None:
     client, sizes = await Client.connect(SERVER), []
     async for run in client.list_workflows("WorkflowType = 'SweepShare'"):
-        events = (await client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history()).events
-        sizes.append((len(events), sum(e.ByteSize() for e in events), max(e.ByteSize() for e in events)))
+        events = (
+            await client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history()
+        ).events
+        sizes.append(
+            (len(events), sum(e.ByteSize() for e in events), max(e.ByteSize() for e in events))
+        )
     events, size, largest = map(max, zip(*sizes, strict=True))
-    print(f"{sum(s[0] for s in sizes) / cases:.1f} history events a case, in {len(sizes)} workflow runs")
-    print(f"the longest history: {events:,} events, {size / 1e6:.1f} MB; the largest event: {largest:,} bytes")
+    print(
+        f"{sum(s[0] for s in sizes) / cases:.1f} history events a case, in {len(sizes)} workflow runs"
+    )
+    print(
+        f"the longest history: {events:,} events, {size / 1e6:.1f} MB; the largest event: {largest:,} bytes"
+    )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("--cases", type=int, default=1000)
     parser.add_argument("--phones", type=int, default=2)
     options = parser.parse_args()
@@ -48,8 +62,13 @@ def main() -> None:
         for _ in range(options.phones):
             lab.add_phone(tools=str(stand_in.TOOLS), pool="p")
         stand_in.write_module(work / "m.vmfb", hold_ms=0)
-        (work / "s.toml").write_text("".join(f'[[models]]\nname = "m{n}"\nsource = "m.vmfb"\n' for n in range(cases)))
-        env = lab.env | {"IREEBENCH_CACHE": f"{work}/cache", "IREEBENCH_HISTORY": f"{work}/history.db"}
+        (work / "s.toml").write_text(
+            "".join(f'[[models]]\nname = "m{n}"\nsource = "m.vmfb"\n' for n in range(cases))
+        )
+        env = lab.env | {
+            "IREEBENCH_CACHE": f"{work}/cache",
+            "IREEBENCH_HISTORY": f"{work}/history.db",
+        }
         sweep, devices = (
             [work / "s.toml", "--launches=1", "--cooldown=0", "--no-verify"],
             ["--devices-file", str(lab.devices_file())],
@@ -59,7 +78,10 @@ def main() -> None:
         def start(*argv: str) -> subprocess.Popen:
             silent = subprocess.DEVNULL
             return subprocess.Popen(
-                ["setpriv", "--pdeathsig", "KILL", *argv], env=os.environ | env, stdout=silent, stderr=silent
+                ["setpriv", "--pdeathsig", "KILL", *argv],
+                env=os.environ | env,
+                stdout=silent,
+                stderr=silent,
             )
 
         server = start(
@@ -74,7 +96,16 @@ def main() -> None:
         wait_until(lambda: listens("127.0.0.1", 7233), "Temporal")
         worker = start(*IREEBENCH, "lab", "worker", f"--server={SERVER}", *devices)
         queued = measure(
-            [*IREEBENCH, "lab", "submit", f"--server={SERVER}", "--wait", *sweep, f"--out={work}/queued"], env
+            [
+                *IREEBENCH,
+                "lab",
+                "submit",
+                f"--server={SERVER}",
+                "--wait",
+                *sweep,
+                f"--out={work}/queued",
+            ],
+            env,
         )
         results = list(map(json.loads, (work / "queued/results.jsonl").read_text().splitlines()))
         assert len({result["case"] for result in results}) == len(results) == cases

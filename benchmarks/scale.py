@@ -31,11 +31,20 @@ def main() -> None:
         def show(name: str, *arguments: object) -> None:
             print(f"{name:44}", measure([*IREEBENCH, *arguments], env), flush=True)
 
-        print(f"{'--help':44}", median_cost([measure([*IREEBENCH, "--help"], env) for _ in range(9)]))
+        print(
+            f"{'--help':44}", median_cost([measure([*IREEBENCH, "--help"], env) for _ in range(9)])
+        )
         delays = []
         for turn in range(6):
             cost = measure(
-                [*IREEBENCH, BUILTIN / "matmul.mlir", *here, "--launches=1", f"--out={work}/warm{turn}"], env
+                [
+                    *IREEBENCH,
+                    BUILTIN / "matmul.mlir",
+                    *here,
+                    "--launches=1",
+                    f"--out={work}/warm{turn}",
+                ],
+                env,
             )
             events = map(json.loads, (work / f"warm{turn}/events.jsonl").read_text().splitlines())
             delays.append(next(e["time"] for e in events if e["event"] == "output") - cost.started)
@@ -44,17 +53,25 @@ def main() -> None:
         (sample,) = read_results(work / "warm0")
         for count in (10_000, 100_000):
             suite, run = work / f"{count}.toml", work / f"run{count}"
-            suite.write_text("".join(f'[[models]]\nname = "m{n}"\nsource = "matmul.mlir"\n' for n in range(count)))
+            suite.write_text(
+                "".join(
+                    f'[[models]]\nname = "m{n}"\nsource = "matmul.mlir"\n' for n in range(count)
+                )
+            )
             (work / "matmul.mlir").write_bytes((BUILTIN / "matmul.mlir").read_bytes())
             show(f"{count:,} cases: plan (--dry-run)", suite, *here, "--dry-run")
             request = json.loads((work / "warm0/run.json").read_text())
             (entry,) = request["suite"]["entries"]
-            request["suite"]["entries"] = [entry | {"model": entry["model"] | {"name": f"m{n}"}} for n in range(count)]
+            request["suite"]["entries"] = [
+                entry | {"model": entry["model"] | {"name": f"m{n}"}} for n in range(count)
+            ]
             run.mkdir()
             (run / "run.json").write_text(json.dumps(request | {"id": run.name}))
             with (run / "events.jsonl").open("wb") as journal:
                 for n in range(count):
-                    result = replace(sample, model=f"m{n}", case=sample.case.replace("matmul", f"m{n}"))
+                    result = replace(
+                        sample, model=f"m{n}", case=sample.case.replace("matmul", f"m{n}")
+                    )
                     journal.write(to_json(CaseFinished(result, device="local")))
                 journal.write(to_json(RunFinished(0)))
             show(f"{count:,} results: resume", "--resume", run)
@@ -67,11 +84,21 @@ def main() -> None:
                 *(f"--{k}={run}/r.{k}" for k in ("html", "markdown", "junit")),
             )
 
-        env["IREEBENCH_HISTORY"], rng, bare = f"{work}/million.db", random.Random(0), replace(sample, recipe=None)
+        env["IREEBENCH_HISTORY"], rng, bare = (
+            f"{work}/million.db",
+            random.Random(0),
+            replace(sample, recipe=None),
+        )
         with open_history(work / "million.db") as history:
             for night in range(100):
-                times = (rng.gauss(1e6, 2e4) * (1.1 if n % 100 == 0 and night > 60 else 1) for n in range(10_000))
-                results = (replace(bare, case=f"m{n}", latency_ns=Interval(t, t, t)) for n, t in enumerate(times))
+                times = (
+                    rng.gauss(1e6, 2e4) * (1.1 if n % 100 == 0 and night > 60 else 1)
+                    for n in range(10_000)
+                )
+                results = (
+                    replace(bare, case=f"m{n}", latency_ns=Interval(t, t, t))
+                    for n, t in enumerate(times)
+                )
                 history.add(RunRecord(f"n{night}", night, "run", f"c{night}", "", results, {}))
         show("1,000,000 results: analyse all 10,000 series", "history", "changes")
         show("1,000,000 results: history changes", "history", "changes")

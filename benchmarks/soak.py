@@ -25,11 +25,18 @@ OUTAGE_SECONDS = {"kill": (1, 8), "cut": (15, 20), "reboot": (0, 0)}
 
 
 def clocks(lab: Testbed) -> dict[Path, str]:
-    return {path: path.read_text() for path in lab.root.glob("phone*/sys/devices/system/cpu/cpufreq/*/*")}
+    return {
+        path: path.read_text()
+        for path in lab.root.glob("phone*/sys/devices/system/cpu/cpufreq/*/*")
+    }
 
 
 def read_lines(path: Path) -> list[dict]:
-    return [json.loads(line) for line in path.read_text().splitlines(keepends=True) if line.endswith("\n")]
+    return [
+        json.loads(line)
+        for line in path.read_text().splitlines(keepends=True)
+        if line.endswith("\n")
+    ]
 
 
 def soak(lab: Testbed, work: Path, options: argparse.Namespace) -> bool:
@@ -39,17 +46,34 @@ def soak(lab: Testbed, work: Path, options: argparse.Namespace) -> bool:
             tools=str(stand_in.TOOLS), pool=f"pool{int(number < phones)}"
         )
     each = options.cases // 2
-    models = [stand_in.write_module(work / f"m{n}.vmfb", hold_ms=options.hold_ms, salt=n) for n in range(each)]
-    env = os.environ | lab.env | {"IREEBENCH_CACHE": str(work / "cache"), "IREEBENCH_HISTORY": str(work / "history.db")}
+    models = [
+        stand_in.write_module(work / f"m{n}.vmfb", hold_ms=options.hold_ms, salt=n)
+        for n in range(each)
+    ]
+    env = (
+        os.environ
+        | lab.env
+        | {"IREEBENCH_CACHE": str(work / "cache"), "IREEBENCH_HISTORY": str(work / "history.db")}
+    )
     run, before, log = work / "run", clocks(lab), (work / "log").open("w")
 
     def start(*arguments: object) -> subprocess.Popen:
         return subprocess.Popen(
-            [sys.executable, "-m", "ireebench_async", *map(str, arguments)], env=env, stdout=log, stderr=log
+            [sys.executable, "-m", "ireebench_async", *map(str, arguments)],
+            env=env,
+            stdout=log,
+            stderr=log,
         )
 
     started, faults = time.monotonic(), Counter()
-    flags = ["--launches=1", "--cooldown=0", "--no-verify", "--pin-cpu-freq", "--devices-file", lab.devices_file()]
+    flags = [
+        "--launches=1",
+        "--cooldown=0",
+        "--no-verify",
+        "--pin-cpu-freq",
+        "--devices-file",
+        lab.devices_file(),
+    ]
     sweep = start(*models, *flags, "--out", run)
     down: dict[str, tuple[float, str, Machine]] = {}
     cuts, finished_before_kills, upcoming = [], [], []
@@ -73,17 +97,23 @@ def soak(lab: Testbed, work: Path, options: argparse.Namespace) -> bool:
         if fault == "controller":
             sweep.kill()
             sweep.wait()
-            finished_before_kills += [r for r in read_lines(run / "results.jsonl") if r["status"] == "ok"]
+            finished_before_kills += [
+                r for r in read_lines(run / "results.jsonl") if r["status"] == "ok"
+            ]
             sweep = start("--resume", run)
         elif fault == "adb server":
             lab.adb("kill-server")
         else:
             machine = rng.choice(healthy)
             machine.set_link(up=False) if fault == "cut" else machine.kill()
-            down[machine.name] = (time.monotonic() + rng.uniform(*OUTAGE_SECONDS[fault]), fault, machine)
-            cuts += [(machine.name, time.time(), time.time() + down[machine.name][0] - time.monotonic())] * (
-                fault == "cut"
+            down[machine.name] = (
+                time.monotonic() + rng.uniform(*OUTAGE_SECONDS[fault]),
+                fault,
+                machine,
             )
+            cuts += [
+                (machine.name, time.time(), time.time() + down[machine.name][0] - time.monotonic())
+            ] * (fault == "cut")
     revive(everything=True)
     for machine in lab.machines.values():
         machine.wait_until_up()
@@ -100,34 +130,56 @@ def soak(lab: Testbed, work: Path, options: argparse.Namespace) -> bool:
     )
     losses = [e for e in events if e["event"] == "device_state" and e["state"] == "lost"]
     delays = [
-        min((e["time"] - at for e in losses if e["device"] == name and at < e["time"] < until), default=None)
+        min(
+            (e["time"] - at for e in losses if e["device"] == name and at < e["time"] < until),
+            default=None,
+        )
         for name, at, until in cuts
     ]
     noticed = sorted(round(each, 1) for each in delays if each is not None)
     checks = {
         "the last resume exited 0": status == 0,
-        "every case is ok, once": sorted((r["pool"], r["case"]) for r in results) == sorted(measured)
+        "every case is ok, once": sorted((r["pool"], r["case"]) for r in results)
+        == sorted(measured)
         and len(results) == 2 * each,
         "no case was measured twice": set(measured.values()) == {1},
-        "nothing finished before a kill changed": all(result in results for result in finished_before_kills),
+        "nothing finished before a kill changed": all(
+            result in results for result in finished_before_kills
+        ),
         "no stray process": not any(machine.processes() for machine in lab.machines.values()),
         "no stray forward": not lab.adb("forward", "--list").strip(),
         "every clock control is as it was": clocks(lab) == before,
         "no traceback": "Traceback" not in (work / "log").read_text(),
     }
-    print(f"{len(results)} cases on {options.devices} devices in {elapsed:.0f} s, seed {options.seed}")
+    print(
+        f"{len(results)} cases on {options.devices} devices in {elapsed:.0f} s, seed {options.seed}"
+    )
     print(f"faults: {dict(faults)}; losses handled: {len(losses)}")
-    print(f"of {len(cuts)} cuts, those that one controller saw from start to notice, in seconds: {noticed}")
+    print(
+        f"of {len(cuts)} cuts, those that one controller saw from start to notice, in seconds: {noticed}"
+    )
     for name, passed in checks.items():
         print(f"  {'ok  ' if passed else 'FAIL'} {name}")
     if not all(checks.values()):
-        print({name: machine.processes() for name, machine in lab.machines.items()}, (work / "log").read_text()[-500:])
+        print(
+            {name: machine.processes() for name, machine in lab.machines.items()},
+            (work / "log").read_text()[-500:],
+        )
     return all(checks.values())
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    for flag, default in {"devices": 16, "cases": 1000, "seed": 1, "faults": 30, "hold-ms": 500, "pause": 3}.items():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    for flag, default in {
+        "devices": 16,
+        "cases": 1000,
+        "seed": 1,
+        "faults": 30,
+        "hold-ms": 500,
+        "pause": 3,
+    }.items():
         parser.add_argument(f"--{flag}", type=int, default=default)
     options = parser.parse_args()
     enter_private_network()

@@ -44,7 +44,9 @@ async def run(
     inventory = load_inventory(Path(devices_file) if devices_file else None)
     chosen = await choose_devices(inventory, Choice(patterns=tuple(devices)), lambda _: None)
     check_files(chosen, settings := Settings(launches=launches, verify=verify, commit=commit))
-    request = Request(settings=settings, suite=suite, devices=tuple(chosen), workstations=workstations(inventory))
+    request = Request(
+        settings=settings, suite=suite, devices=tuple(chosen), workstations=workstations(inventory)
+    )
     with RunFolder.create(Path(out) if out else None, request) as folder:
         await execute(outcome := Outcome(folder))
         finish(outcome, outcome.status)

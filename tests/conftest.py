@@ -75,7 +75,9 @@ def _isolated(tmp_path, shared_cache, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     monkeypatch.setenv("IREEBENCH_HISTORY", str(tmp_path / "history.db"))
     # Workers share the cache but not the lease, so each test's `local` needs a work folder of its own.
-    (tmp_path / "devices.toml").write_text(f'[devices.local]\ntransport = "local"\nworkdir = "{tmp_path}/work"\n')
+    (tmp_path / "devices.toml").write_text(
+        f'[devices.local]\ntransport = "local"\nworkdir = "{tmp_path}/work"\n'
+    )
 
 
 @pytest.fixture
@@ -86,6 +88,8 @@ def own_cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def cli(request, tmp_path):
-    runner = Cli(tmp_path, request.getfixturevalue("lab") if "lab" in request.fixturenames else None)
+    runner = Cli(
+        tmp_path, request.getfixturevalue("lab") if "lab" in request.fixturenames else None
+    )
     yield runner
     runner.end_all()

@@ -20,7 +20,11 @@ from ireebench_async.testbed.phone import plain_phone, write
 
 REPO = Path(__file__).parents[1]
 DATA = REPO.parent / "shared/data"
-WHEEL_TOOLS, TRACED_TOOLS, STAND_IN = str(runtime_folder()), str(runtime_folder(traced=True)), str(stand_in.TOOLS)
+WHEEL_TOOLS, TRACED_TOOLS, STAND_IN = (
+    str(runtime_folder()),
+    str(runtime_folder(traced=True)),
+    str(stand_in.TOOLS),
+)
 MATMUL = BUILTIN / "matmul.mlir"
 QUICK = ["--launches=1", "--repetitions=1", "--min-time=2ms", "--cooldown=0"]
 SIMULATED = [*QUICK, "--no-verify"]
@@ -54,7 +58,9 @@ def data(relative):
 
 
 def data_files(pattern):
-    return pytest.mark.parametrize("path", sorted(DATA.glob(pattern)), ids=lambda path: str(path.relative_to(DATA)))
+    return pytest.mark.parametrize(
+        "path", sorted(DATA.glob(pattern)), ids=lambda path: str(path.relative_to(DATA))
+    )
 
 
 def lines_of(path):
@@ -84,7 +90,9 @@ class Run:
 
     def events(self, kind, **fields):
         found = lines_of(self.folder / "events.jsonl")
-        return [e for e in found if e["event"] == kind and all(e.get(k) == v for k, v in fields.items())]
+        return [
+            e for e in found if e["event"] == kind and all(e.get(k) == v for k, v in fields.items())
+        ]
 
     def until(self, kind, count=1, **fields):
         def happened():
@@ -114,7 +122,9 @@ class Cli:
 
     @property
     def devices(self):
-        return ["--devices-file", self._lab.devices_file()] if self._lab and self._lab.machines else []
+        return (
+            ["--devices-file", self._lab.devices_file()] if self._lab and self._lab.machines else []
+        )
 
     def start(self, *arguments, **options):
         """A sweep, on the lab's devices if there are any, into a new folder."""
@@ -136,29 +146,45 @@ class Cli:
 def daemon(*command, log=None):
     """It dies with the test's process, at the latest."""
     with open(log or "/dev/null", "w") as out:
-        return subprocess.Popen(["setpriv", "--pdeathsig", "KILL", *map(str, command)], stdout=out, stderr=out)
+        return subprocess.Popen(
+            ["setpriv", "--pdeathsig", "KILL", *map(str, command)], stdout=out, stderr=out
+        )
 
 
 def modules(count=1, prefix="m", **behaviour):
-    return [stand_in.write_module(Path(f"{prefix}{n}.vmfb").absolute(), salt=n, **behaviour) for n in range(count)]
+    return [
+        stand_in.write_module(Path(f"{prefix}{n}.vmfb").absolute(), salt=n, **behaviour)
+        for n in range(count)
+    ]
 
 
 def tools_with(script, *, real=STAND_IN, folder="tools"):
     """A tools folder whose benchmark tool runs `script` first. In it, `$real` is the tool proper."""
     folder = Path(folder).absolute()
     write(folder / "real", Path(real, "iree-benchmark-module").read_bytes(), 0o755)
-    write(folder / "iree-benchmark-module", f'#!/bin/sh\nreal=${{0%/*}}/real\n{script}\nexec "$real" "$@"\n', 0o755)
+    write(
+        folder / "iree-benchmark-module",
+        f'#!/bin/sh\nreal=${{0%/*}}/real\n{script}\nexec "$real" "$@"\n',
+        0o755,
+    )
     return str(folder)
 
 
 def phone_with(files=None, properties=None, **changes):
     plain = plain_phone()
-    merged = {"files": {**plain.files, **(files or {})}, "properties": {**plain.properties, **(properties or {})}}
+    merged = {
+        "files": {**plain.files, **(files or {})},
+        "properties": {**plain.properties, **(properties or {})},
+    }
     return dataclasses.replace(plain, **merged, **changes)
 
 
 def clock_files(phone):
-    return {str(path): path.read_text().strip() for path in (phone.root / "sys").rglob("*") if path.is_file()}
+    return {
+        str(path): path.read_text().strip()
+        for path in (phone.root / "sys").rglob("*")
+        if path.is_file()
+    }
 
 
 def governors(phone):
@@ -166,13 +192,17 @@ def governors(phone):
 
 
 def wait_for_tool(machine, word="--module="):
-    wait_until(lambda: any(word in line for line in machine.processes().values()), "the tool to start")
+    wait_until(
+        lambda: any(word in line for line in machine.processes().values()), "the tool to start"
+    )
 
 
 def assert_left_clean(lab):
     for machine in lab.machines.values():
         if machine.init_pid:
-            wait_until(lambda machine=machine: not machine.processes(), f"{machine.name} to be idle", 10)
+            wait_until(
+                lambda machine=machine: not machine.processes(), f"{machine.name} to be idle", 10
+            )
     assert lab.adb("forward", "--list").strip() == ""
 
 

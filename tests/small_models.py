@@ -26,7 +26,8 @@ def tflite_model(custom=None):
 
     code = schema.BuiltinOperator.CUSTOM if custom else schema.BuiltinOperator.TANH
     tensors = [
-        make("Tensor", name=name, shape=np.array([1, 16], np.int32), shapeSignature=[-1, 16]) for name in ("x", "y")
+        make("Tensor", name=name, shape=np.array([1, 16], np.int32), shapeSignature=[-1, 16])
+        for name in ("x", "y")
     ]
     graph = make(
         "SubGraph",
@@ -38,6 +39,13 @@ def tflite_model(custom=None):
     )
     operator = make("OperatorCode", builtinCode=code, deprecatedBuiltinCode=code, customCode=custom)
     write_model(
-        make("Model", version=3, subgraphs=[graph], operatorCodes=[operator], buffers=[make("Buffer")]), "lite.tflite"
+        make(
+            "Model",
+            version=3,
+            subgraphs=[graph],
+            operatorCodes=[operator],
+            buffers=[make("Buffer")],
+        ),
+        "lite.tflite",
     )
     return Path("lite.tflite").absolute()

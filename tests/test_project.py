@@ -21,7 +21,11 @@ def test_no_package_imports_against_the_documented_order():
     order = re.findall(r"(?m)^\| `(\w+)/` \|", (REPO / "docs/architecture.md").read_text())
     assert set(order) == {path.parent.name for path in REPO.glob("ireebench_async/*/__init__.py")}
     for path in REPO.glob("ireebench_async/*/*.py"):
-        modules = [node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
+        modules = [
+            node.module
+            for node in ast.walk(ast.parse(path.read_text()))
+            if isinstance(node, ast.ImportFrom)
+        ]
         imported = {name.split(".")[1] for name in modules if name.startswith("ireebench_async.")}
         assert imported <= set(order[: order.index(path.parent.name) + 1]), path
 
@@ -47,7 +51,9 @@ def test_every_file_with_tests_is_collected():
 def test_every_command_in_the_docs_uses_flags_that_exist(capsys):
     from ireebench_async.cli.main import main
 
-    text = "\n".join(path.read_text() for path in [REPO / "README.md", *REPO.glob("docs/*.md")]).replace("\\\n", " ")
+    text = "\n".join(
+        path.read_text() for path in [REPO / "README.md", *REPO.glob("docs/*.md")]
+    ).replace("\\\n", " ")
     lines = re.findall(r"(?m)^(?:ireebench|python bench\.py) (.*)", text)
     assert len(lines) > 30
     for line in lines:

@@ -11,7 +11,9 @@ Compare = Callable[[int, int, float], Awaitable[tuple[Step, float]]]
 
 @dataclass
 class Finding:
-    first_slow: list[int] = field(default_factory=list)  # one build, or the range that could not be split
+    first_slow: list[int] = field(
+        default_factory=list
+    )  # one build, or the range that could not be split
     ratio: float | None = None
     skipped: list[int] = field(default_factory=list)
     problem: str | None = None

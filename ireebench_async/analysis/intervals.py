@@ -8,7 +8,7 @@ from ireebench_async.core.result import Interval
 
 CONFIDENCE = 0.95
 # Stopping as soon as an interval is narrow favours lucky samples. Each look is stricter to make up for it;
-# benchmarks/statistics.py shows what is left.
+# benchmarks/accuracy.py shows what is left.
 _LEVEL_OF_EACH_LOOK = 0.98
 _FEWEST_TO_CONVERGE = 7  # the fewest whose range reaches that level
 FEWEST_ADAPTIVE = 6  # the fewest whose range reaches CONFIDENCE
@@ -29,12 +29,19 @@ def median_interval(samples: Sequence[float], *, adaptive: bool = False) -> tupl
     """The interval and its stated confidence, which is below `CONFIDENCE` for fewer than six samples."""
     ordered = sorted(samples)
     dropped, level = _order(len(ordered), _LEVEL_OF_EACH_LOOK if adaptive else CONFIDENCE)
-    return Interval(median(ordered), ordered[dropped], ordered[-1 - dropped]), min(level, CONFIDENCE)
+    return Interval(median(ordered), ordered[dropped], ordered[-1 - dropped]), min(
+        level, CONFIDENCE
+    )
 
 
 def is_within(interval: Interval, precision: float) -> bool:
-    return max(interval.high - interval.median, interval.median - interval.low) <= precision * interval.median
+    return (
+        max(interval.high - interval.median, interval.median - interval.low)
+        <= precision * interval.median
+    )
 
 
 def has_converged(samples: Sequence[float], precision: float) -> bool:
-    return len(samples) >= _FEWEST_TO_CONVERGE and is_within(median_interval(samples, adaptive=True)[0], precision)
+    return len(samples) >= _FEWEST_TO_CONVERGE and is_within(
+        median_interval(samples, adaptive=True)[0], precision
+    )

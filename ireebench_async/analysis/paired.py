@@ -8,7 +8,7 @@ from ireebench_async.core.result import Ratio, Verdict
 
 FEWEST_PAIRS = 5
 MOST_PAIRS = 200
-# Over all looks this comes to about one false alarm in a hundred; benchmarks/statistics.py measures it.
+# Over all looks this comes to about one false alarm in a hundred; benchmarks/accuracy.py measures it.
 _ALPHA_OF_EACH_LOOK = 0.001
 _ALPHA_OF_ONE_LOOK = 0.01
 
@@ -37,7 +37,9 @@ def judge(
         return "inconclusive", Ratio(math.exp(centre), math.exp(centre - 10), math.exp(centre + 10))
     winsorized = [kept[0]] * cut + kept + [kept[-1]] * cut
     mean = sum(winsorized) / count
-    error = math.sqrt(sum((value - mean) ** 2 for value in winsorized) / (len(kept) * (len(kept) - 1)))
+    error = math.sqrt(
+        sum((value - mean) ** 2 for value in winsorized) / (len(kept) * (len(kept) - 1))
+    )
     alpha = (_ALPHA_OF_EACH_LOOK if sequential else _ALPHA_OF_ONE_LOOK) / comparisons
     reach = min(_t_quantile(len(kept) - 1, alpha) * error, 10)
     ratio = Ratio(math.exp(centre), math.exp(centre - reach), math.exp(centre + reach))

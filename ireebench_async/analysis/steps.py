@@ -50,7 +50,9 @@ def _best_cut(values: Series, start: int, end: int) -> tuple[float, int]:
         return 0.0, start
     part = values[start:end]
     sizes = np.arange(SHORTEST_STRETCH, len(part) - SHORTEST_STRETCH + 1)
-    gains = np.cumsum(part - part.mean())[sizes - 1] ** 2 * len(part) / (sizes * (len(part) - sizes))
+    gains = (
+        np.cumsum(part - part.mean())[sizes - 1] ** 2 * len(part) / (sizes * (len(part) - sizes))
+    )
     return float(gains.max()), start + int(sizes[gains.argmax()])
 
 
@@ -96,7 +98,8 @@ def find_steps(latencies: Sequence[float]) -> list[Step]:
     best = edges = _candidates(values)
     while len(edges) > 2:  # drop the weakest step each time, and keep the best model on the way
         edges = min(
-            ([*edges[:at], *edges[at + 1 :]] for at in range(1, len(edges) - 1)), key=lambda e: _fit(values, e)[0]
+            ([*edges[:at], *edges[at + 1 :]] for at in range(1, len(edges) - 1)),
+            key=lambda e: _fit(values, e)[0],
         )
         edges = _relocated(values, edges)
         if _evidence(values, edges, best) <= 0:

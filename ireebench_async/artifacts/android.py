@@ -17,7 +17,9 @@ FLAVOURS = {"tools": "OFF", "traced": "ON"}
 
 def check_folders(source: Path, ndk: Path) -> None:
     if not (source / "runtime/src/iree").is_dir():
-        raise UsageError(f"--iree-source {source}: not a checkout of IREE: it has no runtime/src/iree.")
+        raise UsageError(
+            f"--iree-source {source}: not a checkout of IREE: it has no runtime/src/iree."
+        )
     if not (source / "third_party/flatcc/CMakeLists.txt").exists():
         raise UsageError(
             f"--iree-source {source}: its submodules are missing. Run `git submodule update --init` there."
@@ -27,14 +29,37 @@ def check_folders(source: Path, ndk: Path) -> None:
 
 
 def cmake_commands(
-    source: Path, ndk: Path, out: Path, *, abi: str, api: int, host_bin: Path | None, extra: Sequence[str]
+    source: Path,
+    ndk: Path,
+    out: Path,
+    *,
+    abi: str,
+    api: int,
+    host_bin: Path | None,
+    extra: Sequence[str],
 ) -> list[list[str]]:
     def configure(build: Path, *options: str) -> list[str]:
-        common = ["-DCMAKE_BUILD_TYPE=RelWithDebInfo", "-DIREE_BUILD_COMPILER=OFF", "-DIREE_BUILD_TESTS=OFF"]
-        return ["cmake", "-GNinja", "-S", str(source), "-B", str(build), *common, "-DIREE_BUILD_SAMPLES=OFF", *options]
+        common = [
+            "-DCMAKE_BUILD_TYPE=RelWithDebInfo",
+            "-DIREE_BUILD_COMPILER=OFF",
+            "-DIREE_BUILD_TESTS=OFF",
+        ]
+        return [
+            "cmake",
+            "-GNinja",
+            "-S",
+            str(source),
+            "-B",
+            str(build),
+            *common,
+            "-DIREE_BUILD_SAMPLES=OFF",
+            *options,
+        ]
 
     commands = []
-    if not host_bin:  # the cross build runs a few generators, which must be built for this machine first
+    if (
+        not host_bin
+    ):  # the cross build runs a few generators, which must be built for this machine first
         host = out / "build/host"
         host_bin = host / "install/bin"
         commands += [
@@ -50,7 +75,11 @@ def cmake_commands(
         ]
         commands += [
             configure(
-                build, *cross, f"-DANDROID_PLATFORM=android-{api}", f"-DIREE_ENABLE_RUNTIME_TRACING={tracing}", *extra
+                build,
+                *cross,
+                f"-DANDROID_PLATFORM=android-{api}",
+                f"-DIREE_ENABLE_RUNTIME_TRACING={tracing}",
+                *extra,
             ),
             ["cmake", "--build", str(build), "--target", *_TOOLS],
         ]
@@ -60,11 +89,15 @@ def cmake_commands(
 def build_tools(commands: list[list[str]], out: Path, abi: str) -> None:
     for program in ("cmake", "ninja"):
         if not shutil.which(program):
-            raise UsageError(f"{program} is not installed. On Debian: apt install cmake ninja-build.")
+            raise UsageError(
+                f"{program} is not installed. On Debian: apt install cmake ninja-build."
+            )
     for command in commands:
         print(f"+ {shlex.join(command)}", file=sys.stderr, flush=True)
         if subprocess.run(command, stdout=sys.stderr).returncode:
-            raise IreebenchError(f"the build failed at `{shlex.join(command)}`. Its output is above.")
+            raise IreebenchError(
+                f"the build failed at `{shlex.join(command)}`. Its output is above."
+            )
     for flavour in FLAVOURS:
         (out / flavour).mkdir(exist_ok=True)
         for tool in _TOOLS:

@@ -23,7 +23,9 @@ from ireebench_async.support.tasks import Once
 
 T = TypeVar("T")
 BLOB_NAME = re.compile(rb"\b[0-9a-f]{64}\b")
-_SETTLED_SECONDS = 0.05  # a file changed more recently could change again within one tick of its clock
+_SETTLED_SECONDS = (
+    0.05  # a file changed more recently could change again within one tick of its clock
+)
 
 
 class Cache:
@@ -56,7 +58,9 @@ class Cache:
             stat = path.stat()
         except OSError as error:
             raise CaseError("missing", f"{path}: {error.strerror}") from None
-        seen = digest_of(os.fsencode(path), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        seen = digest_of(
+            os.fsencode(path), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+        )
         note = self.root / "digests" / seen
 
         async def read() -> str:
@@ -70,7 +74,9 @@ class Cache:
                 if settled:
                     write_atomically(note, digest)
             except OSError as error:
-                raise CaseError("device", f"cannot copy {path} to the cache {self.root}: {error.strerror}") from None
+                raise CaseError(
+                    "device", f"cannot copy {path} to the cache {self.root}: {error.strerror}"
+                ) from None
             return digest
 
         return await self.once((seen, keep), read)
@@ -128,7 +134,9 @@ class Cache:
     def remember(self, kind: str, key: object, value: object) -> None:
         write_atomically(self._memo_path(kind, key), msgspec.json.encode(value))
 
-    async def memo(self, kind: str, key: object, shape: type[T], make: Callable[[], Awaitable[T]]) -> T:
+    async def memo(
+        self, kind: str, key: object, shape: type[T], make: Callable[[], Awaitable[T]]
+    ) -> T:
         """What `make` produces for this key, made at most once, and never again while it is cached."""
 
         async def recall_or_make() -> T:
@@ -138,7 +146,9 @@ class Cache:
                 value = await make()
                 self.remember(kind, key, value)
             except OSError as error:
-                raise CaseError("device", f"cannot write to the cache {self.root}: {error}") from None
+                raise CaseError(
+                    "device", f"cannot write to the cache {self.root}: {error}"
+                ) from None
             return value
 
         return await self.once((kind, digest_of(key)), recall_or_make)

@@ -11,9 +11,19 @@ from pathlib import Path
 import anyio.to_thread
 from msgspec import Struct
 
-from ireebench_async.artifacts.importers import compiler_input, import_key, open_source, package_version
+from ireebench_async.artifacts.importers import (
+    compiler_input,
+    import_key,
+    open_source,
+    package_version,
+)
 from ireebench_async.artifacts.signature import ModuleInfo, read_module
-from ireebench_async.artifacts.toolchain import compiler_folder, compiler_libraries, in_build, runtime_folder
+from ireebench_async.artifacts.toolchain import (
+    compiler_folder,
+    compiler_libraries,
+    in_build,
+    runtime_folder,
+)
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model, digest_of
 from ireebench_async.core.errors import CaseError
@@ -45,10 +55,15 @@ async def _compiler(shop: Workshop, build: str | None) -> tuple[list[str], objec
     command, libraries = [str(program)], compiler_libraries(program)
     if libraries:  # a build folder names its library by an absolute path, so a copy of it would load the original's
         variable = "DYLD_LIBRARY_PATH" if sys.platform == "darwin" else "LD_LIBRARY_PATH"
-        folders = os.pathsep.join(filter(None, [str(libraries[0].parent), os.environ.get(variable)]))
+        folders = os.pathsep.join(
+            filter(None, [str(libraries[0].parent), os.environ.get(variable)])
+        )
         command = ["env", f"{variable}={folders}", *command]
     version = await run_program([*command, "--version"], timeout=60)  # its text rarely changes
-    return command, [version.text, *[await shop.cache.digest(path) for path in (program.resolve(), *libraries)]]
+    return command, [
+        version.text,
+        *[await shop.cache.digest(path) for path in (program.resolve(), *libraries)],
+    ]
 
 
 async def build_module(
@@ -76,31 +91,58 @@ async def build_module(
     async def make() -> Module:
         path = await compiler_input(shop, model, source)
         extra = []
-        if any("wasm32" in flag for flag in flags):  # float models call fmaxf, which the page provides
-            linker = linker_script(shop.cache.root / "wasm-ld", after="--unresolved-symbols=import-dynamic --strip-all")
+        if any(
+            "wasm32" in flag for flag in flags
+        ):  # float models call fmaxf, which the page provides
+            linker = linker_script(
+                shop.cache.root / "wasm-ld", after="--unresolved-symbols=import-dynamic --strip-all"
+            )
             extra.append(f"--iree-llvmcpu-wasm-linker-path={linker}")
         with shop.cache.scratch() as folder:
             if not any("dump-statistics" in flag for flag in flags):
-                extra += ["--iree-scheduling-dump-statistics-format=json",
-                          f"--iree-scheduling-dump-statistics-file={folder}/statistics"]  # fmt: skip
+                extra += [
+                    "--iree-scheduling-dump-statistics-format=json",
+                    f"--iree-scheduling-dump-statistics-file={folder}/statistics",
+                ]
             argv = [*compiler, str(path), *extra, *flags, "-o", str(folder / "module.vmfb")]
             async with shop.busy():
-                shop.say(f"compiling {model.name} for {label}" if label else f"compiling {model.name}")
+                shop.say(
+                    f"compiling {model.name} for {label}" if label else f"compiling {model.name}"
+                )
                 before, started = path.stat().st_ctime_ns, time.monotonic()
                 done = await run_program(argv, timeout=shop.timeout)
                 seconds = time.monotonic() - started
             if done.status or not (folder / "module.vmfb").exists():
-                log = shop.cache.root / "logs" / f"{file_name(model.name)}-{digest_of(key)[:12]}.log"
+                log = (
+                    shop.cache.root / "logs" / f"{file_name(model.name)}-{digest_of(key)[:12]}.log"
+                )
                 command = shlex.join(argv).replace(f"{folder}/", "")
-                write_atomically(log, f"{command}\n\n{printable(done.stderr)}{printable(done.stdout)}")
-                unknown = re.search(rb"failed to legalize (?:unresolved )?operation '(.+?)'", done.stderr)
+                write_atomically(
+                    log, f"{command}\n\n{printable(done.stderr)}{printable(done.stdout)}"
+                )
+                unknown = re.search(
+                    rb"failed to legalize (?:unresolved )?operation '(.+?)'", done.stderr
+                )
                 named_op = re.search(rb'torch\.operator "(.+?)"', done.stderr) or unknown
-                operator = f" (unsupported operator {printable(named_op[1])})" if unknown and named_op else ""
-                raise CaseError("compile", f"iree-compile {done.problem}{operator}. The command and its log: {log}")
+                operator = (
+                    f" (unsupported operator {printable(named_op[1])})"
+                    if unknown and named_op
+                    else ""
+                )
+                raise CaseError(
+                    "compile",
+                    f"iree-compile {done.problem}{operator}. The command and its log: {log}",
+                )
             if path == source.path and path.stat().st_ctime_ns != before:
                 raise CaseError("compile", f"{path} changed while it was being compiled. Run again")
-            statistics = await shop.cache.take(folder / "statistics") if (folder / "statistics").exists() else None
-            return Module(await shop.cache.take(folder / "module.vmfb"), seconds, time.time(), statistics)
+            statistics = (
+                await shop.cache.take(folder / "statistics")
+                if (folder / "statistics").exists()
+                else None
+            )
+            return Module(
+                await shop.cache.take(folder / "module.vmfb"), seconds, time.time(), statistics
+            )
 
     return await make() if fresh else await shop.cache.memo("modules", key, Module, make)
 

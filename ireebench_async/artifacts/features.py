@@ -13,15 +13,27 @@ _X86 = _same(
     "ssse3 popcnt cx16 avx avx2 fma f16c bmi2 movbe gfni avx512f avx512cd avx512vl avx512dq avx512bw avx512ifma "
     "avx512vbmi sse4a fma4 xop"
 ) | {
-    "sse3": "pni", "sse4.1": "sse4_1", "sse4.2": "sse4_2", "bmi": "bmi1", "lzcnt": "abm", "avxvnni": "avx_vnni",
-    "avx512vnni": "avx512_vnni", "avx512bf16": "avx512_bf16", "avx512fp16": "avx512_fp16",
-    "avx512vbmi2": "avx512_vbmi2", "avx512bitalg": "avx512_bitalg", "avx512vpopcntdq": "avx512_vpopcntdq",
-    "amx-tile": "amx_tile", "amx-int8": "amx_int8", "amx-bf16": "amx_bf16",
-}  # fmt: skip
+    "sse3": "pni",
+    "sse4.1": "sse4_1",
+    "sse4.2": "sse4_2",
+    "bmi": "bmi1",
+    "lzcnt": "abm",
+    "avxvnni": "avx_vnni",
+    "avx512vnni": "avx512_vnni",
+    "avx512bf16": "avx512_bf16",
+    "avx512fp16": "avx512_fp16",
+    "avx512vbmi2": "avx512_vbmi2",
+    "avx512bitalg": "avx512_bitalg",
+    "avx512vpopcntdq": "avx512_vpopcntdq",
+    "amx-tile": "amx_tile",
+    "amx-int8": "amx_int8",
+    "amx-bf16": "amx_bf16",
+}
 _KERNEL_NAMES = {
     "x86_64": _X86,
     "x86": _X86,
-    "aarch64": _same("i8mm bf16 sve sve2 sme") | {"dotprod": "asimddp", "fullfp16": "asimdhp", "fp16fml": "asimdfhm"},
+    "aarch64": _same("i8mm bf16 sve sve2 sme")
+    | {"dotprod": "asimddp", "fullfp16": "asimdhp", "fp16fml": "asimdfhm"},
     "arm": {"neon": "neon", "vfp4": "vfpv4"},
     "riscv64": _same("m a f d c v zba zbb"),
 }
@@ -31,7 +43,11 @@ _NOT_BY_DEFAULT = ("amx", "sve", "sme", "fma4", "xop", "sse4a")
 
 def usable_features(cpu: Cpu) -> list[str]:
     names = _KERNEL_NAMES.get(cpu.arch, {})
-    return [llvm for llvm, kernel in names.items() if kernel in cpu.features and not llvm.startswith(_NOT_BY_DEFAULT)]
+    return [
+        llvm
+        for llvm, kernel in names.items()
+        if kernel in cpu.features and not llvm.startswith(_NOT_BY_DEFAULT)
+    ]
 
 
 def missing_features(cpu: Cpu, needed: Iterable[str], *, strict: bool = False) -> list[str]:
@@ -39,4 +55,8 @@ def missing_features(cpu: Cpu, needed: Iterable[str], *, strict: bool = False) -
     names = _KERNEL_NAMES.get(cpu.arch, {})
     if not cpu.features:
         return []
-    return [each for each in needed if (strict or each in names) and names.get(each, each) not in cpu.features]
+    return [
+        each
+        for each in needed
+        if (strict or each in names) and names.get(each, each) not in cpu.features
+    ]

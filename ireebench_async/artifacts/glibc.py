@@ -33,7 +33,8 @@ SYSTEM_ROOT = Path("/usr")
 
 def packages_for(arch: str) -> list[str]:
     return [
-        f"{name}-{'arm64' if arch == 'aarch64' else 'amd64'}-cross" for name in ("libc6", "libstdc++6", "libgcc-s1")
+        f"{name}-{'arm64' if arch == 'aarch64' else 'amd64'}-cross"
+        for name in ("libc6", "libstdc++6", "libgcc-s1")
     ]
 
 
@@ -58,27 +59,37 @@ async def glibc_bundle(shop: Workshop, arch: str, origin: str | None) -> Bundle:
         for folder in [Path(origin)] if origin else installed:
             if files := _libraries_in(folder, arch, deep=bool(origin)):
                 return await shop.cache.bundle(files)
-        debs = [await shop.cache.digest(path) for path in sorted(Path(origin).glob("*.deb"))] if origin else []
-        return await shop.cache.memo("glibc", (arch, origin, debs), Bundle, lambda: _from_packages(shop, arch, origin))
+        debs = (
+            [await shop.cache.digest(path) for path in sorted(Path(origin).glob("*.deb"))]
+            if origin
+            else []
+        )
+        return await shop.cache.memo(
+            "glibc", (arch, origin, debs), Bundle, lambda: _from_packages(shop, arch, origin)
+        )
 
     return await shop.cache.once(("glibc", arch, origin), gather)
 
 
 async def _from_packages(shop: Workshop, arch: str, origin: str | None) -> Bundle:
     packages = packages_for(arch)
-    advice = (
-        f"Install {' '.join(packages)}, or set glibc_from to a folder or a Debian mirror that has them, or set `tools`"
-    )
+    advice = f"Install {' '.join(packages)}, or set glibc_from to a folder or a Debian mirror that has them, or set `tools`"
     with shop.cache.scratch() as folder:
         if origin and "://" in origin:
             debs = await _from_mirror(shop, origin, packages)
         elif origin:
             debs = sorted(Path(origin).glob("*.deb"))
         elif shutil.which("apt-get"):
-            shop.say(f"downloading {', '.join(packages)} with apt")  # which checks them against its signed lists
-            done = await shop.download(["apt-get", "download", "-qq", *packages], timeout=300, cwd=folder)
+            shop.say(
+                f"downloading {', '.join(packages)} with apt"
+            )  # which checks them against its signed lists
+            done = await shop.download(
+                ["apt-get", "download", "-qq", *packages], timeout=300, cwd=folder
+            )
             if done.status:
-                raise CaseError("download", f"no glibc for the phone: apt-get {done.problem}. {advice}")
+                raise CaseError(
+                    "download", f"no glibc for the phone: apt-get {done.problem}. {advice}"
+                )
             debs = sorted(folder.glob("*.deb"))
         else:
             debs = []
@@ -88,7 +99,9 @@ async def _from_packages(shop: Workshop, arch: str, origin: str | None) -> Bundl
             except (ValueError, EOFError, tarfile.TarError, lzma.LZMAError) as error:
                 raise CaseError("tools", f"{deb} is not a whole Debian package: {error}") from None
         if not (files := _libraries_in(folder / "root", arch, deep=True)):
-            raise CaseError("tools", f"no complete glibc for {arch} in {origin or 'this machine'}. {advice}")
+            raise CaseError(
+                "tools", f"no complete glibc for {arch} in {origin or 'this machine'}. {advice}"
+            )
         return await shop.cache.bundle(files)
 
 
@@ -98,8 +111,12 @@ async def _from_mirror(shop: Workshop, mirror: str, packages: list[str]) -> list
     dists, index = f"{base.rstrip('/')}/dists/{suite or 'stable'}", "main/binary-amd64/Packages.xz"
     release = (await fetch(shop, f"{dists}/Release")).read_text(errors="replace")
     if not (listed := re.search(rf"(?m)^ ([0-9a-f]{{64}}) +\d+ {index}$", release)):
-        raise CaseError("download", f"{dists}/Release does not list {index}. Is it a Debian mirror?")
-    text = lzma.decompress((await fetch(shop, f"{dists}/{index}", listed[1])).read_bytes()).decode(errors="replace")
+        raise CaseError(
+            "download", f"{dists}/Release does not list {index}. Is it a Debian mirror?"
+        )
+    text = lzma.decompress((await fetch(shop, f"{dists}/{index}", listed[1])).read_bytes()).decode(
+        errors="replace"
+    )
     debs = []
     for package in packages:
         stanza = re.search(rf"(?m)^Package: {re.escape(package)}\n(?:.+\n)*", text)
@@ -117,13 +134,21 @@ async def _unpack(deb: Path, root: Path) -> None:
     while not data[at : at + 16].startswith(b"data.tar"):
         length = int(data[at + 48 : at + 58])
         at += 60 + length + length % 2
-    if data[at : at + 16].startswith(b"data.tar.zst"):  # Ubuntu's, which Python cannot read before 3.14
+    if data[at : at + 16].startswith(
+        b"data.tar.zst"
+    ):  # Ubuntu's, which Python cannot read before 3.14
         done = await run_program(["dpkg-deb", "-x", deb, root], timeout=60)
         if done.status:
             raise ValueError(f"dpkg-deb {done.problem}")
         return
-    with tarfile.open(fileobj=io.BytesIO(data[at + 60 : at + 60 + int(data[at + 48 : at + 58])])) as archive:
+    with tarfile.open(
+        fileobj=io.BytesIO(data[at + 60 : at + 60 + int(data[at + 48 : at + 58])])
+    ) as archive:
         for member in archive:
             name = re.sub(r"(libstdc\+\+\.so\.6)\.[\d.]+", r"\1", Path(member.name).name)
-            if member.isfile() and name in (*_LIBRARIES, *LOADERS.values()) and (file := archive.extractfile(member)):
+            if (
+                member.isfile()
+                and name in (*_LIBRARIES, *LOADERS.values())
+                and (file := archive.extractfile(member))
+            ):
                 (root / name).write_bytes(file.read())

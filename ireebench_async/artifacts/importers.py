@@ -40,7 +40,9 @@ class Source:
 
 
 async def open_source(shop: Workshop, model: Model) -> Source:
-    return await shop.cache.once(("source", model.source, model.sha256, model.optional), lambda: _open(shop, model))
+    return await shop.cache.once(
+        ("source", model.source, model.sha256, model.optional), lambda: _open(shop, model)
+    )
 
 
 async def _open(shop: Workshop, model: Model) -> Source:
@@ -48,7 +50,9 @@ async def _open(shop: Workshop, model: Model) -> Source:
         path = await fetch(shop, model.source, model.sha256)
     except CaseError as error:
         if model.optional and error.cause == "download":
-            raise Unsupported(f"{model.name} is optional, and cannot be downloaded: {error}") from None
+            raise Unsupported(
+                f"{model.name} is optional, and cannot be downloaded: {error}"
+            ) from None
         raise
     digest = await shop.cache.digest(path, keep=model.format == "vmfb")
     if model.format not in _IMPORTERS:
@@ -57,7 +61,9 @@ async def _open(shop: Workshop, model: Model) -> Source:
     async def describe() -> Description:
         with shop.cache.scratch() as folder:
             try:
-                return await shop.call(f"describe_{model.format}", folder, Description, "import", path=str(path))
+                return await shop.call(
+                    f"describe_{model.format}", folder, Description, "import", path=str(path)
+                )
             except CaseError as error:
                 raise CaseError("import", f"cannot read {model.source}: {error}") from None
 
@@ -71,7 +77,9 @@ async def compiler_input(shop: Workshop, model: Model, source: Source) -> Path:
     if description is None:
         return source.path
     if description.custom_operators:
-        raise CaseError("import", f"unsupported custom operator: {', '.join(description.custom_operators)}")
+        raise CaseError(
+            "import", f"unsupported custom operator: {', '.join(description.custom_operators)}"
+        )
 
     async def convert() -> str:
         shop.say(f"importing {model.name}")
@@ -79,14 +87,21 @@ async def compiler_input(shop: Workshop, model: Model, source: Source) -> Path:
         with shop.cache.scratch() as folder:
             try:
                 await shop.call(
-                    f"import_{model.format}", folder, type(None), "import", path=str(source.path), **options
+                    f"import_{model.format}",
+                    folder,
+                    type(None),
+                    "import",
+                    path=str(source.path),
+                    **options,
                 )
             except CaseError as error:
                 raise CaseError("import", f"cannot import {model.source}: {error}") from None
             return await shop.cache.take(folder / "imported")
 
     # The compiler names executables after the file, and a blob's own name would tell nobody anything.
-    return shop.cache.named(await shop.cache.memo("imports", import_key(model, source), str, convert), "model.mlir")
+    return shop.cache.named(
+        await shop.cache.memo("imports", import_key(model, source), str, convert), "model.mlir"
+    )
 
 
 def import_key(model: Model, source: Source) -> tuple[object, ...]:

@@ -40,17 +40,30 @@ def describe_onnx(path: str) -> dict[str, Any]:
         return [
             {
                 "name": value.name,
-                "dtype": type_name(onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)),
-                "shape": [dim.dim_value or dim.dim_param or "?" for dim in value.type.tensor_type.shape.dim],
+                "dtype": type_name(
+                    onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+                ),
+                "shape": [
+                    dim.dim_value or dim.dim_param or "?"
+                    for dim in value.type.tensor_type.shape.dim
+                ],
             }
             for value in values
             if value.name not in weights
         ]
 
-    external = {e.value for tensor in model.graph.initializer for e in tensor.external_data if e.key == "location"}
+    external = {
+        e.value
+        for tensor in model.graph.initializer
+        for e in tensor.external_data
+        if e.key == "location"
+    }
     return {
         "signature": {"inputs": slots(model.graph.input), "outputs": slots(model.graph.output)},
-        "opset": max((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), default=0),
+        "opset": max(
+            (each.version for each in model.opset_import if each.domain in ("", "ai.onnx")),
+            default=0,
+        ),
         "external_files": sorted(external),
     }
 
@@ -100,23 +113,31 @@ def describe_tflite(path: str) -> dict[str, Any]:
 
     return {
         "signature": {"inputs": slots(graph.inputs), "outputs": slots(graph.outputs)},
-        "custom_operators": sorted({code.customCode.decode() for code in model.operatorCodes if code.customCode}),
+        "custom_operators": sorted(
+            {code.customCode.decode() for code in model.operatorCodes if code.customCode}
+        ),
     }
 
 
 def import_tflite(path: str) -> None:
     converter = Path(sys.executable).with_name("tosa-converter-for-tflite")
     if not converter.exists():
-        raise ValueError("the TFLite converter has no wheel for this platform. Use Linux with Python 3.11 to 3.13")
+        raise ValueError(
+            "the TFLite converter has no wheel for this platform. Use Linux with Python 3.11 to 3.13"
+        )
     tools = _tflite_tools()
     model = tools.read_model(path)
     for graph in model.subgraphs:
         for tensor in graph.tensors:
             tensor.shapeSignature = None  # with a dynamic batch, int8 models overflow the stack
     tools.write_model(model, "static.tflite")
-    done = subprocess.run([converter, "static.tflite", "--bytecode", "-o", "imported"], capture_output=True)
+    done = subprocess.run(
+        [converter, "static.tflite", "--bytecode", "-o", "imported"], capture_output=True
+    )
     if done.returncode:
-        raise ValueError(excerpt(done.stderr) or f"the converter ended with status {done.returncode}")
+        raise ValueError(
+            excerpt(done.stderr) or f"the converter ended with status {done.returncode}"
+        )
 
 
 def _save(arrays: list[Any]) -> Slots:
@@ -132,7 +153,12 @@ def make_values(slots: Slots, specs: list[str]) -> Slots:
     from ireebench_async.artifacts import tensors
 
     if not specs:
-        return _save([tensors.seeded(s["dtype"], tuple(s["shape"] or ()), s["name"], i) for i, s in enumerate(slots)])
+        return _save(
+            [
+                tensors.seeded(s["dtype"], tuple(s["shape"] or ()), s["name"], i)
+                for i, s in enumerate(slots)
+            ]
+        )
     arrays = [tensors.parse_value(spec) for spec in specs]
     for position, slot in enumerate(slots):
         if slot["dtype"] in ("f16", "bf16", "f32") and arrays[position].dtype.kind == "f":
@@ -146,7 +172,9 @@ def run_onnxruntime(path: str, specs: list[str]) -> Slots:
     from ireebench_async.artifacts.tensors import parse_value
 
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    feed = {each.name: parse_value(spec) for each, spec in zip(session.get_inputs(), specs, strict=True)}
+    feed = {
+        each.name: parse_value(spec) for each, spec in zip(session.get_inputs(), specs, strict=True)
+    }
     return _save(session.run(None, feed))
 
 
@@ -156,7 +184,9 @@ def write_onnx_tensors(names: list[str], specs: list[str]) -> None:
     from ireebench_async.artifacts.tensors import parse_value
 
     for position, (name, spec) in enumerate(zip(names, specs, strict=True)):
-        onnx.save_tensor(onnx.numpy_helper.from_array(parse_value(spec), name), f"input_{position}.pb")
+        onnx.save_tensor(
+            onnx.numpy_helper.from_array(parse_value(spec), name), f"input_{position}.pb"
+        )
 
 
 def run_litert(path: str, specs: list[str], delegate: str | None = None) -> Slots:
@@ -165,25 +195,40 @@ def run_litert(path: str, specs: list[str], delegate: str | None = None) -> Slot
     from ireebench_async.artifacts.tensors import parse_value
 
     # The reference kernels define what a quantized model computes; XNNPACK rounds differently.
-    resolvers = {"xnnpack": OpResolverType.AUTO, "cpu": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES}
+    resolvers = {
+        "xnnpack": OpResolverType.AUTO,
+        "cpu": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+    }
     interpreter = Interpreter(
-        path, experimental_op_resolver_type=resolvers.get(delegate or "", OpResolverType.BUILTIN_REF)
+        path,
+        experimental_op_resolver_type=resolvers.get(delegate or "", OpResolverType.BUILTIN_REF),
     )
     interpreter.allocate_tensors()
     for each, spec in zip(interpreter.get_input_details(), specs, strict=True):
         interpreter.set_tensor(each["index"], parse_value(spec).view(each["dtype"]))
     interpreter.invoke()
-    return _save([interpreter.get_tensor(each["index"]) for each in interpreter.get_output_details()])
+    return _save(
+        [interpreter.get_tensor(each["index"]) for each in interpreter.get_output_details()]
+    )
 
 
 _JOBS: tuple[Callable[..., object], ...] = (
-    download_from_hub, describe_onnx, import_onnx, describe_tflite, import_tflite, make_values, run_onnxruntime,
-    run_litert, write_onnx_tensors,
-)  # fmt: skip
+    download_from_hub,
+    describe_onnx,
+    import_onnx,
+    describe_tflite,
+    import_tflite,
+    make_values,
+    run_onnxruntime,
+    run_litert,
+    write_onnx_tensors,
+)
 
 if __name__ == "__main__":
     job = next(each for each in _JOBS if each.__name__ == sys.argv[1])
     try:
-        Path("reply.json").write_text(json.dumps(job(**json.loads(Path("request.json").read_bytes()))))
+        Path("reply.json").write_text(
+            json.dumps(job(**json.loads(Path("request.json").read_bytes())))
+        )
     except Exception as error:  # each library has its own kinds, and all mean "not with this file"
         Path("error.txt").write_text(excerpt(str(error)) or type(error).__name__)

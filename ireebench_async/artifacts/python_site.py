@@ -25,23 +25,46 @@ def _pack_installed(package: str, archive: Path) -> None:
 
 async def site_bundle(shop: Workshop, package: str, arch: str, python: str) -> Bundle:
     version = package_version(package)
-    here = (controller.arch(), "linux" if sys.platform == "linux" else "", "{}.{}".format(*sys.version_info))
+    here = (
+        controller.arch(),
+        "linux" if sys.platform == "linux" else "",
+        "{}.{}".format(*sys.version_info),
+    )
 
     async def gather() -> Bundle:
         with shop.cache.scratch() as folder:
-            if version and (arch, "linux", python) == here:  # what is installed fits, and needs no network
+            if (
+                version and (arch, "linux", python) == here
+            ):  # what is installed fits, and needs no network
                 async with shop.busy():
                     for name in (package, "numpy"):
-                        await anyio.to_thread.run_sync(_pack_installed, name, folder / f"{name}.zip")
+                        await anyio.to_thread.run_sync(
+                            _pack_installed, name, folder / f"{name}.zip"
+                        )
             else:
                 shop.say(f"downloading {package} for Python {python} on {arch}")
-                pip = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--retries=1", "-d", str(folder)]
+                pip = [
+                    sys.executable,
+                    "-m",
+                    "pip",
+                    "download",
+                    "-q",
+                    "--no-deps",
+                    "--retries=1",
+                    "-d",
+                    str(folder),
+                ]
                 wanted = [f"{package}=={version}" if version else package, "numpy"]
-                done = await shop.download([*pip, *pip_platform_flags(arch, "linux", python), *wanted], timeout=600)
+                done = await shop.download(
+                    [*pip, *pip_platform_flags(arch, "linux", python), *wanted], timeout=600
+                )
                 if done.status:
                     raise CaseError(
-                        "download", f"cannot get {package} for Python {python} on {arch}: pip {done.problem}"
+                        "download",
+                        f"cannot get {package} for Python {python} on {arch}: pip {done.problem}",
                     )
-            return Bundle({path.name: await shop.cache.take(path) for path in sorted(folder.iterdir())})
+            return Bundle(
+                {path.name: await shop.cache.take(path) for path in sorted(folder.iterdir())}
+            )
 
     return await shop.cache.memo("sites", (package, version, arch, python), Bundle, gather)

@@ -9,7 +9,13 @@ from ireebench_async.artifacts.compiler import build_module, inspect_module
 from ireebench_async.artifacts.importers import Source, open_source, package_version
 from ireebench_async.artifacts.targets import cpu_target
 from ireebench_async.artifacts.toolchain import RUN_TOOL, in_build, runtime_folder
-from ireebench_async.artifacts.workload import Value, call_for_values, input_values, make_values, prepare_workload
+from ireebench_async.artifacts.workload import (
+    Value,
+    call_for_values,
+    input_values,
+    make_values,
+    prepare_workload,
+)
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model, digest_of
 from ireebench_async.core.errors import CaseError
@@ -31,10 +37,13 @@ class Reference(Struct, frozen=True):
     quantized: bool = False
 
 
-async def find_reference(shop: Workshop, model: Model, build: str | None, delegate: str | None = None) -> Reference:
+async def find_reference(
+    shop: Workshop, model: Model, build: str | None, delegate: str | None = None
+) -> Reference:
     """`delegate` is for checking LiteRT itself: on a quantized model its fast kernels are far from its plain ones."""
     return await shop.cache.once(
-        ("reference", digest_of(model, build, delegate)), lambda: _find(shop, model, build, delegate)
+        ("reference", digest_of(model, build, delegate)),
+        lambda: _find(shop, model, build, delegate),
     )
 
 
@@ -43,10 +52,16 @@ async def _find(shop: Workshop, model: Model, build: str | None, delegate: str |
     quantized = source.description is not None
     if model.expected_outputs:
         try:
-            given = iter(await make_values(shop, (), tuple(s for s in model.expected_outputs if s != _IGNORED)))
+            given = iter(
+                await make_values(
+                    shop, (), tuple(s for s in model.expected_outputs if s != _IGNORED)
+                )
+            )
         except CaseError as error:
             raise CaseError("import", f"cannot read the expected output: {error}") from None
-        outputs = tuple(None if spec == _IGNORED else next(given) for spec in model.expected_outputs)
+        outputs = tuple(
+            None if spec == _IGNORED else next(given) for spec in model.expected_outputs
+        )
         return Reference("the expected output", outputs, quantized)
     if model.format == "vmfb":
         return Reference("a ready module has no reference. Give --expected-output to check it")
@@ -54,7 +69,9 @@ async def _find(shop: Workshop, model: Model, build: str | None, delegate: str |
     if source.description:
         try:
             return Reference(
-                OWN_RUNTIMES[model.format][1], await _from_own_runtime(shop, model, source, delegate), quantized
+                OWN_RUNTIMES[model.format][1],
+                await _from_own_runtime(shop, model, source, delegate),
+                quantized,
             )
         except CaseError as error:
             refusal = f" ({OWN_RUNTIMES[model.format][1]} refuses the model: {str(error)[:120]})"
@@ -73,7 +90,9 @@ async def _find(shop: Workshop, model: Model, build: str | None, delegate: str |
     return Reference(f"no reference could be made: {problem}")
 
 
-async def _from_own_runtime(shop: Workshop, model: Model, source: Source, delegate: str | None) -> tuple[Value, ...]:
+async def _from_own_runtime(
+    shop: Workshop, model: Model, source: Source, delegate: str | None
+) -> tuple[Value, ...]:
     assert source.description
     runtime, _, package = OWN_RUNTIMES[model.format]
     values = await input_values(shop, model, source.description.signature.inputs)
@@ -83,7 +102,9 @@ async def _from_own_runtime(shop: Workshop, model: Model, source: Source, delega
         "references",
         (source.digest, values, package_version(package), delegate),
         tuple[Value, ...],
-        lambda: call_for_values(shop, f"run_{runtime}", path=str(source.path), specs=specs, **options),
+        lambda: call_for_values(
+            shop, f"run_{runtime}", path=str(source.path), specs=specs, **options
+        ),
     )
 
 
@@ -91,8 +112,12 @@ async def _from_plain_build(
     shop: Workshop, model: Model, source: Source, flags: tuple[str, ...], build: str | None
 ) -> tuple[Value, ...]:
     target = cpu_target(Cpu(arch=controller.arch()))
-    module = await build_module(shop, model, (*target.flags, *flags), build=build, label="its reference")
-    workload = await prepare_workload(shop, model, source, await inspect_module(shop, module.digest, build))
+    module = await build_module(
+        shop, model, (*target.flags, *flags), build=build, label="its reference"
+    )
+    workload = await prepare_workload(
+        shop, model, source, await inspect_module(shop, module.digest, build)
+    )
     slots = workload.signature.outputs if workload.signature else ()
     if not slots:
         raise CaseError("import", "the function returns nothing")
@@ -126,4 +151,6 @@ async def _from_plain_build(
                 values.append(Value(slot.dtype, (count,), await shop.cache.take(path)))
             return tuple(values)
 
-    return await shop.cache.memo("references", (module.digest, workload.args), tuple[Value, ...], run)
+    return await shop.cache.memo(
+        "references", (module.digest, workload.args), tuple[Value, ...], run
+    )

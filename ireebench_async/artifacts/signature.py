@@ -23,7 +23,9 @@ class Function(Struct, frozen=True):
 class ModuleInfo(Struct, frozen=True):
     functions: dict[str, Function]
     formats: tuple[str, ...] = ()  # embedded-elf-x86_64, cuda-nvptx-fb, ...
-    feature_sets: tuple[tuple[str, ...], ...] = ()  # the CPU needs one of these sets, in LLVM's names
+    feature_sets: tuple[
+        tuple[str, ...], ...
+    ] = ()  # the CPU needs one of these sets, in LLVM's names
     gpu_architectures: tuple[str, ...] = ()
 
 
@@ -36,10 +38,16 @@ _FORMAT = re.compile(
 
 
 def _slot(text: str) -> Slot:
-    named = re.search(r'(?:iree\.abi\.name|tf_saved_model\.index_path|ml_program\.identifier) = \[?"(.*?)"', text)
+    named = re.search(
+        r'(?:iree\.abi\.name|tf_saved_model\.index_path|ml_program\.identifier) = \[?"(.*?)"', text
+    )
     name = named[1] if named else ""
     if found := re.match(r"tensor<((?:(?:\d+|\?)x)*)(\w+(?:<\w+>)?)", text):
-        return Slot(found[2], tuple(int(dim) if dim != "?" else dim for dim in found[1].split("x")[:-1]), name)
+        return Slot(
+            found[2],
+            tuple(int(dim) if dim != "?" else dim for dim in found[1].split("x")[:-1]),
+            name,
+        )
     scalar = re.match(r"(?:[su]?i|f)\d+\b|index\b", text)
     return Slot(scalar[0], None, name) if scalar else UNKNOWN
 
@@ -47,13 +55,18 @@ def _slot(text: str) -> Slot:
 def parse_functions(metadata: str) -> dict[str, Function]:
     """Read `iree-dump-module --output=metadata`. Without a declaration only the counts are known."""
     functions = {}
-    for name, takes, gives, attributes in _EXPORT.findall(metadata.partition("Exported Functions:")[2]):
+    for name, takes, gives, attributes in _EXPORT.findall(
+        metadata.partition("Exported Functions:")[2]
+    ):
         if name.startswith("__") or name.endswith("$async"):
             continue
-        inputs, outputs = ([_slot(each.strip()) for each in side.split(",") if each] for side in (takes, gives))
+        inputs, outputs = (
+            [_slot(each.strip()) for each in side.split(",") if each] for side in (takes, gives)
+        )
         if declared := re.search(r"iree\.abi\.declaration: .*?\((.*)\) -> \((.*)\)", attributes):
             inputs, outputs = (
-                [_slot(each) for each in re.split(r"%[^\s:]+: ", side)[1:]] for side in declared.groups()
+                [_slot(each) for each in re.split(r"%[^\s:]+: ", side)[1:]]
+                for side in declared.groups()
             )
         functions[name] = Function(tuple(inputs), tuple(outputs))
     return functions
@@ -65,7 +78,9 @@ def read_module(path: Path, metadata: str) -> ModuleInfo:
         described = re.search(r"FlatBuffer: (\d+) bytes", metadata)
         end = min(int(described[1]) + 4096 if described else len(data), 32 << 20)
         formats = {found.decode() for found in _FORMAT.findall(data, 0, end)}
-        features = {found.decode() for found in re.findall(rb'cpu_features = "([-+\w,.]*)"', data[:end])}
+        features = {
+            found.decode() for found in re.findall(rb'cpu_features = "([-+\w,.]*)"', data[:end])
+        }
         gpus = {found.decode() for found in re.findall(rb'arch = "([\w.]+)"', data[:end])}
     return ModuleInfo(
         parse_functions(metadata),

@@ -22,7 +22,9 @@ async def fetch(shop: Workshop, source: str, sha256: str | None = None) -> Path:
         path = await shop.cache.once(source, lambda: _from_hub(shop, source))
     elif is_remote(source):
         key = (source, sha256)
-        return shop.cache.blob(await shop.cache.memo("downloads", key, str, lambda: _download(shop, source, sha256)))
+        return shop.cache.blob(
+            await shop.cache.memo("downloads", key, str, lambda: _download(shop, source, sha256))
+        )
     else:
         path = Path(source)
     if sha256:
@@ -32,7 +34,10 @@ async def fetch(shop: Workshop, source: str, sha256: str | None = None) -> Path:
 
 def _check(source: str, found: str, expected: str | None) -> None:
     if expected and found != expected.lower():
-        raise CaseError("checksum", f"{source} has the SHA-256 checksum {found}, and not the expected {expected}")
+        raise CaseError(
+            "checksum",
+            f"{source} has the SHA-256 checksum {found}, and not the expected {expected}",
+        )
 
 
 async def _download(shop: Workshop, url: str, sha256: str | None) -> str:
@@ -51,10 +56,18 @@ async def _download(shop: Workshop, url: str, sha256: str | None) -> str:
                 with (folder / "file").open("wb") as file:
                     async for chunk in reply.aiter_bytes(1 << 20):
                         file.write(chunk)
-                        if max(file.tell(), int(reply.headers.get("content-length", 0))) > MAX_MODEL_BYTES:
-                            raise CaseError("missing", f"{url} is larger than the limit of {size(MAX_MODEL_BYTES)}")
+                        if (
+                            max(file.tell(), int(reply.headers.get("content-length", 0)))
+                            > MAX_MODEL_BYTES
+                        ):
+                            raise CaseError(
+                                "missing",
+                                f"{url} is larger than the limit of {size(MAX_MODEL_BYTES)}",
+                            )
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise CaseError("download", f"cannot download {url}: {error or type(error).__name__}") from None
+            raise CaseError(
+                "download", f"cannot download {url}: {error or type(error).__name__}"
+            ) from None
         digest = await shop.cache.take(folder / "file")
     _check(url, digest, sha256)
     if not sha256:
@@ -73,6 +86,10 @@ async def _from_hub(shop: Workshop, source: str) -> Path:
     # In a process of its own, because the client's retries cannot be cancelled.
     with shop.cache.scratch() as folder:
         hub = str(shop.cache.root / "hub")
-        path = Path(await shop.call("download_from_hub", folder, str, "download", hub=hub, **parts.groupdict()))
+        path = Path(
+            await shop.call(
+                "download_from_hub", folder, str, "download", hub=hub, **parts.groupdict()
+            )
+        )
     shop.cache.remember("hub", source, str(path.relative_to(shop.cache.root)))
     return path

@@ -9,7 +9,9 @@ from ireebench_async.core.hardware import Cpu
 
 _LOCAL = "--iree-hal-target-device=local"
 _BACKEND = "--iree-hal-local-target-device-backends="
-_TRIPLE, CPU_FLAG, FEATURES_FLAG = (f"--iree-llvmcpu-target-{part}=" for part in ("triple", "cpu", "cpu-features"))
+_TRIPLE, CPU_FLAG, FEATURES_FLAG = (
+    f"--iree-llvmcpu-target-{part}=" for part in ("triple", "cpu", "cpu-features")
+)
 _TRIPLES = {
     "x86_64": "x86_64-unknown-linux-gnu",
     "x86": "i686-unknown-linux-gnu",
@@ -24,7 +26,9 @@ _GPU_TARGET_FLAGS = {
 }
 
 
-def _llvm(name: str, family: str, triple: str, cpu: str, features: Iterable[str], *more: str) -> Target:
+def _llvm(
+    name: str, family: str, triple: str, cpu: str, features: Iterable[str], *more: str
+) -> Target:
     listed = ",".join(f"+{feature}" for feature in features)
     flags = (_LOCAL, f"{_BACKEND}llvm-cpu", _TRIPLE + triple, CPU_FLAG + cpu, *more)
     return Target(name, family, (*flags, FEATURES_FLAG + listed) if listed else flags)
@@ -34,7 +38,9 @@ def cpu_target(cpu: Cpu, *, android: bool = False) -> Target:
     """For exactly the features that the device reports: a named CPU may imply some that a VM hides."""
     if cpu.arch not in _TRIPLES:
         raise Unsupported(f"IREE has no CPU target for {cpu.arch}")
-    triple = "aarch64-none-linux-android29" if android and cpu.arch == "aarch64" else _TRIPLES[cpu.arch]
+    triple = (
+        "aarch64-none-linux-android29" if android and cpu.arch == "aarch64" else _TRIPLES[cpu.arch]
+    )
     model = {"x86_64": "x86-64", "riscv64": "generic-rv64"}.get(cpu.arch, "generic")
     # A level brings the tuning for chips that have its features.
     for level, needs in (
@@ -54,7 +60,13 @@ def gpu_target(backend: str, target: str | None) -> Target:
         flags.append("--iree-metal-compile-to-metallib=false")
     elif target:
         flags.append(_GPU_TARGET_FLAGS[backend] + target)
-    family = "mali" if (target or "").startswith(("valhall", "mali")) else "adreno" if target == "adreno" else backend
+    family = (
+        "mali"
+        if (target or "").startswith(("valhall", "mali"))
+        else "adreno"
+        if target == "adreno"
+        else backend
+    )
     return Target(f"{backend}:{target}" if target else backend, family, tuple(flags))
 
 
@@ -101,7 +113,9 @@ VARIANTS = (
     DEFAULT_VARIANT,
     Variant("padfuse", _PADFUSE, ("cpu", "mali", "adreno")),
     Variant("mmt4d", _MMT4D, ("cpu",), ("dotprod",)),
-    Variant("im2col_mmt4d", (*_MMT4D, "--iree-global-opt-use-im2col-for-convs"), ("cpu",), ("dotprod",)),
+    Variant(
+        "im2col_mmt4d", (*_MMT4D, "--iree-global-opt-use-im2col-for-convs"), ("cpu",), ("dotprod",)
+    ),
     Variant("fp16", (*_PADFUSE, "--iree-input-demote-f32-to-f16"), ("mali",)),
 )
 

@@ -10,11 +10,20 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 DTYPES: dict[str, Any] = {
-    "f16": np.float16, "f32": np.float32, "f64": np.float64, "bf16": ml_dtypes.bfloat16, "i1": np.bool_,
-    "index": np.int64, "complex<f32>": np.complex64, "complex<f64>": np.complex128,
-    **{f"{sign}i{bits}": np.dtype(f"{'u' if sign == 'u' else ''}int{bits}")
-       for sign in ("", "s", "u") for bits in (8, 16, 32, 64)},
-}  # fmt: skip
+    "f16": np.float16,
+    "f32": np.float32,
+    "f64": np.float64,
+    "bf16": ml_dtypes.bfloat16,
+    "i1": np.bool_,
+    "index": np.int64,
+    "complex<f32>": np.complex64,
+    "complex<f64>": np.complex128,
+    **{
+        f"{sign}i{bits}": np.dtype(f"{'u' if sign == 'u' else ''}int{bits}")
+        for sign in ("", "s", "u")
+        for bits in (8, 16, 32, 64)
+    },
+}
 _TOLERANCES = {"f16": 2e-2, "bf16": 5e-2, "f64": 1e-4}
 _FLOAT_TOLERANCE = 1e-3
 
@@ -27,7 +36,9 @@ def numpy_type(name: str) -> "np.dtype[Any]":
 
 
 def type_name(dtype: Any) -> str:
-    return next(name for name, each in DTYPES.items() if name != "index" and np.dtype(each) == dtype)
+    return next(
+        name for name, each in DTYPES.items() if name != "index" and np.dtype(each) == dtype
+    )
 
 
 def parse_value(spec: str) -> Array:
@@ -37,13 +48,17 @@ def parse_value(spec: str) -> Array:
     head, _, body = spec.strip("\"' ").partition("=")
     found = re.fullmatch(r"&?((?:\d+x)*)([a-z][\w<>]*)", head.strip())
     if not found:
-        return np.asarray(float(spec), np.float32) if "." in spec else np.asarray(int(spec), np.int32)
+        return (
+            np.asarray(float(spec), np.float32) if "." in spec else np.asarray(int(spec), np.int32)
+        )
     shape, dtype = tuple(int(dim) for dim in found[1].split("x")[:-1]), numpy_type(found[2])
     if body.startswith("@"):
         values = np.fromfile(body[1:], dtype)
     else:
         number = int if dtype.kind in "iub" else float
-        values = np.array([number(word) for word in re.findall(r"[^\s,\[\]]+", body)] or [0]).astype(dtype)
+        values = np.array(
+            [number(word) for word in re.findall(r"[^\s,\[\]]+", body)] or [0]
+        ).astype(dtype)
     if values.size == 1:
         return np.full(shape, values[0], dtype)
     if values.size != math.prod(shape):
@@ -65,7 +80,9 @@ def seeded(dtype_name: str, shape: tuple[int, ...], name: str, position: int) ->
     if re.search("(?i)type|segment", name):
         return np.zeros(shape, dtype)
     # Wider integers are usually indices, and 0 and 1 are within any table.
-    return np.asarray(random.randint(0, 100 if re.search("(?i)ids|token", name) else 2, shape)).astype(dtype)
+    return np.asarray(
+        random.randint(0, 100 if re.search("(?i)ids|token", name) else 2, shape)
+    ).astype(dtype)
 
 
 def difference(
@@ -86,17 +103,23 @@ def difference(
     actual, wanted = np.frombuffer(data, dtype), expected.ravel()
     if dtype.kind in "iub" and wanted.dtype.kind in "iub":
         steps = tolerance if tolerance is not None else int(quantized and dtype.itemsize <= 2)
-        wrong = actual != wanted if not steps else np.abs(actual.astype(np.float64) - wanted) > steps
+        wrong = (
+            actual != wanted if not steps else np.abs(actual.astype(np.float64) - wanted) > steps
+        )
     else:
         if tolerance is None:
-            tolerance = max(_TOLERANCES.get(type_name(each), _FLOAT_TOLERANCE) for each in (dtype, wanted.dtype))
+            tolerance = max(
+                _TOLERANCES.get(type_name(each), _FLOAT_TOLERANCE) for each in (dtype, wanted.dtype)
+            )
         wide = np.complex128 if dtype.kind == "c" else np.float64
         with np.errstate(all="ignore"):
             actual, wanted = actual.astype(wide), wanted.astype(wide)
             finite = np.isfinite(wanted)
             # Values near zero come from cancellation, so they get the tolerance of a typical value.
             typical = math.sqrt(np.mean(np.abs(wanted[finite]) ** 2)) if finite.any() else 0.0
-            close = np.abs(actual - wanted) <= tolerance * (np.abs(wanted) + typical) + max(absolute, 1e-12)
+            close = np.abs(actual - wanted) <= tolerance * (np.abs(wanted) + typical) + max(
+                absolute, 1e-12
+            )
             wrong = np.where(finite, ~close, np.isfinite(actual))
     if not wrong.any():
         return None

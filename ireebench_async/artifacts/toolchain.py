@@ -7,7 +7,11 @@ from pathlib import Path
 
 from ireebench_async.core.errors import UsageError
 
-BENCHMARK_TOOL, RUN_TOOL, CAPTURE_TOOL = "iree-benchmark-module", "iree-run-module", "iree-tracy-capture"
+BENCHMARK_TOOL, RUN_TOOL, CAPTURE_TOOL = (
+    "iree-benchmark-module",
+    "iree-run-module",
+    "iree-tracy-capture",
+)
 
 
 @cache
@@ -38,18 +42,32 @@ def compiler_libraries(program: Path) -> list[Path]:
     """`iree-compile` is a stub: the compiler proper is a library beside it, or in `../lib`."""
     real = program.resolve()
     return sorted(
-        path for folder in (real.parent, real.parent.parent / "lib") for path in folder.glob("libIREECompiler*")
+        path
+        for folder in (real.parent, real.parent.parent / "lib")
+        for path in folder.glob("libIREECompiler*")
     )
 
 
 def build_files(build: str) -> dict[str, Path]:
     """All that is ever used of a build, by its place in a copy of it."""
-    names = ("iree-compile", "iree-lld", "iree-dump-module", "iree-profile", BENCHMARK_TOOL, RUN_TOOL)
+    names = (
+        "iree-compile",
+        "iree-lld",
+        "iree-dump-module",
+        "iree-profile",
+        BENCHMARK_TOOL,
+        RUN_TOOL,
+    )
     programs = [program for name in names if (program := in_build(build, name))]
     compiler = in_build(build, "iree-compile")
-    libraries = {f"lib/{path.name}": path for path in (compiler_libraries(compiler) if compiler else ())}
+    libraries = {
+        f"lib/{path.name}": path for path in (compiler_libraries(compiler) if compiler else ())
+    }
     beside = [
-        path for program in programs for path in program.parent.glob("lib*.so*") if path not in libraries.values()
+        path
+        for program in programs
+        for path in program.parent.glob("lib*.so*")
+        if path not in libraries.values()
     ]
     return {f"tools/{path.name}": path for path in programs + beside} | libraries
 

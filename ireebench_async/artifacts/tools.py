@@ -61,7 +61,9 @@ async def user_tool(
                 f"{program.parent} holds over {_MAX_FOLDER_FILES} files. Give the tools their own folder",
             )
         bundle = await shop.cache.bundle({path.name: path for path in [program, *others]})
-        libraries = ("env", f"LD_LIBRARY_PATH={bundle.path('')}") if others and not is_script else ()
+        libraries = (
+            ("env", f"LD_LIBRARY_PATH={bundle.path('')}") if others and not is_script else ()
+        )
         return Tool((*libraries, bundle.path(program.name)), {"tool": bundle}, flavour)
 
     tool = await shop.cache.once(("tool", program, flavour, alone), gather)
@@ -90,16 +92,25 @@ async def iree_tool(
     if folder:
         return await user_tool(shop, in_build(folder, name) or Path(folder, name), profile)
     if traced and android and device.tools:
-        raise CaseError("tools", "it has `tools` but no `traced_tools`. `ireebench tools build-android` builds both")
+        raise CaseError(
+            "tools",
+            "it has `tools` but no `traced_tools`. `ireebench tools build-android` builds both",
+        )
     arch, system = profile.cpu.arch, "macos" if profile.platform == "macos" else "linux"
     if arch not in LOADERS:
-        raise CaseError("tools", f"IREE has no wheel for {arch}. " + (NDK_ROUTE if android else "Set `tools`"))
+        raise CaseError(
+            "tools", f"IREE has no wheel for {arch}. " + (NDK_ROUTE if android else "Set `tools`")
+        )
     if (arch, system) == (controller.arch(), "macos" if sys.platform == "darwin" else "linux"):
         digest = await shop.cache.keep(runtime_folder(traced=traced) / name)
     else:
-        digest = (await foreign_programs(shop, arch, system)).get(f"{runtime_folder(traced=traced).name}/{name}", "")
+        digest = (await foreign_programs(shop, arch, system)).get(
+            f"{runtime_folder(traced=traced).name}/{name}", ""
+        )
         if not digest:
-            raise CaseError("tools", f"the wheel for {arch} has no such {name}. Set `{'traced_' * traced}tools`")
+            raise CaseError(
+                "tools", f"the wheel for {arch} has no such {name}. Set `{'traced_' * traced}tools`"
+            )
     bundle = Bundle({name: digest})
     if not android:
         return Tool((bundle.path(name),), {"tool": bundle}, "wheel")
@@ -138,14 +149,23 @@ async def foreign_programs(shop: Workshop, arch: str, system: str) -> dict[str, 
                 "-d",
                 str(folder),
             ]
-            done = await shop.download([*pip, *pip_platform_flags(arch, system, "3.12"), requirement], timeout=600)
+            done = await shop.download(
+                [*pip, *pip_platform_flags(arch, system, "3.12"), requirement], timeout=600
+            )
             if done.status:
                 raise CaseError(
                     "download",
                     f"cannot download {requirement} for {arch}: pip {done.problem}. Or set `tools`",
                 )
             with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
-                members = [name for name in wheel.namelist() if name.endswith((f"/{BENCHMARK_TOOL}", f"/{RUN_TOOL}"))]
-                return {m.removeprefix("iree/"): await shop.cache.take(Path(wheel.extract(m, folder))) for m in members}
+                members = [
+                    name
+                    for name in wheel.namelist()
+                    if name.endswith((f"/{BENCHMARK_TOOL}", f"/{RUN_TOOL}"))
+                ]
+                return {
+                    m.removeprefix("iree/"): await shop.cache.take(Path(wheel.extract(m, folder)))
+                    for m in members
+                }
 
     return await shop.cache.memo("wheels", (requirement, arch, system), dict[str, str], download)

@@ -49,22 +49,33 @@ def split_parameter(spec: str) -> tuple[str, str]:
 
 
 def choose_function(model: Model, module: ModuleInfo) -> str:
-    if typed := [flag.removeprefix("--function=") for flag in model.run_flags if flag.startswith("--function=")]:
+    if typed := [
+        flag.removeprefix("--function=")
+        for flag in model.run_flags
+        if flag.startswith("--function=")
+    ]:
         return typed[-1]
     names = list(module.functions)
     if model.function:
         if names and model.function not in names and not model.function.endswith("$async"):
-            raise CaseError("import", f"it has no function '{model.function}'. {suggest(model.function, names)}")
+            raise CaseError(
+                "import", f"it has no function '{model.function}'. {suggest(model.function, names)}"
+            )
         return model.function
     if len(names) == 1:
         return names[0]
-    if usual := next((name for name in ("main", "forward", "serving_default", "predict") if name in names), None):
+    if usual := next(
+        (name for name in ("main", "forward", "serving_default", "predict") if name in names), None
+    ):
         return usual
     if not names:
         raise CaseError(
-            "import", "no function could be read from the module. Is it a whole .vmfb? If so, give --function"
+            "import",
+            "no function could be read from the module. Is it a whole .vmfb? If so, give --function",
         )
-    raise CaseError("import", f"it has several functions ({', '.join(names[:12])}). Choose one with --function")
+    raise CaseError(
+        "import", f"it has several functions ({', '.join(names[:12])}). Choose one with --function"
+    )
 
 
 def signature_of(function: str, module: ModuleInfo, source: Source) -> Function | None:
@@ -77,24 +88,41 @@ def signature_of(function: str, module: ModuleInfo, source: Source) -> Function 
     def merge(mine: tuple[Slot, ...], theirs: tuple[Slot, ...]) -> tuple[Slot, ...]:
         if len(mine) != len(theirs):
             return theirs
-        return tuple(b if a == UNKNOWN else Slot(a.dtype, b.shape, b.name) for a, b in zip(mine, theirs, strict=True))
+        return tuple(
+            b if a == UNKNOWN else Slot(a.dtype, b.shape, b.name)
+            for a, b in zip(mine, theirs, strict=True)
+        )
 
-    return Function(merge(own.inputs, described.inputs), merge(own.outputs, described.outputs)) if own else described
+    return (
+        Function(merge(own.inputs, described.inputs), merge(own.outputs, described.outputs))
+        if own
+        else described
+    )
 
 
 def _static(slot: Slot, dims: dict[str, int]) -> Slot:
     if slot == UNKNOWN:
-        raise CaseError("import", "the module does not declare its inputs. Give each with --input, such as 1x3xf32=0")
+        raise CaseError(
+            "import",
+            "the module does not declare its inputs. Give each with --input, such as 1x3xf32=0",
+        )
     shape = [
-        dim if isinstance(dim, int) else dims.get(dim, _DEFAULT_DIMENSION if axis else _DEFAULT_BATCH)
+        dim
+        if isinstance(dim, int)
+        else dims.get(dim, _DEFAULT_DIMENSION if axis else _DEFAULT_BATCH)
         for axis, dim in enumerate(slot.shape or ())
     ]
     if math.prod(shape) > MAX_INPUT_BYTES // 8:
-        raise CaseError("import", f"an input of {math.prod(shape):,} values is too large to make. Give it with --input")
+        raise CaseError(
+            "import",
+            f"an input of {math.prod(shape):,} values is too large to make. Give it with --input",
+        )
     return Slot(slot.dtype, None if slot.shape is None else tuple(shape), slot.name)
 
 
-async def make_values(shop: Workshop, slots: tuple[Slot, ...], specs: tuple[str, ...]) -> tuple[Value, ...]:
+async def make_values(
+    shop: Workshop, slots: tuple[Slot, ...], specs: tuple[str, ...]
+) -> tuple[Value, ...]:
     if not slots and not specs:
         return ()
     files = [await shop.cache.digest(Path(path)) for _, path in map(file_in, specs) if path]
@@ -109,10 +137,16 @@ async def make_values(shop: Workshop, slots: tuple[Slot, ...], specs: tuple[str,
 async def call_for_values(shop: Workshop, job: str, **arguments: object) -> tuple[Value, ...]:
     with shop.cache.scratch() as folder:
         made = await shop.call(job, folder, list[Slot], "import", **arguments)
-        return tuple([
-            Value(slot.dtype, tuple(map(int, slot.shape or ())), await shop.cache.take(folder / f"{position}.bin"))
-            for position, slot in enumerate(made)
-        ])  # fmt: skip
+        return tuple(
+            [
+                Value(
+                    slot.dtype,
+                    tuple(map(int, slot.shape or ())),
+                    await shop.cache.take(folder / f"{position}.bin"),
+                )
+                for position, slot in enumerate(made)
+            ]
+        )
 
 
 async def input_values(shop: Workshop, model: Model, slots: tuple[Slot, ...]) -> tuple[Value, ...]:
@@ -120,10 +154,15 @@ async def input_values(shop: Workshop, model: Model, slots: tuple[Slot, ...]) ->
     if not model.inputs:
         named = {dim for slot in slots for dim in slot.shape or () if isinstance(dim, str)}
         if unknown := [name for name in model.dims if named and name not in named]:
-            raise CaseError("import", f"it has no dynamic dimension '{unknown[0]}'. {suggest(unknown[0], named)}")
+            raise CaseError(
+                "import",
+                f"it has no dynamic dimension '{unknown[0]}'. {suggest(unknown[0], named)}",
+            )
         return await make_values(shop, tuple(_static(slot, model.dims) for slot in slots), ())
     if len(model.inputs) != len(slots):
-        raise CaseError("import", f"its function takes {len(slots)} inputs, and {len(model.inputs)} are given")
+        raise CaseError(
+            "import", f"its function takes {len(slots)} inputs, and {len(model.inputs)} are given"
+        )
     return await make_values(shop, slots, model.inputs)
 
 
@@ -145,15 +184,28 @@ async def prepare_workload(
         values = await input_values(shop, model, signature.inputs)
         for position, (slot, value) in enumerate(zip(signature.inputs, values, strict=True)):
             if slot.shape is None:
-                specs.append((model.inputs[position] if model.inputs else "1.0" if "f" in slot.dtype else "1", ""))
+                specs.append(
+                    (
+                        model.inputs[position]
+                        if model.inputs
+                        else "1.0"
+                        if "f" in slot.dtype
+                        else "1",
+                        "",
+                    )
+                )
             else:
                 files[f"{position}.bin"] = value.digest
                 specs.append((value.spec(""), f"{position}.bin"))
     bundles = {"inputs": Bundle(files)} if files else {}
     args = [] if f"--function={function}" in model.run_flags else [f"--function={function}"]
-    args += [f"--input={head}{bundles['inputs'].path(name) if name else ''}" for head, name in specs]
+    args += [
+        f"--input={head}{bundles['inputs'].path(name) if name else ''}" for head, name in specs
+    ]
     for position, (scope, location) in enumerate(map(split_parameter, model.parameters)):
         name = f"parameters.{location.rpartition('.')[2]}"  # IREE picks the reader by the ending
-        bundle = bundles[f"parameters{position}"] = await shop.cache.bundle({name: await fetch(shop, location)})
+        bundle = bundles[f"parameters{position}"] = await shop.cache.bundle(
+            {name: await fetch(shop, location)}
+        )
         args.append(f"--parameters={scope}{bundle.path(name)}")
     return Workload(function, signature, tuple(args), bundles)

@@ -29,7 +29,9 @@ class Workshop:
     ) -> None:
         self.cache = cache or Cache()
         self.timeout, self.say = timeout, say
-        self.jobs = jobs or max(1, min(controller.cores(), controller.memory_bytes() // _BYTES_PER_JOB))
+        self.jobs = jobs or max(
+            1, min(controller.cores(), controller.memory_bytes() // _BYTES_PER_JOB)
+        )
         self._slots = anyio.Semaphore(self.jobs)
 
     @asynccontextmanager
@@ -37,18 +39,26 @@ class Workshop:
         async with self._slots, quiet.working():
             yield
 
-    async def download(self, argv: Sequence[str | Path], *, timeout: float, cwd: Path | None = None) -> Completed:
+    async def download(
+        self, argv: Sequence[str | Path], *, timeout: float, cwd: Path | None = None
+    ) -> Completed:
         """It needs no core of its own, but costs enough of one to spoil a local timing."""
         async with quiet.working():
             return await run_program(argv, timeout=timeout, cwd=cwd)
 
     async def run(
-        self, argv: Sequence[str | Path], *, cwd: Path | None = None, env: Mapping[str, str] | None = None
+        self,
+        argv: Sequence[str | Path],
+        *,
+        cwd: Path | None = None,
+        env: Mapping[str, str] | None = None,
     ) -> Completed:
         async with self.busy():
             return await run_program(argv, timeout=self.timeout, cwd=cwd, env=env)
 
-    async def call(self, job: str, folder: Path, shape: type[T], cause: str, **arguments: object) -> T:
+    async def call(
+        self, job: str, folder: Path, shape: type[T], cause: str, **arguments: object
+    ) -> T:
         """Run a function of `artifacts.jobs` in a process of its own.
 
         Model libraries are large and can crash. This keeps their memory and their signals out of the sweep.

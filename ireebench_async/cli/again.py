@@ -20,7 +20,9 @@ def finisher_of(request: Request) -> str | None:
 def earlier_request(args: Namespace, command: str) -> Request:
     folder = args.resume or args.rerun_failed
     if args.sources or options.overrides_from(args):
-        raise UsageError(f"{folder} brings its own models and cases. Remove the others, or start a new run.")
+        raise UsageError(
+            f"{folder} brings its own models and cases. Remove the others, or start a new run."
+        )
     request = read_request(folder)
     if not (finisher := finisher_of(request)):
         raise UsageError(f"{folder} was made by `{request.command}`. Run that command again.")
@@ -33,4 +35,6 @@ def earlier_request(args: Namespace, command: str) -> Request:
     failed = tuple(result.identity for result in read_results(folder) if result.status == "failed")
     slots = {slot for slot, _ in failed}
     devices = tuple(device for device in request.devices if device.slot in slots)
-    return replace(request, id="", command="lab" if request.queued else "run", only=failed, devices=devices)
+    return replace(
+        request, id="", command="lab" if request.queued else "run", only=failed, devices=devices
+    )

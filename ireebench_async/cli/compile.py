@@ -16,10 +16,19 @@ from ireebench_async.workflow.compile_matrix import Cell, build_cells, place_mod
 
 def add_matrix(parser: ArgumentParser, default_targets: str) -> None:
     parser.add_argument("sources", nargs="+", metavar="MODEL | SUITE.toml")
-    parser.add_argument("--target", action="extend", nargs="+", metavar="T",
-                        help=f"native, {', '.join(TARGETS)}, or as in cuda:sm_89 (default: {default_targets})")  # fmt: skip
     parser.add_argument(
-        "--jobs", "-j", type=values.count(1024), metavar="N", help="default: what the cores and memory allow"
+        "--target",
+        action="extend",
+        nargs="+",
+        metavar="T",
+        help=f"native, {', '.join(TARGETS)}, or as in cuda:sm_89 (default: {default_targets})",
+    )
+    parser.add_argument(
+        "--jobs",
+        "-j",
+        type=values.count(1024),
+        metavar="N",
+        help="default: what the cores and memory allow",
     )
     options.add_build(parser, several_variants=True)
     options.add_json(parser)
@@ -27,7 +36,9 @@ def add_matrix(parser: ArgumentParser, default_targets: str) -> None:
 
 def workshop_from(args: Namespace) -> Workshop:
     timeout = args.compile_timeout or Settings().compile_timeout
-    return Workshop(timeout=timeout, jobs=args.jobs, say=lambda text: print(printable(text), file=sys.stderr))
+    return Workshop(
+        timeout=timeout, jobs=args.jobs, say=lambda text: print(printable(text), file=sys.stderr)
+    )
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -52,14 +63,22 @@ def main(args: Namespace) -> int:
                 "error": cell.error,
             }
 
-        return await build_cells(shop, suite, await plan_cells(suite, args.target or ["native"]), row)
+        return await build_cells(
+            shop, suite, await plan_cells(suite, args.target or ["native"]), row
+        )
 
     rows = run_async(compile_all)
     if args.json:
         print_json(rows)
     else:
         cells = (
-            [r["model"], r["target"], r["variant"], "cached" if r["cached"] else r["status"], r["module"] or r["error"]]
+            [
+                r["model"],
+                r["target"],
+                r["variant"],
+                "cached" if r["cached"] else r["status"],
+                r["module"] or r["error"],
+            ]
             for r in rows
         )
         print(table(["model", "target", "variant", "status", "module"], cells))

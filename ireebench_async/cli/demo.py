@@ -17,10 +17,18 @@ from ireebench_async.testbed.devices import Testbed, enter_private_network
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--phones", type=values.count(500, 0), default=3, metavar="N", help="default 3")
-    parser.add_argument("--hosts", type=values.count(500, 0), default=2, metavar="N", help="default 2")
-    parser.add_argument("command", nargs="*", metavar="-- COMMAND",
-                        help="run this in place of the default suite; the devices are in $LAB/devices.toml")  # fmt: skip
+    parser.add_argument(
+        "--phones", type=values.count(500, 0), default=3, metavar="N", help="default 3"
+    )
+    parser.add_argument(
+        "--hosts", type=values.count(500, 0), default=2, metavar="N", help="default 2"
+    )
+    parser.add_argument(
+        "command",
+        nargs="*",
+        metavar="-- COMMAND",
+        help="run this in place of the default suite; the devices are in $LAB/devices.toml",
+    )
 
 
 async def _download_default_suite() -> None:
@@ -34,15 +42,26 @@ async def _download_default_suite() -> None:
 def main(args: Namespace) -> int:
     if not args.command:
         run_async(_download_default_suite)
-    print("Starting the devices. They share this machine's cores, so their timings are noisy.", file=sys.stderr)
+    print(
+        "Starting the devices. They share this machine's cores, so their timings are noisy.",
+        file=sys.stderr,
+    )
     enter_private_network()
     with Testbed() as testbed:
         for _ in range(args.phones):
             testbed.add_phone()
         for _ in range(args.hosts):
             testbed.add_host()
-        sweep = [sys.executable, "-m", "ireebench_async", "--devices-file", str(testbed.devices_file()), "--launches=3",
-                 "--history", str(testbed.root / "history.db")]  # fmt: skip
+        sweep = [
+            sys.executable,
+            "-m",
+            "ireebench_async",
+            "--devices-file",
+            str(testbed.devices_file()),
+            "--launches=3",
+            "--history",
+            str(testbed.root / "history.db"),
+        ]
         process = subprocess.Popen(args.command or sweep, env=os.environ | testbed.env)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda received, _: process.send_signal(received))

@@ -17,7 +17,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_devices(parser)
     options.add_json(parser)
     add = parser.add_argument_group("writing devices.toml").add_argument
-    add("--init", action="store_true", help="add the attached phones to the file, keeping what it holds")
+    add(
+        "--init",
+        action="store_true",
+        help="add the attached phones to the file, keeping what it holds",
+    )
     add(
         "--host",
         action="append",
@@ -38,7 +42,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 def _describe_cpu(cpu: Cpu) -> str:
     clusters = [
         " ".join(
-            filter(None, [cpu_list(each.cpus), each.kind, (each.max_khz and f"{each.max_khz / 1e6:.1f} GHz") or ""])
+            filter(
+                None,
+                [
+                    cpu_list(each.cpus),
+                    each.kind,
+                    (each.max_khz and f"{each.max_khz / 1e6:.1f} GHz") or "",
+                ],
+            )
         )
         for each in cpu.clusters
     ]
@@ -50,7 +61,8 @@ def _as_json(found: Inspection) -> dict[str, object]:
     cpu = profile and {
         "arch": profile.cpu.arch,
         "clusters": [
-            {"cpus": sorted(each.cpus), "kind": each.kind, "max_khz": each.max_khz} for each in profile.cpu.clusters
+            {"cpus": sorted(each.cpus), "kind": each.kind, "max_khz": each.max_khz}
+            for each in profile.cpu.clusters
         ],
         "online": profile.cpu.online,
         "features": profile.cpu.features,
@@ -74,7 +86,9 @@ def main(args: Namespace) -> int:
 
         print(
             run_async(
-                lambda: extend_devices_file(args.devices_file, args.host, args.gateway, show, pool=args.pool_twins)
+                lambda: extend_devices_file(
+                    args.devices_file, args.host, args.gateway, show, pool=args.pool_twins
+                )
             ),
             file=sys.stderr,
         )
@@ -87,12 +101,18 @@ def main(args: Namespace) -> int:
         return 0
     rows, advice = [], []
     for each in found:
-        short = each.state.replace(". ", ":").partition(":")[0].partition(" since ")[0].partition(" until ")[0][:40]
+        short = (
+            each.state.replace(". ", ":")
+            .partition(":")[0]
+            .partition(" since ")[0]
+            .partition(" until ")[0][:40]
+        )
         advice += [f"{each.device.name}: {each.state}"] if short != each.state else []
         details = ["", "", ""]
         if profile := each.profile:
             gpus = ", ".join(
-                f"{g.name} ({'software' if g.software else g.backend or 'no back end'})" for g in profile.gpus
+                f"{g.name} ({'software' if g.software else g.backend or 'no back end'})"
+                for g in profile.gpus
             )
             details = [profile.model, _describe_cpu(profile.cpu), gpus or "none"]
         rows.append([each.device.name, each.device.transport, short, *details])

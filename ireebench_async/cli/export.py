@@ -12,7 +12,9 @@ from ireebench_async.views.spreadsheet import old_results_csv, results_csv
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("folder", type=path, metavar="DIR")
     parser.add_argument("--format", choices=("csv", "legacy"), default="csv")
-    parser.add_argument("--old-columns", choices=("desktop", "mobile"), help="the columns of IREE's old results.csv")
+    parser.add_argument(
+        "--old-columns", choices=("desktop", "mobile"), help="the columns of IREE's old results.csv"
+    )
     parser.add_argument("--output", "-o", type=path, metavar="FILE", help="default: stdout")
 
 
@@ -23,7 +25,10 @@ def main(args: Namespace) -> int:
         content, left_out = old_results_of(args.folder)
         text = content.decode()
         if left_out:
-            print(f"note: {left_out} left out: the old format has only IREE on CPUs, Vulkan and CUDA", file=sys.stderr)
+            print(
+                f"note: {left_out} left out: the old format has only IREE on CPUs, Vulkan and CUDA",
+                file=sys.stderr,
+            )
     elif args.old_columns:
         text = old_results_csv(read_results(args.folder), mobile=args.old_columns == "mobile")
     else:

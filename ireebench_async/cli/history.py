@@ -21,7 +21,11 @@ Action = Callable[[History, Namespace], tuple[object, str]]
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--history", dest="outer_history", type=values.path, metavar="FILE", help="the history database"
+        "--history",
+        dest="outer_history",
+        type=values.path,
+        metavar="FILE",
+        help="the history database",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
@@ -29,20 +33,26 @@ def add_arguments(parser: ArgumentParser) -> None:
         sub = commands.add_parser(name, help=action.__doc__, description=action.__doc__)
         sub.set_defaults(action=action)
         if cases:
-            sub.add_argument("cases", nargs=cases, metavar="CASE", help="a case, a model's name, or a pattern")
+            sub.add_argument(
+                "cases", nargs=cases, metavar="CASE", help="a case, a model's name, or a pattern"
+            )
             sub.add_argument("--device", action="append", default=[], metavar="GLOB")
         options.add_history(sub)
         options.add_json(sub)
         return sub
 
-    command("changes", _changes, cases="*").add_argument("--all", action="store_true", help="accepted ones too")
+    command("changes", _changes, cases="*").add_argument(
+        "--all", action="store_true", help="accepted ones too"
+    )
     command("show", _show, cases="+")
     command("accept", _accept, cases="+")
     expect = command("expect-failure", _expect_failure, cases="*")
     expect.add_argument("--note", default="", help="why")
     expect.add_argument("--remove", action="store_true", help="expect it to pass again")
     command("import", _import).add_argument("paths", nargs="+", type=values.path, metavar="PATH")
-    command("prune", _prune).add_argument("--keep-days", type=values.count(100_000, 0), default=KEEP_DAYS, metavar="N")
+    command("prune", _prune).add_argument(
+        "--keep-days", type=values.count(100_000, 0), default=KEEP_DAYS, metavar="N"
+    )
 
 
 def _day(moment: float) -> str:
@@ -58,14 +68,27 @@ def _no_such_case(history: History, args: Namespace) -> UsageError:
 
 def _changes(history: History, args: Namespace) -> tuple[object, str]:
     """list the steps in every series, largest first"""
-    found = [each for each in trends.changes(history, args.device, args.cases) if args.all or not each.accepted]
+    found = [
+        each
+        for each in trends.changes(history, args.device, args.cases)
+        if args.all or not each.accepted
+    ]
     rows = (
-        [f"{c.ratio - 1:+.1%}", c.device, c.case, latency(c.before_ns), c.commit or "", _day(c.time),
-         "; ".join(filter(None, [c.note, "accepted" * c.accepted]))]
+        [
+            f"{c.ratio - 1:+.1%}",
+            c.device,
+            c.case,
+            latency(c.before_ns),
+            c.commit or "",
+            _day(c.time),
+            "; ".join(filter(None, [c.note, "accepted" * c.accepted])),
+        ]
         for c in found
-    )  # fmt: skip
+    )
     return found, table(
-        ["change", "device", "case", "was", "commit", "when", "notes"], rows, right=["change", "was"]
+        ["change", "device", "case", "was", "commit", "when", "notes"],
+        rows,
+        right=["change", "was"],
     ) or "No changes."
 
 
@@ -86,7 +109,9 @@ def _show(history: History, args: Namespace) -> tuple[object, str]:
             )
             blocks.append(
                 f"{case} on {device} ({', '.join(f'{key} {value}' for key, value in json.loads(conditions).items())})\n"
-                + table(["when", "commit", "latency", "notes"], rows, right=["latency"], indent="  ")
+                + table(
+                    ["when", "commit", "latency", "notes"], rows, right=["latency"], indent="  "
+                )
             )
     if not document:
         raise _no_such_case(history, args)
@@ -105,22 +130,34 @@ def _expect_failure(history: History, args: Namespace) -> tuple[object, str]:
     with history.writing():
         for rule in ((device, case) for device in args.device or ["*"] for case in args.cases):
             if not args.remove:
-                history.db.execute("INSERT OR REPLACE INTO expected_failures VALUES (?, ?, ?)", (*rule, args.note))
-            elif not history.db.execute("DELETE FROM expected_failures WHERE device = ? AND name = ?", rule).rowcount:
+                history.db.execute(
+                    "INSERT OR REPLACE INTO expected_failures VALUES (?, ?, ?)", (*rule, args.note)
+                )
+            elif not history.db.execute(
+                "DELETE FROM expected_failures WHERE device = ? AND name = ?", rule
+            ).rowcount:
                 raise UsageError(
                     f"'{rule[1]}' on '{rule[0]}' is not expected to fail. Run this without a case to see what is."
                 )
             if not args.remove and not trends.find_series(history, rule[:1], rule[1:]):
-                print(f"warning: no case in the history matches '{rule[1]}' on '{rule[0]}'", file=sys.stderr)
+                print(
+                    f"warning: no case in the history matches '{rule[1]}' on '{rule[0]}'",
+                    file=sys.stderr,
+                )
     rules, header = history.expected_failures(), ["device", "case", "note"]
-    return [dict(zip(header, rule, strict=True)) for rule in rules], table(header, rules) or "No failures are expected."
+    return [dict(zip(header, rule, strict=True)) for rule in rules], table(
+        header, rules
+    ) or "No failures are expected."
 
 
 def _import(history: History, args: Namespace) -> tuple[object, str]:
     """add run folders, folders of runs, or IREE's old result files, oldest first"""
     runs, results = import_paths(history, args.paths)
     trends.analyse(history)
-    return {"runs": runs, "results": results}, f"Imported {plural(results, 'result')} from {plural(runs, 'run')}."
+    return {
+        "runs": runs,
+        "results": results,
+    }, f"Imported {plural(results, 'result')} from {plural(runs, 'run')}."
 
 
 def _prune(history: History, args: Namespace) -> tuple[object, str]:

@@ -16,7 +16,13 @@ from ireebench_async.core.errors import CaseError, DeviceError, UsageError
 from ireebench_async.core.settings import Settings
 from ireebench_async.core.text import printable
 from ireebench_async.kernel import jittor, profilers, trials
-from ireebench_async.kernel.folder import Workbench, check_unedited, index_rows, open_workbench, write_index
+from ireebench_async.kernel.folder import (
+    Workbench,
+    check_unedited,
+    index_rows,
+    open_workbench,
+    write_index,
+)
 from ireebench_async.record.describe import describe_comparison
 from ireebench_async.record.request import Request
 from ireebench_async.record.run_folder import RunFolder
@@ -56,15 +62,23 @@ def add_arguments(parser: ArgumentParser) -> None:
 
     profile = command("profile", _profile)
     profile.add_argument("folder", type=values.path, metavar="DIR")
-    profile.add_argument("--profiler", choices=profilers.PROFILERS, help="default: simpleperf on Android, else perf")
     profile.add_argument(
-        "--seconds", type=values.some_seconds, default=1.0, metavar="TIME", help="how long to record (default 1)"
+        "--profiler", choices=profilers.PROFILERS, help="default: simpleperf on Android, else perf"
+    )
+    profile.add_argument(
+        "--seconds",
+        type=values.some_seconds,
+        default=1.0,
+        metavar="TIME",
+        help="how long to record (default 1)",
     )
     options.add_devices(profile, _SAME_DEVICE)
     options.add_json(profile)
 
     operator = command("jittor", _jittor)
-    operator.add_argument("file", type=values.path, metavar="FILE", help="the operator's .cc, .s, .so or .so.key")
+    operator.add_argument(
+        "file", type=values.path, metavar="FILE", help="the operator's .cc, .s, .so or .so.key"
+    )
     operator.add_argument("command", choices=jittor.COMMANDS)
     operator.add_argument("--timeout", type=values.some_seconds, default=600.0, metavar="SECONDS")
     options.add_json(operator)
@@ -98,9 +112,14 @@ def _extract(args: Namespace) -> int:
     """compile for a device, and leave the assembly with an index of its dispatches"""
     check_unedited(args.out)
     suite, (device, hosts) = options.suite_from(args, [args.model]), _one_device(args)
-    bench, dispatches = _on(device, hosts, lambda visit: trials.extract(visit, suite, args.out, hosts, Settings()))
+    bench, dispatches = _on(
+        device, hosts, lambda visit: trials.extract(visit, suite, args.out, hosts, Settings())
+    )
     write_index(bench, rows := index_rows(bench, dispatches))
-    print(table(["dispatch", "line", "time", "share"], rows, right=["line", "time", "share"]), file=prose(args))
+    print(
+        table(["dispatch", "line", "time", "share"], rows, right=["line", "time", "share"]),
+        file=prose(args),
+    )
     print(f"\nEdit {bench.assembly}, then: ireebench kernel run {args.out}", file=prose(args))
     if args.json:
         print_json({"assembly": str(bench.assembly), "dispatches": dispatches})
@@ -113,33 +132,59 @@ def _run(args: Namespace) -> int:
     settings = replace(settings, case_budget=settings.case_budget or _PAIR_BUDGET_SECONDS)
     device, hosts = _one_device(args, bench)
     try:
-        original, edited, difference = _on(device, hosts, lambda visit: trials.check_edit(visit, bench, settings))
+        original, edited, difference = _on(
+            device, hosts, lambda visit: trials.check_edit(visit, bench, settings)
+        )
     except CaseError as error:
         if args.json:
-            print_json({"outputs_match": False, "ratio": None, "verdict": "inconclusive", "error": str(error)})
+            print_json(
+                {
+                    "outputs_match": False,
+                    "ratio": None,
+                    "verdict": "inconclusive",
+                    "error": str(error),
+                }
+            )
         raise
     pair = tuple(
-        replace(job.case, key=job.case.key + side, recipe=job.recipe) for job, side in ((original, A), (edited, B))
+        replace(job.case, key=job.case.key + side, recipe=job.recipe)
+        for job, side in ((original, A), (edited, B))
     )
     request = Request(
-        command="kernel", settings=settings, suite=Suite(entries=()), devices=(device,), workstations=hosts
+        command="kernel",
+        settings=settings,
+        suite=Suite(entries=()),
+        devices=(device,),
+        workstations=hosts,
     )
     folder = RunFolder.create(args.out, request, under=bench.path / "runs")
     outcome, interrupted = conduct(
-        folder, args, lambda each: execute(each, fixed_planner({device.name: [Group(pair, paired=True)]}))
+        folder,
+        args,
+        lambda each: execute(each, fixed_planner({device.name: [Group(pair, paired=True)]})),
     )
     if interrupted:
         return interrupted
     remember(outcome, args)
     comparison = all_comparisons(outcome)[0]
     if args.json:
-        print_json({"outputs_match": not difference, "ratio": comparison.ratio, "verdict": comparison.verdict,
-                    "error": difference or comparison.error})  # fmt: skip
+        print_json(
+            {
+                "outputs_match": not difference,
+                "ratio": comparison.ratio,
+                "verdict": comparison.verdict,
+                "error": difference or comparison.error,
+            }
+        )
     outputs = (
-        f"The outputs DIFFER from the original's: {difference}" if difference else "The outputs match the original's"
+        f"The outputs DIFFER from the original's: {difference}"
+        if difference
+        else "The outputs match the original's"
     )
     print(
-        printable(f"\n{outputs}.\nEdited (B) against original (A): {describe_comparison(comparison)}."),
+        printable(
+            f"\n{outputs}.\nEdited (B) against original (A): {describe_comparison(comparison)}."
+        ),
         file=prose(args),
     )
     return 1 if difference or outcome.status else 3 * (comparison.verdict == "slower")
@@ -149,7 +194,8 @@ def _profile(args: Namespace) -> int:
     """record the assembly as edited on the device, and show the hottest functions and instructions"""
     bench = open_workbench(args.folder)
     functions = _on(
-        *_one_device(args, bench), lambda visit: trials.profile(visit, bench, args.profiler, args.seconds, Settings())
+        *_one_device(args, bench),
+        lambda visit: trials.profile(visit, bench, args.profiler, args.seconds, Settings()),
     )
     if args.json:
         print_json({"functions": functions})
@@ -163,7 +209,9 @@ def _profile(args: Namespace) -> int:
 def _jittor(args: Namespace) -> int:
     """the same loop for a Jittor operator"""
     text = run_async(
-        lambda: jittor.run_command(args.file, args.command, lambda line: print(line, file=sys.stderr), args.timeout)
+        lambda: jittor.run_command(
+            args.file, args.command, lambda line: print(line, file=sys.stderr), args.timeout
+        )
     )
     print_json({"output": text}) if args.json else print(printable(text))
     return 0

@@ -40,14 +40,28 @@ def _worker(args: Namespace) -> int:
     devices, hosts = options.chosen_devices(args)
     check_files([*devices, *hosts], Settings())
     controller.raise_open_file_limit()
-    name = args.name or f"{socket.gethostname()}-{digest_of(sorted(device.name for device in devices))[:4]}"
-    show, webhook = line_printer(sys.stderr, "debug" if args.verbose else "info"), os.environ.get("IREEBENCH_WEBHOOK")
+    name = (
+        args.name
+        or f"{socket.gethostname()}-{digest_of(sorted(device.name for device in devices))[:4]}"
+    )
+    show, webhook = (
+        line_printer(sys.stderr, "debug" if args.verbose else "info"),
+        os.environ.get("IREEBENCH_WEBHOOK"),
+    )
 
     async def serve() -> None:
         client = await queue.connect(args.server, name)
         print(f"worker {name} is up", file=sys.stderr)
         await LabWorker(
-            client, args.server, name, devices, hosts, show, args.runs.absolute(), args.history, webhook
+            client,
+            args.server,
+            name,
+            devices,
+            hosts,
+            show,
+            args.runs.absolute(),
+            args.history,
+            webhook,
         ).run()
 
     run_async(serve)
@@ -58,16 +72,27 @@ async def _packed(args: Namespace, command: str) -> tuple[SharedStore, QueuedJob
     suite, settings = options.suite_from(args, args.sources), options.settings_from(args)
     store = SharedStore(store_url(args.store or os.environ.get("IREEBENCH_STORE")))
     request = Request(
-        id=queue.new_job_id(), command=command, settings=settings, suite=suite, devices=(), queued=store.url
+        id=queue.new_job_id(),
+        command=command,
+        settings=settings,
+        suite=suite,
+        devices=(),
+        queued=store.url,
     )
     choice = Choice(patterns=tuple(args.device), tags=tuple(args.tag))
     files = await upload_files(store, Workshop(), request)
     return store, QueuedJob(
-        request=request, files=files, choice=choice, patience=args.worker_wait, plan_only=args.dry_run
+        request=request,
+        files=files,
+        choice=choice,
+        patience=args.worker_wait,
+        plan_only=args.dry_run,
     )
 
 
-def _conduct(args: Namespace, folder: RunFolder, work: Callable[[Client, Outcome], Awaitable[None]]) -> int:
+def _conduct(
+    args: Namespace, folder: RunFolder, work: Callable[[Client, Outcome], Awaitable[None]]
+) -> int:
     async def connected(outcome: Outcome) -> None:
         await work(await queue.connect(args.server), outcome)
 
@@ -75,7 +100,10 @@ def _conduct(args: Namespace, folder: RunFolder, work: Callable[[Client, Outcome
     remember(outcome, args)
     print_summary(outcome, args, interrupted)
     if interrupted:
-        print("The job goes on. `ireebench lab status` lists it, and `lab cancel` ends it.", file=sys.stderr)
+        print(
+            "The job goes on. `ireebench lab status` lists it, and `lab cancel` ends it.",
+            file=sys.stderr,
+        )
     if args.json:
         print_json(outcome.results)
     return interrupted or outcome.status
@@ -86,7 +114,9 @@ def _follow(args: Namespace, store: SharedStore, job: QueuedJob) -> int:
     return _conduct(args, folder, lambda client, outcome: follow(client, store, job, outcome))
 
 
-async def _enqueue(args: Namespace, failures: Request | None, priority: str) -> tuple[Client, SharedStore, QueuedJob]:
+async def _enqueue(
+    args: Namespace, failures: Request | None, priority: str
+) -> tuple[Client, SharedStore, QueuedJob]:
     """A new job, or one of an earlier run's `failures`. Bad files are refused before the server is asked."""
     if failures:
         store = SharedStore(store_url(failures.queued))
@@ -96,7 +126,9 @@ async def _enqueue(args: Namespace, failures: Request | None, priority: str) -> 
         store, job = await _packed(args, "lab")
     client = await queue.connect(args.server)
     if not failures:
-        job = replace(job, request=replace(job.request, devices=await queue.choose(client, store, job)))
+        job = replace(
+            job, request=replace(job.request, devices=await queue.choose(client, store, job))
+        )
     await queue.submit(client, store, job, priority)
     return client, store, job
 
@@ -108,9 +140,13 @@ async def _dry_run(args: Namespace, failures: Request | None = None) -> int:
 def _resume(args: Namespace) -> int:
     store = SharedStore(store_url(earlier_request(args, "lab submit").queued))
     if args.dry_run:
-        raise UsageError("on the queue, --dry-run cannot tell what a --resume has left to do. Remove one of them.")
+        raise UsageError(
+            "on the queue, --dry-run cannot tell what a --resume has left to do. Remove one of them."
+        )
     return _conduct(
-        args, RunFolder.resume(args.resume), lambda client, outcome: resume(client, store, outcome, args.priority)
+        args,
+        RunFolder.resume(args.resume),
+        lambda client, outcome: resume(client, store, outcome, args.priority),
     )
 
 
@@ -131,7 +167,10 @@ def _submit(args: Namespace) -> int:
         file=sys.stderr,
     )
     if len(set(names)) < len(names):
-        print("warning: several workers have a device of the same name, and those share its cases", file=sys.stderr)
+        print(
+            "warning: several workers have a device of the same name, and those share its cases",
+            file=sys.stderr,
+        )
     if args.wait:
         return _follow(args, store, job)
     print_json({"job": job.request.id}) if args.json else print(job.request.id)
@@ -140,7 +179,9 @@ def _submit(args: Namespace) -> int:
 
 def _wait(args: Namespace) -> int:
     async def find() -> tuple[SharedStore, QueuedJob]:
-        described = await (await queue.connect(args.server)).get_workflow_handle(args.job).describe()
+        described = (
+            await (await queue.connect(args.server)).get_workflow_handle(args.job).describe()
+        )
         store = SharedStore(store_url(await described.memo_value("store", None)))
         return store, await read_job(store, args.job)
 
@@ -156,7 +197,9 @@ async def _schedule(args: Namespace) -> None:
     client = await queue.connect(args.server)
     if args.delete:
         await client.get_schedule_handle(args.name).delete()
-        print_json({"removed": args.name}) if args.json else print(f"Removed the schedule {args.name}.")
+        print_json({"removed": args.name}) if args.json else print(
+            f"Removed the schedule {args.name}."
+        )
         return
     store, template = await _packed(args, "nightly")
     await queue.choose(client, store, template)
@@ -182,7 +225,9 @@ async def _status(args: Namespace) -> None:
         return
     for title, rows in status.items():
         cells = (["" if value is None else value for value in row.values()] for row in rows)
-        print(f"{title.title()}\n{table(list(rows[0]), cells, indent='  ') if rows else '  none'}\n")
+        print(
+            f"{title.title()}\n{table(list(rows[0]), cells, indent='  ') if rows else '  none'}\n"
+        )
 
 
 def dispatch(args: Namespace) -> int:
@@ -191,7 +236,9 @@ def dispatch(args: Namespace) -> int:
             return conducted[args.action](args)
         if args.action == "schedule" and args.dry_run:
             return run_async(lambda: _dry_run(args))
-        run_async(lambda: {"cancel": _cancel, "schedule": _schedule, "status": _status}[args.action](args))
+        run_async(
+            lambda: {"cancel": _cancel, "schedule": _schedule, "status": _status}[args.action](args)
+        )
     except RPCError as error:
         wrong = error.status in (RPCStatusCode.NOT_FOUND, RPCStatusCode.INVALID_ARGUMENT)
         raise (UsageError if wrong else IreebenchError)(f"Temporal says: {error.message}") from None

@@ -52,7 +52,9 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 def _add_old_flags(parser: ArgumentParser, *, android: bool) -> None:
     def add(*names: str, **settings: Any) -> None:
-        spellings = [f"--{spelling}" for name in names for spelling in (name, name.replace("_", "-"))]
+        spellings = [
+            f"--{spelling}" for name in names for spelling in (name, name.replace("_", "-"))
+        ]
         parser.add_argument(*dict.fromkeys(spellings), **settings)
 
     add("e2e_test_artifacts_dir", required=True, metavar="DIR", help="a folder or a URL")
@@ -95,10 +97,18 @@ def _add_old_flags(parser: ArgumentParser, *, android: bool) -> None:
         metavar="N",
         help="processes for each case (default 1, as before)",
     )
-    new("--timeout", type=values.some_seconds, default=3600.0, metavar="SECONDS", help="one launch's deadline")
+    new(
+        "--timeout",
+        type=values.some_seconds,
+        default=3600.0,
+        metavar="SECONDS",
+        help="one launch's deadline",
+    )
     new("--commit", metavar="ID", help="default: HEAD of this folder's git checkout")
     new("--dry-run", action="store_true", help="list the cases")
-    options.add_devices(parser, f"devices (default: {'the one attached phone' if android else 'this machine'})")
+    options.add_devices(
+        parser, f"devices (default: {'the one attached phone' if android else 'this machine'})"
+    )
     options.add_history(parser)
     options.add_json(parser)
 
@@ -107,7 +117,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in ("android", "linux"):
         _add_old_flags(
-            commands.add_parser(name, help=f"the flags of run_benchmarks_on_{name}.py"), android=name == "android"
+            commands.add_parser(name, help=f"the flags of run_benchmarks_on_{name}.py"),
+            android=name == "android",
         )
     listing = commands.add_parser("list", help="what an old execution or compilation config holds")
     listing.add_argument("config", type=values.path, metavar="CONFIG")
@@ -115,7 +126,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def _list(cases: list[OldCase], compilations: list[str], args: Namespace) -> int:
-    rows = [[case.device, case.shard, case.name] for case in cases] + [["", "", name] for name in compilations]
+    rows = [[case.device, case.shard, case.name] for case in cases] + [
+        ["", "", name] for name in compilations
+    ]
     header = ["device", "shard", "case"]
     if args.json:
         print_json([dict(zip(header, row, strict=True)) for row in rows])
@@ -132,21 +145,29 @@ def _devices(args: Namespace) -> tuple[tuple[Device, ...], tuple[Device, ...]]:
     devices = tuple(device for device in devices if (device.transport == "adb") == args.android)
     if not devices:
         raise DeviceError(
-            "no phone is attached or chosen. See `ireebench devices`" if args.android else "no Linux host is chosen"
+            "no phone is attached or chosen. See `ireebench devices`"
+            if args.android
+            else "no Linux host is chosen"
         )
     if not asked and (devices := legacy.the_attached_phone(devices))[1:]:
         raise UsageError(
             "there are several phones. Choose one with --device or ANDROID_SERIAL, or share the work with --all-devices."
         )
-    return run_async(lambda: legacy.that_fit(devices, hosts, args.target_device_name, line_printer(sys.stderr))), hosts
+    return run_async(
+        lambda: legacy.that_fit(devices, hosts, args.target_device_name, line_printer(sys.stderr))
+    ), hosts
 
 
 def _settings(args: Namespace) -> Settings:
     tracing = [args.traced_benchmark_tool_dir, args.trace_capture_tool, args.capture_tarball]
     if any(tracing) and not all(tracing):
-        raise UsageError("--traced_benchmark_tool_dir, --trace_capture_tool and --capture_tarball go together.")
+        raise UsageError(
+            "--traced_benchmark_tool_dir, --trace_capture_tool and --capture_tarball go together."
+        )
     head = (
-        subprocess.run(["git", "rev-parse", "--verify", "-q", "HEAD"], capture_output=True, text=True)
+        subprocess.run(
+            ["git", "rev-parse", "--verify", "-q", "HEAD"], capture_output=True, text=True
+        )
         if shutil.which("git")
         else None
     )
@@ -157,7 +178,9 @@ def _settings(args: Namespace) -> Settings:
         timeout=args.timeout,
         verify=args.verify,
         trace=("*",) * all(tracing),
-        capture_tool=options.find_program(args.trace_capture_tool, "--trace_capture_tool") if all(tracing) else None,
+        capture_tool=options.find_program(args.trace_capture_tool, "--trace_capture_tool")
+        if all(tracing)
+        else None,
         pin_cpu="top" if args.pin_cpu_freq else None,
         pin_gpu="top" if args.pin_gpu_freq else None,
         keep_raw=True,
@@ -172,7 +195,9 @@ def main(args: Namespace) -> int:
         return _list(config.cases, config.compilations, args)
     cases = cases_for(args.execution_benchmark_config, args.target_device_name, args.shard_index)
     cases = [
-        case for case in cases if passes_filters(case, args.driver_filter_regex, args.model_name_regex, args.mode_regex)
+        case
+        for case in cases
+        if passes_filters(case, args.driver_filter_regex, args.model_name_regex, args.mode_regex)
     ]
     if args.dry_run:
         return _list(cases, [], args)
@@ -185,29 +210,55 @@ def main(args: Namespace) -> int:
         if folder and not folder.is_dir():
             raise UsageError(f"{folder}: no such folder.")
     settings, (devices, hosts) = _settings(args), _devices(args)
-    given = {key: str(folder.absolute()) for key, folder in (("tools", tools), ("traced_tools", traced)) if folder}
+    given = {
+        key: str(folder.absolute())
+        for key, folder in (("tools", tools), ("traced_tools", traced))
+        if folder
+    }
     devices = tuple(replace(device, pool=args.target_device_name, **given) for device in devices)
     check_files([*devices, *hosts], settings)
-    translation = Options(artifacts, args.android, str(args.gpu_id or 0), args.cpu_uarch, args.compatible_only,
-                          not args.benchmark_min_time, args.verify, read_build_config(tools or traced))  # fmt: skip
+    translation = Options(
+        artifacts,
+        args.android,
+        str(args.gpu_id or 0),
+        args.cpu_uarch,
+        args.compatible_only,
+        not args.benchmark_min_time,
+        args.verify,
+        read_build_config(tools or traced),
+    )
     work = (args.tmp_dir or _DEFAULT_TMP).absolute() / file_name(settings.commit or "")
-    request = Request(command="legacy", settings=settings, suite=Suite(entries=()), devices=devices, workstations=hosts)
-    name = file_name(f"ireebench-{args.target_device_name}-{'all' if args.shard_index is None else args.shard_index}")
+    request = Request(
+        command="legacy",
+        settings=settings,
+        suite=Suite(entries=()),
+        devices=devices,
+        workstations=hosts,
+    )
+    name = file_name(
+        f"ireebench-{args.target_device_name}-{'all' if args.shard_index is None else args.shard_index}"
+    )
     folder = legacy.open_folder(work / name, request, resume=args.continue_from_previous)
     described = {"model": args.device_model, "cpu_uarch": args.cpu_uarch}
     legacy.note_cases(folder.path, cases, {key: value for key, value in described.items() if value})
 
-    outcome, interrupted = conduct(folder, args, lambda each: legacy.run_old_cases(each, cases, translation))
+    outcome, interrupted = conduct(
+        folder, args, lambda each: legacy.run_old_cases(each, cases, translation)
+    )
     remember(outcome, args)
     if args.output:
         legacy.write_old_results(folder.path, args.output)
     if args.capture_tarball:
         members = {
-            f"{work}/captures/{r.case}.tracy".lstrip("/"): folder.path / r.trace for r in outcome.results if r.trace
+            f"{work}/captures/{r.case}.tracy".lstrip("/"): folder.path / r.trace
+            for r in outcome.results
+            if r.trace
         }
         pack_traces(args.capture_tarball, members)
     keep = bool(interrupted or outcome.status or args.no_clean or args.continue_from_previous)
-    print_summary(outcome, args, interrupted, where=folder.path if keep else args.output or "in the history")
+    print_summary(
+        outcome, args, interrupted, where=folder.path if keep else args.output or "in the history"
+    )
     if args.json:
         print_json(outcome.results)
     if not keep:

@@ -105,7 +105,9 @@ def _dispatch(argv: list[str]) -> int:
     parser = Parser(prog=f"ireebench {name}", description=command.__doc__, allow_abbrev=False)
     command.add_arguments(parser)
     mixed = parser._subparsers is None and "--" not in arguments  # lets models stand between flags
-    status: int = command.main(parser.parse_intermixed_args(arguments) if mixed else parser.parse_args(arguments))
+    status: int = command.main(
+        parser.parse_intermixed_args(arguments) if mixed else parser.parse_args(arguments)
+    )
     sys.stdout.flush()
     return status
 

@@ -65,7 +65,10 @@ def main(args: Namespace) -> int:
     if args.webhook and (problem := post_summary(args.webhook, markdown, verdict, status)):
         print(f"warning: the webhook did not take the summary: {problem}", file=sys.stderr)
     pruned = f" Pruned {size(freed)} from the cache." * bool(freed)
-    print(f"\n{night_summary(verdict)}\nReport: {folder.path / 'report.html'}.{pruned}", file=prose(args))
+    print(
+        f"\n{night_summary(verdict)}\nReport: {folder.path / 'report.html'}.{pruned}",
+        file=prose(args),
+    )
     if args.json:
         print_json(verdict)
     return status

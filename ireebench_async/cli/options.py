@@ -21,7 +21,9 @@ from ireebench_async.workflow.run import check_files
 
 
 def add_json(parser: ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print one JSON document, and nothing else, on stdout")
+    parser.add_argument(
+        "--json", action="store_true", help="print one JSON document, and nothing else, on stdout"
+    )
 
 
 def add_history(parser: ArgumentParser) -> None:
@@ -30,7 +32,10 @@ def add_history(parser: ArgumentParser) -> None:
 
 def add_margin(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--margin", type=percent, metavar="PERCENT", help='a difference within it is "same" (default 2)'
+        "--margin",
+        type=percent,
+        metavar="PERCENT",
+        help='a difference within it is "same" (default 2)',
     )
 
 
@@ -41,17 +46,34 @@ def add_devices(parser: ArgumentParser, title: str = "devices (default: all in t
         action="store_true",
         help="all in the file, and attached phones that it does not list",
     )
-    add("--device", action="append", default=[], metavar="GLOB", help="by name, serial or pool; repeatable")
+    add(
+        "--device",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="by name, serial or pool; repeatable",
+    )
     add("--tag", action="append", default=[], help="by tag; repeatable")
-    add("--devices-file", type=path, metavar="FILE", help="default: ./devices.toml, or else this machine")
+    add(
+        "--devices-file",
+        type=path,
+        metavar="FILE",
+        help="default: ./devices.toml, or else this machine",
+    )
 
 
-def chosen_devices(args: Namespace, *, all_by_default: bool = False) -> tuple[tuple[Device, ...], tuple[Device, ...]]:
+def chosen_devices(
+    args: Namespace, *, all_by_default: bool = False
+) -> tuple[tuple[Device, ...], tuple[Device, ...]]:
     """The devices, and the workstations that some of them are attached to."""
     inventory = load_inventory(args.devices_file)
     everything = args.all_devices or (all_by_default and not (args.device or args.tag))
     choice = Choice(everything, tuple(args.device), tuple(args.tag))
-    devices = run_async(lambda: choose_devices(inventory, choice, lambda text: print(f"note: {text}", file=sys.stderr)))
+    devices = run_async(
+        lambda: choose_devices(
+            inventory, choice, lambda text: print(f"note: {text}", file=sys.stderr)
+        )
+    )
     needed = {device.via for device in devices}
     return tuple(devices), tuple(host for host in workstations(inventory) if host.name in needed)
 
@@ -65,9 +87,23 @@ def add_build(parser: ArgumentParser, *, several_variants: bool = False) -> None
         metavar="NAME",
         help="default, padfuse, mmt4d, im2col_mmt4d, fp16, or all that fit; repeatable",
     )
-    add("--iree-build", metavar="DIR", help="your own IREE build: its compiler, and its tools where they run")
-    add("--compile-flag", action="append", metavar="=FLAG", help="an extra compiler flag; repeatable")
-    add("--compile-timeout", type=some_seconds, metavar="TIME", help="one compile's deadline (default 30m)")
+    add(
+        "--iree-build",
+        metavar="DIR",
+        help="your own IREE build: its compiler, and its tools where they run",
+    )
+    add(
+        "--compile-flag",
+        action="append",
+        metavar="=FLAG",
+        help="an extra compiler flag; repeatable",
+    )
+    add(
+        "--compile-timeout",
+        type=some_seconds,
+        metavar="TIME",
+        help="one compile's deadline (default 30m)",
+    )
 
 
 def add_cases(parser: ArgumentParser) -> None:
@@ -75,8 +111,12 @@ def add_cases(parser: ArgumentParser) -> None:
     add = parser.add_argument_group(
         "cases (these replace a suite's own; all but --function are repeatable)"
     ).add_argument
-    add("--driver", action="append", metavar="NAME",
-        help="local-task, local-sync, cuda, hip, metal, vulkan, or gpu (default: local-task and each GPU)")  # fmt: skip
+    add(
+        "--driver",
+        action="append",
+        metavar="NAME",
+        help="local-task, local-sync, cuda, hip, metal, vulkan, or gpu (default: local-task and each GPU)",
+    )
     add("--runtime", action="append", metavar="NAME", help="iree (default), litert or onnxruntime")
     add("--litert-delegate", action="append", metavar="NAME", help="xnnpack (default), cpu or gpu")
     add(
@@ -93,7 +133,12 @@ def add_cases(parser: ArgumentParser) -> None:
         metavar="SPEC",
         help="as IREE takes it: 2x2xf32=1, @x.npy (default: seeded values)",
     )
-    add("--expected-output", action="append", metavar="SPEC", help="default: from a reference runtime")
+    add(
+        "--expected-output",
+        action="append",
+        metavar="SPEC",
+        help="default: from a reference runtime",
+    )
     add(
         "--dim",
         action="append",
@@ -106,16 +151,29 @@ def add_cases(parser: ArgumentParser) -> None:
 
 
 def overrides_from(args: Namespace) -> Table:
-    keys = {"driver": "drivers", "variant": "variants", "runtime": "runtimes", "litert_delegate": "litert_delegates",
-            "cores": "cores", "threads": "threads", "function": "function", "input": "inputs", "dim": "dims",
-            "expected_output": "expected_outputs", "parameters": "parameters", "compile_flag": "compile_flags",
-            "run_flag": "run_flags"}  # fmt: skip
+    keys = {
+        "driver": "drivers",
+        "variant": "variants",
+        "runtime": "runtimes",
+        "litert_delegate": "litert_delegates",
+        "cores": "cores",
+        "threads": "threads",
+        "function": "function",
+        "input": "inputs",
+        "dim": "dims",
+        "expected_output": "expected_outputs",
+        "parameters": "parameters",
+        "compile_flag": "compile_flags",
+        "run_flag": "run_flags",
+    }
     given = {key: value for flag, key in keys.items() if (value := getattr(args, flag, None))}
     return given | ({"dims": dict(given["dims"])} if "dims" in given else {})
 
 
 def suite_from(args: Namespace, sources: list[str]) -> Suite:
-    return load_suite(sources, overrides_from(args), check_build(args.iree_build) if args.iree_build else None)
+    return load_suite(
+        sources, overrides_from(args), check_build(args.iree_build) if args.iree_build else None
+    )
 
 
 def add_measuring(parser: ArgumentParser) -> None:
@@ -126,7 +184,12 @@ def add_measuring(parser: ArgumentParser) -> None:
         metavar="N",
         help="processes for each case (default: until precise)",
     )
-    add("--repetitions", type=count(MAX_REPETITIONS), metavar="N", help="timings within a process (default 3)")
+    add(
+        "--repetitions",
+        type=count(MAX_REPETITIONS),
+        metavar="N",
+        help="timings within a process (default 3)",
+    )
     add(
         "--min-time",
         type=some_seconds,
@@ -157,7 +220,12 @@ def add_measuring(parser: ArgumentParser) -> None:
         metavar="TIME",
         help="how long to wait for heat and battery (default 5m)",
     )
-    add("--timeout", type=some_seconds, metavar="SECONDS", help="one launch's deadline (default 600)")
+    add(
+        "--timeout",
+        type=some_seconds,
+        metavar="SECONDS",
+        help="one launch's deadline (default 600)",
+    )
     add("--no-verify", action="store_true", help="do not check the outputs")
     add("--pin-cpu-freq", action="store_true", help="hold the CPU clocks; needs root")
     add("--pin-gpu-freq", action="store_true", help="hold the GPU clocks; needs root")
@@ -177,7 +245,12 @@ def add_measuring(parser: ArgumentParser) -> None:
         metavar="GLOB",
         help="trace the cases or models that match; repeatable",
     )
-    add("--trace-timeout", type=some_seconds, metavar="TIME", help="the deadline of each phase (default 2m)")
+    add(
+        "--trace-timeout",
+        type=some_seconds,
+        metavar="TIME",
+        help="the deadline of each phase (default 2m)",
+    )
     add("--capture-tool", metavar="PROGRAM", help="default: the wheel's iree-tracy-capture")
     add("--capture-tarball", type=path, metavar="FILE", help="pack the traces into a .tar.gz")
     add("--dispatches", action="store_true", help="a table of where each case's time goes")
@@ -189,7 +262,12 @@ def add_measuring(parser: ArgumentParser) -> None:
         metavar="TIME",
         help="how long to try to get a lost device back (default 60s)",
     )
-    add("--lease-wait", type=seconds, metavar="TIME", help="how long to wait for a device in use (default 1h)")
+    add(
+        "--lease-wait",
+        type=seconds,
+        metavar="TIME",
+        help="how long to wait for a device in use (default 1h)",
+    )
     add("--skip-busy", action="store_true", help="skip devices that are in use")
     add("--use-reservation", action="store_true", help="run on devices that you have reserved")
     add(
@@ -219,14 +297,22 @@ def find_program(name: str, flag: str) -> str:
 def settings_from(args: Namespace) -> Settings:
     if args.json and args.jsonl:
         raise UsageError("--json and --jsonl both write to stdout. Choose one.")
-    same_names = ("launches repetitions min_time precision case_budget cooldown settle_timeout timeout compile_timeout "
-                  "trace_timeout dispatches reconnect lease_wait skip_busy use_reservation budget shard commit logcat "
-                  "margin")  # fmt: skip
+    same_names = (
+        "launches repetitions min_time precision case_budget cooldown settle_timeout timeout compile_timeout "
+        "trace_timeout dispatches reconnect lease_wait skip_busy use_reservation budget shard commit logcat "
+        "margin"
+    )
     return Settings(
-        **{name: value for name in same_names.split() if (value := getattr(args, name, None)) is not None},
+        **{
+            name: value
+            for name in same_names.split()
+            if (value := getattr(args, name, None)) is not None
+        },
         verify=not args.no_verify,
         trace=tuple(args.trace_only) or (("*",) if args.trace or args.capture_tarball else ()),
-        capture_tool=find_program(args.capture_tool, "--capture-tool") if args.capture_tool else None,
+        capture_tool=find_program(args.capture_tool, "--capture-tool")
+        if args.capture_tool
+        else None,
         capture_tarball=str(args.capture_tarball.absolute()) if args.capture_tarball else None,
         pin_cpu=args.clock if args.pin_cpu_freq else None,
         pin_gpu=args.clock if args.pin_gpu_freq else None,
@@ -235,12 +321,18 @@ def settings_from(args: Namespace) -> Settings:
 
 def add_again(parser: ArgumentParser) -> None:
     again = parser.add_mutually_exclusive_group()
-    again.add_argument("--resume", type=path, metavar="DIR", help="finish that run, with its own settings")
-    again.add_argument("--rerun-failed", type=path, metavar="DIR", help="a new run of that run's failures")
+    again.add_argument(
+        "--resume", type=path, metavar="DIR", help="finish that run, with its own settings"
+    )
+    again.add_argument(
+        "--rerun-failed", type=path, metavar="DIR", help="a new run of that run's failures"
+    )
 
 
 def add_sweep(parser: ArgumentParser) -> None:
-    parser.add_argument("--dry-run", action="store_true", help="print the plan, with the reason for each skip")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="print the plan, with the reason for each skip"
+    )
     add_devices(parser)
     add_cases(parser)
     add_measuring(parser)
@@ -250,4 +342,6 @@ def request_from(args: Namespace, suite: Suite, command: str) -> Request:
     settings = settings_from(args)
     devices, hosts = chosen_devices(args)
     check_files([*devices, *hosts], settings)
-    return Request(command=command, settings=settings, suite=suite, devices=devices, workstations=hosts)
+    return Request(
+        command=command, settings=settings, suite=suite, devices=devices, workstations=hosts
+    )

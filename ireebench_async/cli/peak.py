@@ -50,7 +50,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def _figures(peak: Peak) -> tuple[float | None, ...]:
-    return peak.p50_gbps, peak.p90_gbps, peak.noise_pct, peak.compute_tflops_fp32, peak.compute_tflops_fp16
+    return (
+        peak.p50_gbps,
+        peak.p90_gbps,
+        peak.noise_pct,
+        peak.compute_tflops_fp32,
+        peak.compute_tflops_fp16,
+    )
 
 
 def main(args: Namespace) -> int:
@@ -61,7 +67,11 @@ def main(args: Namespace) -> int:
         show = line_printer(sys.stderr)
         findings = run_async(
             lambda: visit_each(
-                devices, hosts, show, lambda visit: run_probe(visit, program, settings, peaks), gpus=True
+                devices,
+                hosts,
+                show,
+                lambda visit: run_probe(visit, program, settings, peaks),
+                gpus=True,
             )
         )
         failed = {finding.device: finding.detail for finding in findings}
@@ -69,7 +79,11 @@ def main(args: Namespace) -> int:
         survey = PeakSurvey(Cache(), tuple(args.driver), refresh=args.refresh)
         alone = tuple(replace(device, pool=None) for device in devices)
         request = Request(
-            command="peak", settings=peak_settings(settings), suite=Suite(entries=()), devices=alone, workstations=hosts
+            command="peak",
+            settings=peak_settings(settings),
+            suite=Suite(entries=()),
+            devices=alone,
+            workstations=hosts,
         )
         with tempfile.TemporaryDirectory() as folder:
             outcome, interrupted = conduct(
@@ -87,11 +101,15 @@ def main(args: Namespace) -> int:
         print_json(peaks)
     elif peaks:
         rows = (
-            [p.device, p.backend, p.gpu or "",
-             *("" if v is None else f"{v:.4g}" for v in _figures(p)),
-             p.error or "cached" * p.cached]
+            [
+                p.device,
+                p.backend,
+                p.gpu or "",
+                *("" if v is None else f"{v:.4g}" for v in _figures(p)),
+                p.error or "cached" * p.cached,
+            ]
             for p in peaks
-        )  # fmt: skip
+        )
         print(table(["device", "back end", "GPU", *_NUMBERS, "notes"], rows, right=_NUMBERS))
         if not args.probe:
             print(

@@ -16,7 +16,9 @@ from ireebench_async.workflow.inspect_devices import inspect_devices
 from ireebench_async.workflow.run import open_workshop, suite_planner
 
 
-def print_plan(args: Namespace, plans: Mapping[str, Iterable[Case]], problems: Mapping[str, str]) -> int:
+def print_plan(
+    args: Namespace, plans: Mapping[str, Iterable[Case]], problems: Mapping[str, str]
+) -> int:
     """Both are by device. Returns the exit status."""
     rows = [
         {
@@ -34,7 +36,8 @@ def print_plan(args: Namespace, plans: Mapping[str, Iterable[Case]], problems: M
         print_json(rows)
     else:
         cells = (
-            [row[key] or "" for key in list(row)[:-1]] + [f"skip: {row['skip']}" if row["skip"] else "run"]
+            [row[key] or "" for key in list(row)[:-1]]
+            + [f"skip: {row['skip']}" if row["skip"] else "run"]
             for row in rows
         )
         print(table(["device", "case", "mask", "threads", "target", "plan"], cells))
@@ -46,17 +49,27 @@ def print_plan(args: Namespace, plans: Mapping[str, Iterable[Case]], problems: M
 
 
 def dry_run(
-    request: Request, args: Namespace, planner_for: Callable[[Workshop, Request], Awaitable[Planner]] = suite_planner
+    request: Request,
+    args: Namespace,
+    planner_for: Callable[[Workshop, Request], Awaitable[Planner]] = suite_planner,
 ) -> int:
     show = line_printer(sys.stderr)
     planner = run_async(lambda: planner_for(open_workshop(request.settings, show), request))
     found = run_async(
         lambda: inspect_devices(
-            request.devices, request.workstations, show, gpus=planner.uses_gpus, thorough=planner.names_gpus
+            request.devices,
+            request.workstations,
+            show,
+            gpus=planner.uses_gpus,
+            thorough=planner.names_gpus,
         )
     )
     plans = {
-        each.device.name: [case for group in planner.plan(each.device, each.profile) for case in group.cases]
+        each.device.name: [
+            case for group in planner.plan(each.device, each.profile) for case in group.cases
+        ]
         for each in found
     }
-    return print_plan(args, plans, {each.device.name: each.state for each in found if not each.profile})
+    return print_plan(
+        args, plans, {each.device.name: each.state for each in found if not each.profile}
+    )

@@ -24,7 +24,11 @@ from ireebench_async.workflow.run import execute
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", type=values.path, metavar="DIR")
-    add("case", metavar="CASE", help="a case as results.jsonl names it, a model's name, or a pattern")
+    add(
+        "case",
+        metavar="CASE",
+        help="a case as results.jsonl names it, a model's name, or a pattern",
+    )
     add("--launches", type=values.count(MAX_LAUNCHES), metavar="N", help="default: as in that run")
     add("--trace", action="store_true", help="also capture a Tracy trace")
     add("--dispatches", action="store_true", help="a table of where the time goes")
@@ -37,7 +41,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def main(args: Namespace) -> int:
     request, stored = read_request(args.folder), read_results(args.folder)
-    chosen = [each for each in stored if is_selected(each.case, [args.case]) and is_selected(each.device, args.device)]
+    chosen = [
+        each
+        for each in stored
+        if is_selected(each.case, [args.case]) and is_selected(each.device, args.device)
+    ]
     if not chosen:
         raise UsageError(
             f"{args.folder} has no case '{args.case}' on those devices. {suggest(args.case, {r.case for r in stored})}"
@@ -45,19 +53,31 @@ def main(args: Namespace) -> int:
     groups: dict[str, list[Group]] = {}
     for result in chosen:
         if result.recipe:
-            groups.setdefault(result.device, []).append(Group((stored_case(result, result.recipe),)))
+            groups.setdefault(result.device, []).append(
+                Group((stored_case(result, result.recipe),))
+            )
     if not groups:
         raise UsageError(f"{chosen[0].case} never got as far as a launch: {chosen[0].error}")
     devices, hosts = {device.name: device for device in request.devices}, request.workstations
     if args.devices_file:
         inventory = load_inventory(args.devices_file)
-        devices, hosts = devices | {device.name: device for device in inventory.devices}, workstations(inventory)
+        devices, hosts = (
+            devices | {device.name: device for device in inventory.devices},
+            workstations(inventory),
+        )
     if absent := groups.keys() - devices.keys():
-        raise UsageError(f"{args.folder} does not say how to reach {', '.join(sorted(absent))}. Give --devices-file.")
+        raise UsageError(
+            f"{args.folder} does not say how to reach {', '.join(sorted(absent))}. Give --devices-file."
+        )
     settings = replace(
-        request.settings, launches=args.launches or request.settings.launches, trace=("*",) * args.trace,
-        dispatches=args.dispatches, capture_tarball=None, shard=None, budget=None,
-    )  # fmt: skip
+        request.settings,
+        launches=args.launches or request.settings.launches,
+        trace=("*",) * args.trace,
+        dispatches=args.dispatches,
+        capture_tarball=None,
+        shard=None,
+        budget=None,
+    )
     again = replace(
         request,
         id="",
@@ -72,7 +92,11 @@ def main(args: Namespace) -> int:
     remember(outcome, args)
     print_summary(outcome, args, interrupted)
     for old in chosen:
-        if (new := outcome.folder.results.get((old.device, old.case))) and new.latency_ns and old.latency_ns:
+        if (
+            (new := outcome.folder.results.get((old.device, old.case)))
+            and new.latency_ns
+            and old.latency_ns
+        ):
             change = f"{latency(old.latency_ns.median)} then, {latency(new.latency_ns.median)} now"
             print(printable(f"{old.case} on {old.device}: {change}"), file=prose(args))
     if args.json:

@@ -14,7 +14,10 @@ from ireebench_async.views.text_reports import junit_report, markdown_report
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("folder", type=values.path, metavar="DIR")
     parser.add_argument(
-        "--html", type=values.path, metavar="FILE", help="default, if nothing is asked for: DIR/report.html"
+        "--html",
+        type=values.path,
+        metavar="FILE",
+        help="default, if nothing is asked for: DIR/report.html",
     )
     parser.add_argument("--markdown", type=values.path, metavar="FILE")
     parser.add_argument("--junit", type=values.path, metavar="FILE")

@@ -14,7 +14,12 @@ from ireebench_async.workflow.care import reserving
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--note", default="", help="why, for whoever is kept waiting")
     parser.add_argument(
-        "--for", dest="length", type=values.some_seconds, default=3600, metavar="TIME", help="default 1h"
+        "--for",
+        dest="length",
+        type=values.some_seconds,
+        default=3600,
+        metavar="TIME",
+        help="default 1h",
     )
     parser.add_argument("--release", action="store_true", help="end the reservation")
     parser.add_argument("--force", action="store_true", help="replace or release someone else's")
@@ -25,5 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(args: Namespace) -> int:
     if not (args.device or args.tag or args.all_devices):
         raise UsageError("say which devices, with --device, --tag or --all-devices.")
-    reservation = Reservation(controller.person(), args.note[:500] or "no note", time.time() + args.length)
+    reservation = Reservation(
+        controller.person(), args.note[:500] or "no note", time.time() + args.length
+    )
     return visit(args, reserving(None if args.release else reservation, force=args.force))

@@ -13,8 +13,12 @@ from ireebench_async.workflow.run import execute
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s [SUITE.toml | MODEL ...] [flags]"
-    parser.add_argument("sources", nargs="*", metavar="SUITE.toml | MODEL",
-                        help=".mlir, .mlirbc, .onnx, .tflite or .vmfb, by path or URL; or a suite")  # fmt: skip
+    parser.add_argument(
+        "sources",
+        nargs="*",
+        metavar="SUITE.toml | MODEL",
+        help=".mlir, .mlirbc, .onnx, .tflite or .vmfb, by path or URL; or a suite",
+    )
     options.add_again(parser)
     options.add_sweep(parser)
 

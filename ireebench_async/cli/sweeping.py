@@ -23,7 +23,9 @@ from ireebench_async.workflow.run import Outcome, finish
 
 def prose(args: Namespace) -> TextIO:
     """Where text for people goes: stdout, unless a program is reading that."""
-    return sys.stderr if getattr(args, "json", False) or getattr(args, "jsonl", False) else sys.stdout
+    return (
+        sys.stderr if getattr(args, "json", False) or getattr(args, "jsonl", False) else sys.stdout
+    )
 
 
 def _stream_result(event: Event) -> None:
@@ -43,7 +45,9 @@ def _watching(folder: RunFolder, args: Namespace) -> Iterator[None]:
         return
     from ireebench_async.views.live import live_view
 
-    with live_view({key for key, result in folder.results.items() if is_settled(result)}, least) as show:
+    with live_view(
+        {key for key, result in folder.results.items() if is_settled(result)}, least
+    ) as show:
         folder.views.append(show)
         yield
         folder.views.remove(show)
@@ -80,7 +84,9 @@ def remember(outcome: Outcome, args: Namespace) -> None:
         print(f"warning: this run is not in the history: {error}", file=sys.stderr)
 
 
-def print_summary(outcome: Outcome, args: Namespace, interrupted: int | None, where: object = None) -> None:
+def print_summary(
+    outcome: Outcome, args: Namespace, interrupted: int | None, where: object = None
+) -> None:
     folder = outcome.folder
     text = f"{summarize(outcome.results, outcome.failed_devices)} Results: {where or folder.path}"
     if folder.write_error:

@@ -21,8 +21,16 @@ from ireebench_async.views.lines import lines_of
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("folder", nargs="?", type=path, metavar="DIR", help="default: the newest under runs/")
-    parser.add_argument("--device", action="append", default=[], metavar="GLOB", help="only these devices; repeatable")
+    parser.add_argument(
+        "folder", nargs="?", type=path, metavar="DIR", help="default: the newest under runs/"
+    )
+    parser.add_argument(
+        "--device",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="only these devices; repeatable",
+    )
     parser.add_argument(
         "--level",
         choices=LEVELS,
@@ -30,7 +38,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=str.lower,
         help="debug adds each launch and the tools' output",
     )
-    parser.add_argument("--output", action="store_true", help="show the tools' own output at any level")
+    parser.add_argument(
+        "--output", action="store_true", help="show the tools' own output at any level"
+    )
     parser.add_argument("--logcat", action="store_true", help="also show the phones' logcat")
 
 
@@ -60,14 +70,18 @@ def main(args: Namespace) -> int:
             report.note("warning", f"no logcat: {error}")
 
     async def tail() -> Event | None:
-        with anyio.move_on_after(3):  # started together with the sweep, this may be the first to get here
+        with anyio.move_on_after(
+            3
+        ):  # started together with the sweep, this may be the first to get here
             while not (folder / "events.jsonl").exists():
                 await anyio.sleep(0.1)
         request, last = read_request(folder), None
         names = [device.name for device in request.devices]
         for pattern in args.device:
             if not any(matches(name, pattern) for name in names):
-                raise UsageError(f"--device {pattern}: no such device in {folder}. {suggest(pattern, names)}")
+                raise UsageError(
+                    f"--device {pattern}: no such device in {folder}. {suggest(pattern, names)}"
+                )
         async with Connections(request.workstations) as connections, task_group() as group:
             for device in request.devices if args.logcat and not request.settings.logcat else ():
                 if device.transport == "adb" and is_chosen(device.name):
@@ -79,5 +93,8 @@ def main(args: Namespace) -> int:
 
     if isinstance(run_async(tail), RunFinished):
         return 0
-    print(f"The sweep ended without finishing. To finish it: ireebench run --resume {folder}", file=sys.stderr)
+    print(
+        f"The sweep ended without finishing. To finish it: ireebench run --resume {folder}",
+        file=sys.stderr,
+    )
     return 1

@@ -11,8 +11,13 @@ _UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def seconds(text: str) -> float:
-    if not (found := re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(ms|[smhd]?)", text.strip())) or float(found[1]) > 1e9:
-        raise ArgumentTypeError(f"'{text}' is not a time. Write seconds, or a unit as in 90s, 30m or 2h")
+    if (
+        not (found := re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(ms|[smhd]?)", text.strip()))
+        or float(found[1]) > 1e9
+    ):
+        raise ArgumentTypeError(
+            f"'{text}' is not a time. Write seconds, or a unit as in 90s, 30m or 2h"
+        )
     return float(found[1]) * _UNITS[found[2]]
 
 

@@ -19,7 +19,9 @@ def visit(
     gpus: bool = False,
 ) -> int:
     devices, hosts = options.chosen_devices(args, all_by_default=all_by_default)
-    findings = run_async(lambda: visit_each(devices, hosts, line_printer(sys.stderr), action, gpus=gpus))
+    findings = run_async(
+        lambda: visit_each(devices, hosts, line_printer(sys.stderr), action, gpus=gpus)
+    )
     if args.json:
         print_json(findings)
     else:

@@ -38,7 +38,11 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def format(self) -> str:
-        return self.source.partition("?" if "://" in self.source else "\0")[0].rpartition(".")[2].lower()
+        return (
+            self.source.partition("?" if "://" in self.source else "\0")[0]
+            .rpartition(".")[2]
+            .lower()
+        )
 
 
 class Target(Struct, frozen=True):

@@ -48,4 +48,8 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     known = sorted(choices)
     if close := difflib.get_close_matches(word.lower(), known, n=1):
         return f"Did you mean '{close[0]}'?"
-    return f"Choose from: {', '.join(known[:30])}{', ...' if len(known) > 30 else ''}." if known else ""
+    return (
+        f"Choose from: {', '.join(known[:30])}{', ...' if len(known) > 30 else ''}."
+        if known
+        else ""
+    )

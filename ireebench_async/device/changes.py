@@ -40,7 +40,9 @@ class Undo(Struct, frozen=True):
 
     @property
     def is_valid(self) -> bool:
-        return bool(re.fullmatch(_SUBJECTS[self.kind], self.subject) and re.fullmatch(r"[\w-]*", self.value))
+        return bool(
+            re.fullmatch(_SUBJECTS[self.kind], self.subject) and re.fullmatch(r"[\w-]*", self.value)
+        )
 
 
 def current_value(text: str) -> str:
@@ -49,8 +51,15 @@ def current_value(text: str) -> str:
 
 
 class Changes:
-    def __init__(self, transport: Transport, profile: Profile, lease: Lease, report: Reporter) -> None:
-        self._transport, self._profile, self._lease, self._report = transport, profile, lease, report
+    def __init__(
+        self, transport: Transport, profile: Profile, lease: Lease, report: Reporter
+    ) -> None:
+        self._transport, self._profile, self._lease, self._report = (
+            transport,
+            profile,
+            lease,
+            report,
+        )
         self._pending: list[Undo] = []
         self._root: Root | None = None
         self._looked_for_root = False
@@ -75,8 +84,15 @@ class Changes:
 
     async def root(self, *, may_restart_adbd: bool = False) -> Root | None:
         if not self._looked_for_root:
-            self._root, self._looked_for_root = await find_root(self._transport, self._profile), True
-        if not self._root and may_restart_adbd and self._profile.properties.get("ro.debuggable") == "1":
+            self._root, self._looked_for_root = (
+                await find_root(self._transport, self._profile),
+                True,
+            )
+        if (
+            not self._root
+            and may_restart_adbd
+            and self._profile.properties.get("ro.debuggable") == "1"
+        ):
             await self.record([Undo("adb_root")])
             await self._switch_adbd(as_root=True)
             self._root = await find_root(self._transport, self._profile)
@@ -90,13 +106,17 @@ class Changes:
                     await anyio.sleep(0.3)
                     with suppress(DeviceLost):
                         await self._transport.connect()
-                        if ((await self._transport.run("id -u", timeout=3)).text.strip() == "0") == as_root:
+                        if (
+                            (await self._transport.run("id -u", timeout=3)).text.strip() == "0"
+                        ) == as_root:
                             return
 
     async def read(self, patterns: Iterable[str]) -> dict[str, str]:
         """As root where possible, since some controls are hidden from other users."""
         script = read_files_script(patterns)
-        return parse_files((await self._transport.run(self._root.wrap(script) if self._root else script)).text)
+        return parse_files(
+            (await self._transport.run(self._root.wrap(script) if self._root else script)).text
+        )
 
     async def write(self, root: Root, values: Iterable[tuple[str, str]]) -> dict[str, str]:
         """Write in order, and return what each control then reads."""
@@ -115,7 +135,9 @@ class Changes:
         for undo in undos:
             if undo.kind == "nvidia":
                 root = await self.root()
-                reset = root and root.wrap(f"nvidia-smi -i {undo.subject} -rgc >/dev/null && echo done")
+                reset = root and root.wrap(
+                    f"nvidia-smi -i {undo.subject} -rgc >/dev/null && echo done"
+                )
                 if not reset or "done" not in await self._lease.guarded(f"{reset}; true"):
                     failed.add(undo.subject)
             elif undo.kind == "screen":
@@ -142,4 +164,6 @@ class Changes:
         # Twice, because a minimum cannot be written above the maximum of the moment.
         root = await self.root()
         found = await self.write(root, [*files.items()] * 2) if root else await self.read(files)
-        return {path for path, value in files.items() if current_value(found.get(path, "")) != value}
+        return {
+            path for path, value in files.items() if current_value(found.get(path, "")) != value
+        }

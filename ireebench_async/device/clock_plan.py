@@ -33,10 +33,16 @@ def _choose(steps: list[int], top: int | None, clock: Clock) -> int | None:
     if top is None or clock == "top":
         return top
     ceiling = int(top * _SUSTAINABLE_SHARE)
-    return max((step for step in steps if step <= ceiling), default=steps[0]) if steps else ceiling // 100_000 * 100_000
+    return (
+        max((step for step in steps if step <= ceiling), default=steps[0])
+        if steps
+        else ceiling // 100_000 * 100_000
+    )
 
 
-def _range(files: Mapping[str, str], low: str, high: str, frequency: int | None) -> list[tuple[str, str]]:
+def _range(
+    files: Mapping[str, str], low: str, high: str, frequency: int | None
+) -> list[tuple[str, str]]:
     if frequency is None:
         return []
     order = (low, high) if frequency < (integer(files.get(low)) or 0) else (high, low)
@@ -52,8 +58,13 @@ def cpu_pins(files: Mapping[str, str], clock: Clock) -> list[Pin]:
             continue  # an offline domain cannot be written
         steps = _steps(files.get(f"{folder}/scaling_available_frequencies", ""))
         frequency = _choose(steps, integer(files.get(f"{folder}/cpuinfo_max_freq")), clock)
-        writes = _range(files, f"{folder}/scaling_min_freq", f"{folder}/scaling_max_freq", frequency)
-        if "performance" in files.get(f"{folder}/scaling_available_governors", "performance").split():
+        writes = _range(
+            files, f"{folder}/scaling_min_freq", f"{folder}/scaling_max_freq", frequency
+        )
+        if (
+            "performance"
+            in files.get(f"{folder}/scaling_available_governors", "performance").split()
+        ):
             writes.insert(0, (governor, "performance"))
         pins.append(Pin(folder, tuple(writes), frequency, cpus))
     return pins
@@ -63,8 +74,12 @@ def gpu_folders(files: Mapping[str, str]) -> list[str]:
     """Folders with a GPU's frequency controls. One GPU shows in several, so the first kind found wins."""
     folders = sorted({path.rpartition("/")[0] for path in files})
     adreno = [f"{_KGSL}/devfreq"] if _KGSL in folders or f"{_KGSL}/devfreq" in folders else []
-    mali = [folder for folder in folders if "mali" in folder and f"{folder}/scaling_max_freq" in files]
-    devfreq = [f for f in folders if f.startswith("/sys/class/devfreq/") and _GPU_NODE.fullmatch(f[19:])]
+    mali = [
+        folder for folder in folders if "mali" in folder and f"{folder}/scaling_max_freq" in files
+    ]
+    devfreq = [
+        f for f in folders if f.startswith("/sys/class/devfreq/") and _GPU_NODE.fullmatch(f[19:])
+    ]
     return adreno or mali or devfreq
 
 
@@ -80,12 +95,16 @@ def gpu_pins(files: Mapping[str, str], clock: Clock) -> list[Pin]:
         governor = f"{folder}/governor"
         if "performance" in files.get(f"{folder}/available_governors", "performance"):
             writes.append((governor, "performance"))
-        writes += _range(files, f"{folder}/{prefix}min_freq", f"{folder}/{prefix}max_freq", frequency)
+        writes += _range(
+            files, f"{folder}/{prefix}min_freq", f"{folder}/{prefix}max_freq", frequency
+        )
         if folder.startswith(_KGSL):
             level = str(steps[::-1].index(frequency)) if frequency in steps else "0"
             writes = [(f"{_KGSL}/force_clk_on", "1"), (f"{_KGSL}/idle_timer", "3600000"), *writes]
             writes += [(f"{_KGSL}/max_pwrlevel", level), (f"{_KGSL}/min_pwrlevel", level)]
-        pins.append(Pin(folder, tuple(w for w in writes if w[0] in files), frequency, optional=(governor,)))
+        pins.append(
+            Pin(folder, tuple(w for w in writes if w[0] in files), frequency, optional=(governor,))
+        )
     level = "high" if clock == "top" else "profile_standard"
     for path in files:
         if path.endswith("/power_dpm_force_performance_level"):

@@ -32,9 +32,13 @@ def frequency_domains(files: Mapping[str, str]) -> dict[str, tuple[int, ...]]:
     domains: dict[str, tuple[int, ...]] = {}
     covered: set[int] = set()
     layout = re.compile(rf"({CPU_ROOT}/(?:cpufreq/policy(\d+)|cpu(\d+)/cpufreq))/\w+")
-    folders = {(found[1], int(found[2] or found[3])) for path in files if (found := layout.fullmatch(path))}
+    folders = {
+        (found[1], int(found[2] or found[3])) for path in files if (found := layout.fullmatch(path))
+    }
     online = set(cpus_in(files.get(f"{CPU_ROOT}/online")))
-    for folder, cpu in sorted(folders, key=lambda f: ("policy" not in f[0], f[1] not in online, f[1])):
+    for folder, cpu in sorted(
+        folders, key=lambda f: ("policy" not in f[0], f[1] not in online, f[1])
+    ):
         if cpu not in covered:
             domains[folder] = cpus_in(files.get(f"{folder}/related_cpus")) or (cpu,)
             covered.update(domains[folder])
@@ -66,12 +70,16 @@ def _kind(fields: Mapping[str, str]) -> _Kind | None:
             part = (int(fields["CPU implementer"], 16), int(fields["CPU part"], 16))
         except (KeyError, ValueError):
             return None
-        return _Kind((part, fields.get("CPU variant")), *KINDS.get(part, (f"part {part[1]:#x}", None)))
+        return _Kind(
+            (part, fields.get("CPU variant")), *KINDS.get(part, (f"part {part[1]:#x}", None))
+        )
     name = fields.get("uarch") or (fields.get("model name") if "vendor_id" in fields else None)
     return _Kind(name) if name else None
 
 
-def _complete(values: Mapping[int, T | None], online: tuple[int, ...], domains: list[tuple[int, ...]]) -> dict[int, T]:
+def _complete(
+    values: Mapping[int, T | None], online: tuple[int, ...], domains: list[tuple[int, ...]]
+) -> dict[int, T]:
     """One kind of evidence, if every online core has it, itself or through its frequency domain."""
     known = {cpu: value for cpu, value in values.items() if value is not None}
     for domain in domains:
@@ -80,7 +88,9 @@ def _complete(values: Mapping[int, T | None], online: tuple[int, ...], domains: 
     return known if all(cpu in known for cpu in online) else {}
 
 
-def read_cpu(files: Mapping[str, str], arch: str, *, android: bool, allowed: tuple[int, ...] = ()) -> Cpu:
+def read_cpu(
+    files: Mapping[str, str], arch: str, *, android: bool, allowed: tuple[int, ...] = ()
+) -> Cpu:
     processors, features = _processors(files.get("/proc/cpuinfo", ""))
     online = cpus_in(files.get(f"{CPU_ROOT}/online")) or tuple(sorted(processors))
     online = tuple(cpu for cpu in online if cpu in allowed) or online
@@ -88,19 +98,35 @@ def read_cpu(files: Mapping[str, str], arch: str, *, android: bool, allowed: tup
     domains = list(folders.values())
 
     def numbers(name: str) -> dict[int, int]:
-        return _complete({cpu: integer(files.get(f"{CPU_ROOT}/cpu{cpu}/{name}")) for cpu in online}, online, domains)
+        return _complete(
+            {cpu: integer(files.get(f"{CPU_ROOT}/cpu{cpu}/{name}")) for cpu in online},
+            online,
+            domains,
+        )
 
-    top = {cpu: integer(files.get(f"{folder}/cpuinfo_max_freq")) for folder, cpus in folders.items() for cpu in cpus}
+    top = {
+        cpu: integer(files.get(f"{folder}/cpuinfo_max_freq"))
+        for folder, cpus in folders.items()
+        for cpu in cpus
+    }
     khz = _complete(top, online, domains)
     kinds = _complete({cpu: _kind(fields) for cpu, fields in processors.items()}, online, domains)
-    siblings = {cpu: cpus_in(files.get(f"{CPU_ROOT}/cpu{cpu}/topology/thread_siblings_list")) for cpu in online}
+    siblings = {
+        cpu: cpus_in(files.get(f"{CPU_ROOT}/cpu{cpu}/topology/thread_siblings_list"))
+        for cpu in online
+    }
     is_x86 = arch.startswith("x86")
     if is_x86 and (efficient := cpus_in(files.get("/sys/devices/cpu_atom/cpus"))):
-        kinds = {cpu: _Kind(0, "E-core", 0) if cpu in efficient else _Kind(1, "P-core", 1) for cpu in online}
+        kinds = {
+            cpu: _Kind(0, "E-core", 0) if cpu in efficient else _Kind(1, "P-core", 1)
+            for cpu in online
+        }
     # A phone's two clusters can be alike in type and top speed, and still not share a cache.
     packages = numbers("topology/physical_package_id") if android and not is_x86 else {}
     # x86 chips favour some cores of a kind by a few percent. On Arm another clock is another cluster.
-    clusters = _clusters(online, kinds, numbers("cpu_capacity"), khz, packages, 0.12 if is_x86 else 0.0)
+    clusters = _clusters(
+        online, kinds, numbers("cpu_capacity"), khz, packages, 0.12 if is_x86 else 0.0
+    )
     return Cpu(
         arch=arch,
         name=next(
@@ -114,7 +140,9 @@ def read_cpu(files: Mapping[str, str], arch: str, *, android: bool, allowed: tup
         online=online,
         clusters=clusters,
         features=tuple(sorted(set.intersection(*features))) if features else (),
-        smt_siblings=tuple(cpu for cpu in online if any(o < cpu and o in siblings for o in siblings[cpu])),
+        smt_siblings=tuple(
+            cpu for cpu in online if any(o < cpu and o in siblings for o in siblings[cpu])
+        ),
     )
 
 
@@ -130,7 +158,9 @@ def _clusters(
     ranks = ranks if all(cpu in ranks for cpu in online) else {}
     if not (capacity or khz) and len(online) > 1:
         distinct = {kinds[cpu] for cpu in online} if kinds else set()
-        if not distinct or (len(distinct) > 1 and (not ranks or len({k.rank for k in distinct}) < len(distinct))):
+        if not distinct or (
+            len(distinct) > 1 and (not ranks or len({k.rank for k in distinct}) < len(distinct))
+        ):
             return ()
 
     def speed(cpu: int) -> tuple[int, ...]:
@@ -151,5 +181,6 @@ def _clusters(
         else:
             groups.append([cpu])
     return tuple(
-        Cluster(tuple(reversed(group)), kinds[group[0]].name if kinds else None, khz.get(group[0])) for group in groups
+        Cluster(tuple(reversed(group)), kinds[group[0]].name if kinds else None, khz.get(group[0]))
+        for group in groups
     )

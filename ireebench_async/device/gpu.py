@@ -61,8 +61,12 @@ async def find_gpus(
     )
 
 
-async def _on_android(transport: Transport, profile: Profile, report: Reporter, thorough: bool) -> list[Gpu]:
-    names = [value for path, value in profile.files.items() if path.endswith(("/gpu_model", "/gpuinfo"))]
+async def _on_android(
+    transport: Transport, profile: Profile, report: Reporter, thorough: bool
+) -> list[Gpu]:
+    names = [
+        value for path, value in profile.files.items() if path.endswith(("/gpu_model", "/gpuinfo"))
+    ]
     names = [re.sub(r" \d+ cores.*", "", name) for name in names]
     serial = profile.properties.get("ro.serialno")
     # vkjson is said to reboot some low-end phones. It is asked once for each phone and OS build, and the
@@ -72,7 +76,9 @@ async def _on_android(transport: Transport, profile: Profile, report: Reporter, 
         write_atomically(answer, "")
         reply = await ask_tool(transport, "cmd gpu vkjson", report)
         if reply:
-            write_atomically(answer, "\n".join(re.findall(r'"(?:deviceName|driverVersion)".*', reply)))
+            write_atomically(
+                answer, "\n".join(re.findall(r'"(?:deviceName|driverVersion)".*', reply))
+            )
         elif reply is not None:
             answer.unlink()  # it declined, which is harmless to hear again
     if not names and answer.exists() and (listed := listings.parse_vkjson(answer.read_text())):
@@ -83,40 +89,67 @@ async def _on_android(transport: Transport, profile: Profile, report: Reporter, 
 
 
 async def _on_linux(
-    transport: Transport, profile: Profile, report: Reporter, ask_runtime: Callable[[], Awaitable[str]] | None
+    transport: Transport,
+    profile: Profile,
+    report: Reporter,
+    ask_runtime: Callable[[], Awaitable[str]] | None,
 ) -> list[Gpu]:
     programs, properties = profile.properties["programs"], profile.properties
 
     async def ask(command: str) -> str | None:
-        return await ask_tool(transport, command, report) if command.split()[0] in programs else None
+        return (
+            await ask_tool(transport, command, report) if command.split()[0] in programs else None
+        )
 
     nvidia = []
     if (listing := await ask("nvidia-smi -L")) is not None:
         # Drivers before 510 refuse the whole query if it names compute_cap.
         table = await ask(f"{_NVIDIA_QUERY},compute_cap")
-        nvidia = listings.parse_nvidia(listing, (await ask(_NVIDIA_QUERY) if table == "" else table) or "")
+        nvidia = listings.parse_nvidia(
+            listing, (await ask(_NVIDIA_QUERY) if table == "" else table) or ""
+        )
     if not nvidia and "tegra" in properties.get("compatible", ""):
-        nvidia = [Gpu(name=profile.model, vendor="nvidia", architecture=listings.jetson_architecture(profile.model))]
+        nvidia = [
+            Gpu(
+                name=profile.model,
+                vendor="nvidia",
+                architecture=listings.jetson_architecture(profile.model),
+            )
+        ]
     amd = listings.parse_rocm(
-        await ask("rocm-smi --showid --showproductname --showmeminfo vram --showdriverversion --json") or ""
+        await ask(
+            "rocm-smi --showid --showproductname --showmeminfo vram --showdriverversion --json"
+        )
+        or ""
     )
     amd = amd or listings.parse_amd_smi(await ask("amd-smi static --json") or "")
     vulkan = listings.parse_vulkan(await ask("vulkaninfo --summary") or "")
     cards = {
-        VENDOR_IDS.get(int(v, 16)) for p, v in profile.files.items() if p.endswith("/vendor") and v.startswith("0x")
+        VENDOR_IDS.get(int(v, 16))
+        for p, v in profile.files.items()
+        if p.endswith("/vendor") and v.startswith("0x")
     }
     named = {gpu.vendor for gpu in (*nvidia, *amd)}
-    if not vulkan and ask_runtime and "/dev/dri/" in programs and (not named or cards - named - {None}):
+    if (
+        not vulkan
+        and ask_runtime
+        and "/dev/dri/" in programs
+        and (not named or cards - named - {None})
+    ):
         vulkan = listings.parse_vulkan(await ask_runtime())
 
     gpus = [
-        replace(gpu, vulkan_path="GPU-" + gpu.uuid[4:].replace("-", "")) if gpu.uuid and not gpu.parent else gpu
+        replace(gpu, vulkan_path="GPU-" + gpu.uuid[4:].replace("-", ""))
+        if gpu.uuid and not gpu.parent
+        else gpu
         for gpu in visible(nvidia, properties.get("CUDA_VISIBLE_DEVICES"))
     ]
     paths = [gpu.vulkan_path for gpu in vulkan if gpu.vendor == "amd"]
     if len(amd) == len(paths) == 1:  # with several, nothing says which Vulkan device is which card
         amd = [replace(amd[0], vulkan_path=paths[0])]
-    gpus += visible(visible(amd, properties.get("ROCR_VISIBLE_DEVICES")), properties.get("HIP_VISIBLE_DEVICES"))
+    gpus += visible(
+        visible(amd, properties.get("ROCR_VISIBLE_DEVICES")), properties.get("HIP_VISIBLE_DEVICES")
+    )
     gpus += [gpu for gpu in vulkan if gpu.vendor not in named or gpu.software]
     if not vulkan and "intel" in cards:
         gpus.append(Gpu(name="Intel GPU", vendor="intel", vulkan_path=""))
@@ -135,7 +168,11 @@ def visible(gpus: list[Gpu], variable: str | None) -> list[Gpu]:
         if word.isdigit():
             named = [gpu for gpu in gpus if cards.index(gpu.index) == int(word)]
         else:
-            named = [g for g in gpus if word and any((u or "").startswith(word) for u in (g.uuid, g.parent))]
+            named = [
+                g
+                for g in gpus
+                if word and any((u or "").startswith(word) for u in (g.uuid, g.parent))
+            ]
         if not named:
             break
         left += [gpu for gpu in named if gpu not in left]

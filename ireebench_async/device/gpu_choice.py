@@ -31,11 +31,18 @@ _CUDA_TARGETS = (60, 70, 75, 80, 86, 87, 89, 120, 121)
 def vendor_of(name: str, vendor_id: int | None = None) -> str:
     if vendor_id in VENDOR_IDS:
         return VENDOR_IDS[vendor_id]
-    return next((v for v, words in _VENDOR_NAMES.items() if re.search(rf"\b({words})\b", name.upper())), "unknown")
+    return next(
+        (v for v, words in _VENDOR_NAMES.items() if re.search(rf"\b({words})\b", name.upper())),
+        "unknown",
+    )
 
 
 def cuda_target(architecture: str | None) -> str | None:
-    capability = int(found[1]) if (found := re.fullmatch(r"sm_(\d+)", architecture or "")) else _CUDA_TARGETS[0]
+    capability = (
+        int(found[1])
+        if (found := re.fullmatch(r"sm_(\d+)", architecture or ""))
+        else _CUDA_TARGETS[0]
+    )
     return next((f"sm_{each}" for each in reversed(_CUDA_TARGETS) if each <= capability), None)
 
 
@@ -49,9 +56,15 @@ def target_for(gpu: Gpu, backend: Backend) -> str | None:
         return None
     if gpu.vendor == "arm":
         # Bifrost parts are older than Valhall, the only Mali family that the compiler knows.
-        return None if re.search(r"\b(T\d{3}|G(31|5[12]|7[126]))\b", gpu.name.upper()) else "valhall4"
+        return (
+            None if re.search(r"\b(T\d{3}|G(31|5[12]|7[126]))\b", gpu.name.upper()) else "valhall4"
+        )
     if gpu.vendor == "nvidia":
-        return "ampere" if cuda_target(gpu.architecture) not in (None, "sm_60", "sm_70", "sm_75") else None
+        return (
+            "ampere"
+            if cuda_target(gpu.architecture) not in (None, "sm_60", "sm_70", "sm_75")
+            else None
+        )
     if gpu.vendor == "amd":
         return "rdna3" if (gpu.architecture or "").startswith("gfx11") else None
     return "adreno" if gpu.vendor == "qualcomm" else None
@@ -86,7 +99,9 @@ def choose_backend(
         elif gpu.vendor == "intel" or gpu.vulkan_path is not None:
             backend = "vulkan"
     if backend is None:
-        return refused(f"no back end is known for '{gpu.name}'. Set gpu_backend and gpu_target to choose one")
+        return refused(
+            f"no back end is known for '{gpu.name}'. Set gpu_backend and gpu_target to choose one"
+        )
     target = target or target_for(gpu, backend)
     if target is None and backend in ("cuda", "hip"):
         return refused(f"no {backend} target is known for '{gpu.name}'. Set gpu_target")

@@ -7,7 +7,9 @@ from ireebench_async.core.hardware import Gpu, Profile
 from ireebench_async.core.result import GpuReading
 from ireebench_async.device.gpu_listings import number_in, nvidia_rows, rocm_cards
 
-_NVIDIA_FIELDS = "clocks.sm,clocks.mem,power.draw,temperature.gpu,utilization.gpu,clocks_throttle_reasons.active"
+_NVIDIA_FIELDS = (
+    "clocks.sm,clocks.mem,power.draw,temperature.gpu,utilization.gpu,clocks_throttle_reasons.active"
+)
 _IDLE = 0x1
 _REASONS = {
     0x4: "power cap",
@@ -69,19 +71,27 @@ def parse_samples(text: str, gpu: Gpu) -> GpuReading | None:
                 samples.append(tuple(number_in(first(card, column)) for column in columns))
     if not samples:
         return None
-    loaded = [sample for sample, mask in zip(samples, masks, strict=True) if sample[4] and not mask & _IDLE]
+    loaded = [
+        sample
+        for sample, mask in zip(samples, masks, strict=True)
+        if sample[4] and not mask & _IDLE
+    ]
 
     def column(at: int, rows: list[tuple[float | None, ...]]) -> list[float]:
         return [value for row in rows if (value := row[at]) is not None]
 
     # A launch can be too short for any sample to show load. Its highest clock is then the nearest to the truth.
-    clock, memory = (min(column(at, loaded), default=max(column(at, samples), default=None)) for at in (0, 1))
+    clock, memory = (
+        min(column(at, loaded), default=max(column(at, samples), default=None)) for at in (0, 1)
+    )
     return GpuReading(
         clock_mhz=clock,
         memory_clock_mhz=memory,
         power_w=max(column(2, samples), default=None),
         temperature=max(column(3, samples), default=None),
-        throttle_reasons=tuple(name for bit, name in _REASONS.items() if any(mask & bit for mask in masks)),
+        throttle_reasons=tuple(
+            name for bit, name in _REASONS.items() if any(mask & bit for mask in masks)
+        ),
     )
 
 
@@ -97,17 +107,25 @@ def users_script(gpu: Gpu, profile: Profile) -> str | None:
 def utilization_script(gpu: Gpu, profile: Profile) -> str | None:
     """Inside a container, other containers' processes are not listed, but their load shows."""
     tool = _tool(gpu, profile)
-    return f"{tool} --query-gpu=index,utilization.gpu --format=csv" if tool and gpu.vendor == "nvidia" else None
+    return (
+        f"{tool} --query-gpu=index,utilization.gpu --format=csv"
+        if tool and gpu.vendor == "nvidia"
+        else None
+    )
 
 
 def other_users(text: str, gpu: Gpu) -> str | None:
     """From either script's output, taken while none of our launches is on the GPU."""
     rows = nvidia_rows(text)
     processes = [
-        row for row in rows if row.get("pid", "").isdigit() and gpu.uuid in (None, row.get("gpu_uuid", gpu.uuid))
+        row
+        for row in rows
+        if row.get("pid", "").isdigit() and gpu.uuid in (None, row.get("gpu_uuid", gpu.uuid))
     ]
     if processes:
-        return ", ".join(f"{row.get('process_name', 'process')} (pid {row['pid']})" for row in processes)
+        return ", ".join(
+            f"{row.get('process_name', 'process')} (pid {row['pid']})" for row in processes
+        )
     loads = [row.get("utilization.gpu") for row in rows if row.get("index") == str(gpu.index)]
     loads.append(rocm_cards(text).get(gpu.index, {}).get("gpu use (%)"))
     load = max(number_in(each) or 0 for each in loads)

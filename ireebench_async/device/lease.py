@@ -94,7 +94,9 @@ def parse_state(listing: str, boot_id: str) -> LeaseState:
     state = LeaseState(undo=[row[1] for row in rows if row[0] == "undo" and len(row) > 1])
     reservation = decode(" ".join(files.get("reserved", [])), Reservation)
     state.reservation = reservation if reservation and reservation.until > time.time() else None
-    state.generation = max((integer(name[5:]) or 0 for name in files if name.startswith("hold.")), default=0)
+    state.generation = max(
+        (integer(name[5:]) or 0 for name in files if name.startswith("hold.")), default=0
+    )
     if not state.generation or f"free.{state.generation}" in files:
         return state
     record, *first_beat = files.get(f"hold.{state.generation}") or [""]
@@ -103,20 +105,34 @@ def parse_state(listing: str, boot_id: str) -> LeaseState:
     if holder:
         boot, beat = [*(files.get(f"beat.{holder.token}") or first_beat), "", ""][:2]
         age = (integer("".join(files.get("now", []))) or 0) - (integer(beat) or 0)
-        known_dead = holder.process_space == controller.process_space() and not controller.is_alive(holder.pid)
+        known_dead = holder.process_space == controller.process_space() and not controller.is_alive(
+            holder.pid
+        )
         state.alive = boot == (boot_id or "-") and age <= EXPIRY_SECONDS and not known_dead
     return state
 
 
 class Lease:
-    def __init__(self, transport: Transport, profile: Profile, purpose: str, token: str | None = None) -> None:
+    def __init__(
+        self, transport: Transport, profile: Profile, purpose: str, token: str | None = None
+    ) -> None:
         self._transport, self._boot_id, self._purpose = transport, profile.boot_id, purpose
-        self.folder = "/data/local/tmp/ireebench.lease" if profile.platform == "android" else quiet.SHARED_FOLDER
+        self.folder = (
+            "/data/local/tmp/ireebench.lease"
+            if profile.platform == "android"
+            else quiet.SHARED_FOLDER
+        )
         self.token = token or secrets.token_hex(8)
         self._generation, self._renewed_at = 0, 0.0
-        self._now = "now=$(date +%s)" if profile.platform == "macos" else "read now _ </proc/uptime; now=${now%.*}"
+        self._now = (
+            "now=$(date +%s)"
+            if profile.platform == "macos"
+            else "read now _ </proc/uptime; now=${now%.*}"
+        )
         self._stamp = f"{profile.boot_id or '-'} $now"
-        self._enter = f"umask 0; [ -d {self.folder} ] || mkdir -p {self.folder}; cd {self.folder} || exit"
+        self._enter = (
+            f"umask 0; [ -d {self.folder} ] || mkdir -p {self.folder}; cd {self.folder} || exit"
+        )
 
     @property
     def fence(self) -> str:
@@ -143,7 +159,11 @@ class Lease:
             occupant = state.occupant
             if isinstance(occupant, Holder) and occupant.token == self.token:
                 occupant = None
-            if isinstance(occupant, Reservation) and use_reservation and occupant.person == controller.person():
+            if (
+                isinstance(occupant, Reservation)
+                and use_reservation
+                and occupant.person == controller.person()
+            ):
                 occupant = None
             unreadable_polls = unreadable_polls + 1 if state.unreadable else 0
             if occupant is None and not 0 < unreadable_polls < 6:
@@ -153,10 +173,13 @@ class Lease:
             elif occupant:
                 if (
                     isinstance(occupant, Holder)
-                    and (occupant.process_space, occupant.pid) == (controller.process_space(), os.getpid())
+                    and (occupant.process_space, occupant.pid)
+                    == (controller.process_space(), os.getpid())
                     and occupant.purpose == self._purpose
                 ):
-                    deadline = anyio.current_time() + wait  # another entry of this sweep for the same machine
+                    deadline = (
+                        anyio.current_time() + wait
+                    )  # another entry of this sweep for the same machine
                 elif anyio.current_time() >= deadline:
                     raise DeviceBusy(str(occupant))
                 if str(occupant) != told:
@@ -225,4 +248,6 @@ class Lease:
 
     async def reserve(self, reservation: Reservation | None) -> None:
         write = f"echo {encode(reservation)} >reserved" if reservation else "true"
-        await self._transport.check(f"{self._enter}; rm -f reserved; {write}", "writing the reservation")
+        await self._transport.check(
+            f"{self._enter}; rm -f reserved; {write}", "writing the reservation"
+        )

@@ -22,17 +22,28 @@ CPU_CLOCK_FILES = [
     ),
 ]
 GPU_CLOCK_FILES = [
-    *_each(["/sys/class/kgsl/kgsl-3d0"], "gpu_model gpuclk force_clk_on idle_timer m??_pwrlevel num_pwrlevels "
-           "gpu_available_frequencies"),
-    *_each(["/sys/class/kgsl/kgsl-3d0/devfreq", "/sys/class/devfreq/*"], "governor available_* m??_freq cur_freq"),
-    *_each(["/sys/devices/platform/*mali*"], "gpuinfo power_policy scaling_m??_freq m??_freq cur_freq "
-           "available_frequencies"),
+    *_each(
+        ["/sys/class/kgsl/kgsl-3d0"],
+        "gpu_model gpuclk force_clk_on idle_timer m??_pwrlevel num_pwrlevels "
+        "gpu_available_frequencies",
+    ),
+    *_each(
+        ["/sys/class/kgsl/kgsl-3d0/devfreq", "/sys/class/devfreq/*"],
+        "governor available_* m??_freq cur_freq",
+    ),
+    *_each(
+        ["/sys/devices/platform/*mali*"],
+        "gpuinfo power_policy scaling_m??_freq m??_freq cur_freq available_frequencies",
+    ),
     *_each(["/sys/class/drm/card*/device"], "vendor power_dpm_force_performance_level"),
-]  # fmt: skip
+]
 _FILES = [
     *CPU_CLOCK_FILES,
     *GPU_CLOCK_FILES,
-    *_each([f"{CPU_ROOT}/cpu[0-9]*"], "cpu_capacity topology/thread_siblings_list topology/physical_package_id"),
+    *_each(
+        [f"{CPU_ROOT}/cpu[0-9]*"],
+        "cpu_capacity topology/thread_siblings_list topology/physical_package_id",
+    ),
     *_each(["/sys/class/thermal/thermal_zone*"], "type"),
     *_each(["/sys/class/hwmon/hwmon*"], "name"),
     *_each(["/sys/class/power_supply/*"], "type scope"),
@@ -82,12 +93,17 @@ def read_files_script(patterns: Iterable[str]) -> str:
 
 def parse_files(listing: str) -> dict[str, str]:
     """`grep -H` output, one line a file. A folder's name may hold a colon, and a file's may not."""
-    found = (re.fullmatch(r"(/\S*?/[\w.]+):(?![\w,.:-]*/)(.*)", line) for line in listing.splitlines())
+    found = (
+        re.fullmatch(r"(/\S*?/[\w.]+):(?![\w,.:-]*/)(.*)", line) for line in listing.splitlines()
+    )
     return {match[1]: match[2].strip() for match in found if match}
 
 
 def _pairs(text: str, separator: str = ":") -> dict[str, str]:
-    return {key.strip(): value.strip() for key, _, value in (line.partition(separator) for line in text.splitlines())}
+    return {
+        key.strip(): value.strip()
+        for key, _, value in (line.partition(separator) for line in text.splitlines())
+    }
 
 
 async def probe(transport: Transport) -> Profile:
@@ -99,16 +115,27 @@ def parse_probe(output: bytes) -> Profile:
     parts = {name: body.strip() for name, _, body in sections}
     system, hostname, kernel, machine = [*parts.get("uname", "").split(), "", "", "", ""][:4]
     programs = parts.get("programs", "").split()
-    status = _pairs(parts.get("status", "").replace("PRETTY_NAME=", "PRETTY_NAME:").replace('"', ""))
+    status = _pairs(
+        parts.get("status", "").replace("PRETTY_NAME=", "PRETTY_NAME:").replace('"', "")
+    )
     files = parse_files(parts.get("files", ""))
     listed = re.findall(r"^\[(.+?)\]: \[(.*)\]$", parts.get("properties", ""), re.MULTILINE)
     properties = {key: value for key, value in listed if _PROPERTIES.match(key)}
-    properties |= {key: value for key, value in _pairs(parts.get("visible", ""), "=").items() if value != "*"}
+    properties |= {
+        key: value for key, value in _pairs(parts.get("visible", ""), "=").items() if value != "*"
+    }
     properties |= {name: parts[name] for name in ("board", "compatible") if name in parts}
     properties["programs"] = " ".join(programs)
     uid = integer([*status.get("Uid", "").split(), ""][0])
     if system == "Darwin":
-        return _macos(_pairs(parts.get("sysctl", "")), machine, hostname, parts.get("home", ""), uid or 0, properties)
+        return _macos(
+            _pairs(parts.get("sysctl", "")),
+            machine,
+            hostname,
+            parts.get("home", ""),
+            uid or 0,
+            properties,
+        )
 
     android = "ro.product.cpu.abi" in properties or "ro.build.version.sdk" in properties
     arch = canonical_arch(properties.get("ro.product.cpu.abi", machine))
@@ -118,16 +145,25 @@ def parse_probe(output: bytes) -> Profile:
         android=android,
         allowed=() if android else cpus_in(status.get("Cpus_allowed_list")),
     )
-    abis = [canonical_arch(abi) for abi in properties.get("ro.product.cpu.abilist", "").split(",") if abi]
+    abis = [
+        canonical_arch(abi)
+        for abi in properties.get("ro.product.cpu.abilist", "").split(",")
+        if abi
+    ]
     timer = parts.get("time", "")
     meters = {"toybox": "Max RSS" in timer, "gnu": "GNU time" in timer, "perl": "perl" in programs}
     linux_build = f"{status.get('PRETTY_NAME', system)}, kernel {kernel}"
     return Profile(
         platform="android" if android else "linux",
-        model=properties.get("ro.product.model") or parts.get("board") or cpu.name
-        or files.get("/sys/class/dmi/id/product_name") or machine,
-        os_build=properties.get("ro.build.fingerprint") or f"Android {properties.get('ro.build.version.release', '')}"
-        if android else linux_build,
+        model=properties.get("ro.product.model")
+        or parts.get("board")
+        or cpu.name
+        or files.get("/sys/class/dmi/id/product_name")
+        or machine,
+        os_build=properties.get("ro.build.fingerprint")
+        or f"Android {properties.get('ro.build.version.release', '')}"
+        if android
+        else linux_build,
         cpu=cpu,
         abis=tuple(dict.fromkeys([arch, *abis])),
         memory_bytes=(integer(status.get("MemTotal", "").removesuffix("kB")) or 0) * 1024 or None,
@@ -138,29 +174,48 @@ def parse_probe(output: bytes) -> Profile:
         cpuset=files.get("/proc/self/cpuset") if android else None,
         can_pin="taskset" in programs,
         memory_meter=next((name for name, works in meters.items() if works), None),
-        python=found[1] if (found := re.match(r"Python (3\.\d+)", parts.get("python", ""))) else None,
+        python=found[1]
+        if (found := re.match(r"Python (3\.\d+)", parts.get("python", "")))
+        else None,
         properties=properties,
         files=files,
-    )  # fmt: skip
+    )
 
 
 def _macos(
-    sysctl: dict[str, str], machine: str, hostname: str, home: str, uid: int, properties: dict[str, str]
+    sysctl: dict[str, str],
+    machine: str,
+    hostname: str,
+    home: str,
+    uid: int,
+    properties: dict[str, str],
 ) -> Profile:
     count = integer(sysctl.get("hw.logicalcpu")) or 1
     clusters, above = [], count  # the fastest level has the highest numbers
     for level in range(integer(sysctl.get("hw.nperflevels")) or 0):
         cores = integer(sysctl.get(f"hw.perflevel{level}.logicalcpu")) or 0
-        clusters.append(Cluster(tuple(range(above - cores, above)), sysctl.get(f"hw.perflevel{level}.name")))
+        clusters.append(
+            Cluster(tuple(range(above - cores, above)), sysctl.get(f"hw.perflevel{level}.name"))
+        )
         above -= cores
-    names = {"arm.FEAT_DotProd": "asimddp", "arm.FEAT_I8MM": "i8mm", "arm.FEAT_FP16": "asimdhp",
-             "arm.FEAT_BF16": "bf16", "avx1_0": "avx", "avx2_0": "avx2", "fma": "fma", "f16c": "f16c"}  # fmt: skip
+    names = {
+        "arm.FEAT_DotProd": "asimddp",
+        "arm.FEAT_I8MM": "i8mm",
+        "arm.FEAT_FP16": "asimdhp",
+        "arm.FEAT_BF16": "bf16",
+        "avx1_0": "avx",
+        "avx2_0": "avx2",
+        "fma": "fma",
+        "f16c": "f16c",
+    }
     cpu = Cpu(
         arch=canonical_arch(machine),
         name=sysctl.get("machdep.cpu.brand_string"),
         online=tuple(range(count)),
         clusters=tuple(clusters) or (Cluster(tuple(range(count))),),
-        features=tuple(sorted(name for key, name in names.items() if sysctl.get(f"hw.optional.{key}") == "1")),
+        features=tuple(
+            sorted(name for key, name in names.items() if sysctl.get(f"hw.optional.{key}") == "1")
+        ),
     )
     return Profile(
         platform="macos",

@@ -22,7 +22,9 @@ class Choice:
     tags: tuple[str, ...] = ()
 
     def includes(self, device: Device) -> bool:
-        named = any(fits(device, pattern) for pattern in self.patterns) or set(self.tags) & set(device.tags)
+        named = any(fits(device, pattern) for pattern in self.patterns) or set(self.tags) & set(
+            device.tags
+        )
         return bool(named) or not (self.patterns or self.tags)
 
 
@@ -66,11 +68,15 @@ async def unlisted_phones(inventory: Inventory, warn: Callable[[str], None]) -> 
     return [
         phone
         for phone in found
-        if phone.address not in listed and phone.name not in names and only in (None, "", phone.serial)
+        if phone.address not in listed
+        and phone.name not in names
+        and only in (None, "", phone.serial)
     ]
 
 
-async def choose_devices(inventory: Inventory, choice: Choice, warn: Callable[[str], None]) -> list[Device]:
+async def choose_devices(
+    inventory: Inventory, choice: Choice, warn: Callable[[str], None]
+) -> list[Device]:
     devices = [device for device in inventory.devices if not device.gateway]
     narrowed = bool(choice.patterns or choice.tags)
     if not narrowed and not choice.everything and (serial := os.environ.get("ANDROID_SERIAL")):
@@ -78,7 +84,11 @@ async def choose_devices(inventory: Inventory, choice: Choice, warn: Callable[[s
         return listed[:1] or [inventory.unlisted_phone(serial, None)]
 
     def unmatched() -> list[str]:
-        return [pattern for pattern in choice.patterns if not any(fits(each, pattern) for each in devices)]
+        return [
+            pattern
+            for pattern in choice.patterns
+            if not any(fits(each, pattern) for each in devices)
+        ]
 
     if "local" in unmatched():
         devices.append(LOCAL)
@@ -86,11 +96,17 @@ async def choose_devices(inventory: Inventory, choice: Choice, warn: Callable[[s
         devices += await unlisted_phones(inventory, warn)
     for pattern in unmatched():
         if any(device.gateway and matches(device.name, pattern) for device in inventory.devices):
-            raise UsageError(f"--device {pattern}: {inventory.path} marks it as a gateway, which is not measured.")
+            raise UsageError(
+                f"--device {pattern}: {inventory.path} marks it as a gateway, which is not measured."
+            )
         hint = suggest(pattern, (device.name for device in devices))
-        raise UsageError(f"--device {pattern}: no such device in {inventory.path}, and none attached. {hint}")
+        raise UsageError(
+            f"--device {pattern}: no such device in {inventory.path}, and none attached. {hint}"
+        )
     tags = {tag for device in devices for tag in device.tags}
     for tag in choice.tags:
         if tag not in tags:
-            raise UsageError(f"--tag {tag}: no device in {inventory.path} has it. {suggest(tag, tags)}")
+            raise UsageError(
+                f"--tag {tag}: no device in {inventory.path} has it. {suggest(tag, tags)}"
+            )
     return [device for device in devices if choice.includes(device)] or [LOCAL]

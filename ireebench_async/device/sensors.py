@@ -33,7 +33,11 @@ class Sensors:
             if path.startswith("/sys/class/thermal/") and not _NOT_THE_CHIP.search(kind)
         }
         chip = [path for path, kind in zones.items() if _CHIP_ZONE.search(kind)]
-        chip += [p.removesuffix("name") + "temp1_input" for p, kind in files.items() if kind in ("coretemp", "k10temp")]
+        chip += [
+            p.removesuffix("name") + "temp1_input"
+            for p, kind in files.items()
+            if kind in ("coretemp", "k10temp")
+        ]
         paths = chip or list(zones)
         self._zones = paths[:: -(-len(paths) // _MAX_ZONES) or 1]
         self._domains = frequency_domains(files)
@@ -41,7 +45,9 @@ class Sensors:
         self._batteries = [
             path.removesuffix("type") + "capacity"
             for path, kind in files.items()
-            if kind == "Battery" and profile.platform == "linux" and files.get(path[:-4] + "scope") != "Device"
+            if kind == "Battery"
+            and profile.platform == "linux"
+            and files.get(path[:-4] + "scope") != "Device"
         ]
 
     @property
@@ -58,16 +64,24 @@ class Sensors:
         """Built-ins that leave their lines in `$sensed`. Clocks are those of `cpus[-1]`."""
         if self._profile.platform == "macos":
             return "sensed="
-        reads = [("temp", path) for path in self._zones] + [("level:", path) for path in self._batteries[:1]]
+        reads = [("temp", path) for path in self._zones] + [
+            ("level:", path) for path in self._batteries[:1]
+        ]
         for folder, members in self._domains.items():
             if cpus and cpus[-1] in members:
                 real = f"{folder}/cpuinfo_cur_freq"
-                reads.append(("khz", real if real in self._profile.files else f"{folder}/scaling_cur_freq"))
+                reads.append(
+                    ("khz", real if real in self._profile.files else f"{folder}/scaling_cur_freq")
+                )
                 reads.append(("limit", f"{folder}/scaling_max_freq"))
         if self._gpu:
             reads.append(("gpu", f"{self._gpu}/cur_freq"))
         reads += [("uptime", "/proc/uptime"), ("stat", "/proc/stat")]
-        lines = [f"v=; read v <'{path}'; sensed=\"$sensed\n{name} $v\"" for name, path in reads if "'" not in path]
+        lines = [
+            f"v=; read v <'{path}'; sensed=\"$sensed\n{name} $v\""
+            for name, path in reads
+            if "'" not in path
+        ]
         return f"sensed=; {{ {'; '.join(lines)}; }} 2>/dev/null"
 
 
@@ -77,18 +91,28 @@ def _celsius(raw: int) -> float:
 
 def parse_sample(text: str) -> Sample:
     def number(pattern: str) -> int | None:
-        return integer(found[1]) if (found := re.search(rf"^\s*{pattern} (\d+)\s*$", text, re.MULTILINE)) else None
+        return (
+            integer(found[1])
+            if (found := re.search(rf"^\s*{pattern} (\d+)\s*$", text, re.MULTILINE))
+            else None
+        )
 
-    temperatures = [_celsius(int(raw)) for raw in re.findall(r"^temp (-?\d{1,9})\s*$", text, re.MULTILINE)]
+    temperatures = [
+        _celsius(int(raw)) for raw in re.findall(r"^temp (-?\d{1,9})\s*$", text, re.MULTILINE)
+    ]
     # The cached section of thermalservice can be 30 degrees out of date. Types 0 and 1 are CPU and GPU.
     live = text.partition("Current temperatures from HAL:")[2].partition("Current cooling")[0]
-    temperatures += [float(value) for value in re.findall(r"mValue=(\d+(?:\.\d+)?), mType=[01],", live)]
+    temperatures += [
+        float(value) for value in re.findall(r"mValue=(\d+(?:\.\d+)?), mType=[01],", live)
+    ]
     level, scale, battery_tenths = number("level:"), number("scale:") or 100, number("temperature:")
     has_battery = level is not None and "present: false" not in text
     uptime = re.search(r"^uptime (\d+\.\d+)", text, re.MULTILINE)
     stat = re.search(r"^stat cpu +(\d+) (\d+) (\d+) \d+ \d+ (\d+) (\d+) (\d+)", text, re.MULTILINE)
     reading = Reading(
-        temperature=max((value for value in temperatures if 0 < value < 150), default=None),  # unfitted ones read 0
+        temperature=max(
+            (value for value in temperatures if 0 < value < 150), default=None
+        ),  # unfitted ones read 0
         thermal_status=number("Thermal Status:"),
         battery=(level or 0) * 100 // scale if has_battery else None,
         battery_temperature=battery_tenths / 10 if battery_tenths else None,
@@ -96,7 +120,11 @@ def parse_sample(text: str) -> Sample:
         cpu_limit_khz=number("limit"),
         gpu_hz=number("gpu"),
     )
-    return Sample(reading, float(uptime[1]) if uptime else None, sum(map(int, stat.groups())) / 100 if stat else None)
+    return Sample(
+        reading,
+        float(uptime[1]) if uptime else None,
+        sum(map(int, stat.groups())) / 100 if stat else None,
+    )
 
 
 def reason_to_wait(reading: Reading, device: Device, profile: Profile) -> str | None:

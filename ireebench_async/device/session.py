@@ -45,8 +45,12 @@ class Session:
 
     def undisturbed(self) -> AbstractAsyncContextManager[None]:
         """Hold while timing. If the device is the controller itself, nothing is compiled meanwhile."""
-        if self.device.transport == "local" or self.profile.boot_id == (controller.boot_id() or None):
-            return quiet.measuring(lambda: self.report.state("building", "waiting for the compiler"))
+        if self.device.transport == "local" or self.profile.boot_id == (
+            controller.boot_id() or None
+        ):
+            return quiet.measuring(
+                lambda: self.report.state("building", "waiting for the compiler")
+            )
         return nullcontext()
 
     async def kill(self, mark: str) -> None:
@@ -81,7 +85,10 @@ async def hold(
         async with background(lease.keep_alive):
             if found.holder and found.holder.mark != transport.mark:
                 if found.holder.token != lease.token:
-                    report.note("info", f"cleaning up after a sweep that did not finish: it was {found.holder}")
+                    report.note(
+                        "info",
+                        f"cleaning up after a sweep that did not finish: it was {found.holder}",
+                    )
                 kill = leftovers.kill_script(profile, found.holder.mark, SHELL_MARK)
                 root = await changes.root() if found.holder.token != lease.token else None
                 await lease.guarded(f"{root.wrap(kill)}; true" if root else kill)
@@ -91,7 +98,17 @@ async def hold(
         if settings.pin_cpu or settings.pin_gpu:
             await changes.root(may_restart_adbd=device.transport == "adb")
         async with background(lease.keep_alive):
-            yield Session(device, profile, transport, settings, report, lease, store, changes, Sensors(profile))
+            yield Session(
+                device,
+                profile,
+                transport,
+                settings,
+                report,
+                lease,
+                store,
+                changes,
+                Sensors(profile),
+            )
     except DeviceLost:
         reachable = False
         raise
@@ -103,11 +120,19 @@ async def hold(
         transport.disconnect()
 
 
-async def tidy_if_abandoned(transport: Transport, device: Device, profile: Profile, report: Reporter) -> None:
+async def tidy_if_abandoned(
+    transport: Transport, device: Device, profile: Profile, report: Reporter
+) -> None:
     """For a contact that needs no lease: still finish what a dead sweep left undone."""
     if (await Lease(transport, profile, "").state()).abandoned:
         with suppress(DeviceBusy):
             async with hold(
-                transport, device, profile, Settings(skip_busy=True), report, blob=Path, purpose="ireebench, tidying"
+                transport,
+                device,
+                profile,
+                Settings(skip_busy=True),
+                report,
+                blob=Path,
+                purpose="ireebench, tidying",
             ):
                 pass

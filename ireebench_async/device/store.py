@@ -34,11 +34,17 @@ _SPARE_BYTES = 1 << 20
 def work_folder(device: Device, profile: Profile) -> str:
     """Always a folder of our own inside `workdir`, so that cleaning cannot take anything else."""
     if device.workdir:
-        parent = posixpath.join(profile.home, device.workdir.removeprefix("~/") if device.workdir != "~" else "")
+        parent = posixpath.join(
+            profile.home, device.workdir.removeprefix("~/") if device.workdir != "~" else ""
+        )
     elif profile.platform == "android":
         parent = "/data/local/tmp"
     else:  # named for the host, because a lab's hosts often share one home folder
-        cache = controller.cache_root() if device.transport == "local" else f"{profile.home}/.cache/ireebench"
+        cache = (
+            controller.cache_root()
+            if device.transport == "local"
+            else f"{profile.home}/.cache/ireebench"
+        )
         parent = f"{cache}/{file_name(profile.hostname)}"
     return posixpath.join(parent, "ireebench-work")
 
@@ -105,7 +111,9 @@ class Store:
             [ -d {folder}/store ] && [ -d {folder}/tmp ] || mkdir -p {folder}/store {folder}/tmp || exit
             {self._enter}; set -- identity.*; [ -e "$1" ] || : >identity.{secrets.token_hex(8)}
             {self._list(".")}"""
-        self._take_listing(await self._transport.check(script, f"opening the work folder {self.folder}"))
+        self._take_listing(
+            await self._transport.check(script, f"opening the work folder {self.folder}")
+        )
 
     async def read_identity(self) -> str:
         """Without writing anything."""
@@ -113,16 +121,27 @@ class Store:
         return listed[-1].removeprefix("identity.") if listed else ""
 
     def closing_script(self) -> str:
-        marks = [f"{each}.{entry.vouched}" for each in self._used if (entry := self._entries.get(each))]
+        marks = [
+            f"{each}.{entry.vouched}" for each in self._used if (entry := self._entries.get(each))
+        ]
         return (
             f"({self._enter}; for mark in {' '.join(marks)}; do : >$mark; done; "
             'set -- ../tmp/*; [ ! -e "$1" ] || rm -rf "$@")'
         )
 
     async def free_bytes(self) -> int | None:
-        script = "df -Pk . | awk 'NR == 2 { print $4, 1024 }'" if self._is_mac else "stat -f -c '%a %S' ."
-        nearest = f'd={quote(self.folder)}; until cd "$d" 2>/dev/null; do d=${{d%/*}}; d=${{d:-/}}; done'
-        numbers = [integer(word) for word in (await self._transport.run(f"{nearest}; {script}")).text.split()]
+        script = (
+            "df -Pk . | awk 'NR == 2 { print $4, 1024 }'"
+            if self._is_mac
+            else "stat -f -c '%a %S' ."
+        )
+        nearest = (
+            f'd={quote(self.folder)}; until cd "$d" 2>/dev/null; do d=${{d%/*}}; d=${{d:-/}}; done'
+        )
+        numbers = [
+            integer(word)
+            for word in (await self._transport.run(f"{nearest}; {script}")).text.split()
+        ]
         return (numbers[0] or 0) * (numbers[1] or 0) if len(numbers) == 2 else None
 
     @asynccontextmanager
@@ -147,7 +166,9 @@ class Store:
         async with self._lock:
             for bundle in bundles:
                 known = self._entries.pop(bundle.id, _Entry())
-                self._take_listing((await self._transport.run(f"{self._enter}; {self._list(bundle.id)}")).text)
+                self._take_listing(
+                    (await self._transport.run(f"{self._enter}; {self._list(bundle.id)}")).text
+                )
                 self._entries.setdefault(bundle.id, _Entry()).vouched = known.vouched
                 if not self._is_vouched(bundle.id) and not await self._recheck(bundle):
                     await self._push(bundle)
@@ -169,7 +190,9 @@ class Store:
     async def _vouch(self, bundle_id: str) -> None:
         entry = self._entries[bundle_id]
         old = f"rm -f {bundle_id}.*; " if entry.vouched else ""
-        await self._transport.check(f"{self._enter}; {old}: >{bundle_id}.{entry.stamp}", "marking a pushed file")
+        await self._transport.check(
+            f"{self._enter}; {old}: >{bundle_id}.{entry.stamp}", "marking a pushed file"
+        )
         entry.vouched = entry.stamp
 
     async def _recheck(self, bundle: Bundle) -> bool:
@@ -177,17 +200,23 @@ class Store:
         if bundle.id not in self._entries:
             return False
         script = f"{self._enter}; cd {bundle.id} || exit\nchmod -R 755 .\n{self._hash_script(bundle.files)}"
-        output = (await self._transport.run(f"{script}cd ..; {self._list(bundle.id)}", timeout=None)).text
+        output = (
+            await self._transport.run(f"{script}cd ..; {self._list(bundle.id)}", timeout=None)
+        ).text
         self._take_listing(output)
         if self._hashes(output) == list(bundle.files.values()):
             await self._vouch(bundle.id)
             return True
-        self._report.note("warning", f"{', '.join(bundle.files)} changed on the device, and is pushed again")
+        self._report.note(
+            "warning", f"{', '.join(bundle.files)} changed on the device, and is pushed again"
+        )
         await self._remove([bundle.id])
         return False
 
     async def _remove(self, ids: list[str]) -> None:
-        await self._transport.check(f"{self._enter}; rm -rf {' '.join(f'{each}*' for each in ids)}", "evicting")
+        await self._transport.check(
+            f"{self._enter}; rm -rf {' '.join(f'{each}*' for each in ids)}", "evicting"
+        )
         for each in ids:
             del self._entries[each]
 
@@ -203,7 +232,10 @@ class Store:
             evicted.append(each)
             freed += self._entries[each].size
         if freed < over_cap:
-            raise CaseError("device", f"its files exceed the store's cap of {size(self._limit)}. Raise store_limit_mb")
+            raise CaseError(
+                "device",
+                f"its files exceed the store's cap of {size(self._limit)}. Raise store_limit_mb",
+            )
         if freed < short:
             raise CaseError(
                 "device",
@@ -215,9 +247,13 @@ class Store:
 
     async def _push(self, bundle: Bundle) -> None:
         try:
-            sizes = {name: self._blob(digest).stat().st_size for name, digest in bundle.files.items()}
+            sizes = {
+                name: self._blob(digest).stat().st_size for name, digest in bundle.files.items()
+            }
         except FileNotFoundError:
-            raise CaseError("missing", f"{', '.join(bundle.files)} is no longer in the cache") from None
+            raise CaseError(
+                "missing", f"{', '.join(bundle.files)} is no longer in the cache"
+            ) from None
         await self._make_room(sum(sizes.values()))
         partial = f"{self.scratch}/{bundle.id}.{secrets.token_hex(4)}"
         hashed = [name for name in bundle.files if sizes[name] <= _HASH_ON_ARRIVAL_BYTES]
@@ -242,6 +278,11 @@ class Store:
         arrived = {name: count for name, (count, _) in self._entries[bundle.id].files.items()}
         if arrived != sizes or self._hashes(output) != [bundle.files[name] for name in hashed]:
             await self._remove([bundle.id])
-            raise CaseError("device", f"{', '.join(bundle.files)} arrived damaged. Check the cable and the storage")
+            raise CaseError(
+                "device",
+                f"{', '.join(bundle.files)} arrived damaged. Check the cable and the storage",
+            )
         await self._vouch(bundle.id)
-        self._report.note("debug", f"pushed {', '.join(bundle.files)} ({size(sum(sizes.values()))})")
+        self._report.note(
+            "debug", f"pushed {', '.join(bundle.files)} ({size(sum(sizes.values()))})"
+        )

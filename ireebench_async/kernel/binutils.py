@@ -20,7 +20,9 @@ def _find(gnu: str, llvm: str, arch: str) -> tuple[str, bool]:
         if found := shutil.which(name):
             return found, name != llvm
     package = "binutils" if native else f"binutils-{arch.replace('_', '-')}-linux-gnu"
-    raise UsageError(f"there is no `{gnu}` for {arch} on PATH. Install {package} (Debian), or LLVM for {llvm}.")
+    raise UsageError(
+        f"there is no `{gnu}` for {arch} on PATH. Install {package} (Debian), or LLVM for {llvm}."
+    )
 
 
 def portable(assembly: str) -> str:
@@ -43,18 +45,27 @@ async def assemble(source: Path, output: Path, arch: str, features: list[str]) -
     if is_gnu:
         flags = ["--gdwarf-4", *["-mcpu=all"] * (arch == "aarch64")]
     else:
-        flags = ["-g", "-filetype=obj", f"-triple={arch}-linux-gnu", f"-mattr={','.join(f'+{f}' for f in features)}"]
+        flags = [
+            "-g",
+            "-filetype=obj",
+            f"-triple={arch}-linux-gnu",
+            f"-mattr={','.join(f'+{f}' for f in features)}",
+        ]
     data = source.read_bytes()
     plain = data.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
     (copy := output.with_suffix(".s")).write_bytes(plain + b"\n")
     done = await run_program([program, *flags, copy, "-o", output], timeout=300)
     if done.status:
         lines, report = plain.decode(errors="replace").split("\n"), []
-        for number, message in re.findall(rf"{re.escape(str(copy))}:(\d+):(?:\d+:)? *(.*)", printable(done.stderr))[
-            :10
-        ]:
-            report.append(f"{source}:{number}: {message}\n    {''.join(lines[int(number) - 1 : int(number)]).strip()}")
-        raise UsageError("the assembler refused the file:\n" + printable("\n".join(report) or done.problem))
+        for number, message in re.findall(
+            rf"{re.escape(str(copy))}:(\d+):(?:\d+:)? *(.*)", printable(done.stderr)
+        )[:10]:
+            report.append(
+                f"{source}:{number}: {message}\n    {''.join(lines[int(number) - 1 : int(number)]).strip()}"
+            )
+        raise UsageError(
+            "the assembler refused the file:\n" + printable("\n".join(report) or done.problem)
+        )
 
 
 async def disassemble(library: Path, symbol: str, arch: str) -> list[tuple[int, int | None, str]]:
@@ -66,7 +77,9 @@ async def disassemble(library: Path, symbol: str, arch: str) -> list[tuple[int, 
     line = None
     for text in done.text.splitlines():
         if found := re.fullmatch(r"\s*([0-9a-f]+):\s+(\S.*)", text):
-            instructions.append((int(found[1], 16), line, " ".join(re.sub(r" *<.*>", "", found[2]).split())))
+            instructions.append(
+                (int(found[1], 16), line, " ".join(re.sub(r" *<.*>", "", found[2]).split()))
+            )
         elif found := re.search(r":(\d+)(?: \(discriminator \d+\))?$", text):
             line = int(found[1])
     return instructions

@@ -47,7 +47,9 @@ async def _checkpoint(shop: Workshop, case: Case, *extra: str) -> Path:
         "--emit-mlir-bytecode",
     ]
     return shop.cache.blob(
-        (await build_module(shop, case.model, flags, build=case.iree_build, label="its assembly")).digest
+        (
+            await build_module(shop, case.model, flags, build=case.iree_build, label="its assembly")
+        ).digest
     )
 
 
@@ -77,7 +79,9 @@ class Workbench:
         ]
         checkpoint = Model(name=case.model.name, source=str(path))
         return (
-            await build_module(shop, checkpoint, flags, build=case.iree_build, label="the workbench", fresh=True)
+            await build_module(
+                shop, checkpoint, flags, build=case.iree_build, label="the workbench", fresh=True
+            )
         ).digest
 
     async def rebuild(self, shop: Workshop, *, library: Path | None = None) -> str:
@@ -94,13 +98,18 @@ class Workbench:
             ours = shlex.quote(str(scratch / "edited.o"))
             if library:
                 only_ours = (
-                    'while [ "$1" != -o ]; do shift; done; set -- -flavor gnu -shared --build-id -o "$2" ' + ours
+                    'while [ "$1" != -o ]; do shift; done; set -- -flavor gnu -shared --build-id -o "$2" '
+                    + ours
                 )
-                linker = linker_script(scratch / "ld", only_ours, then=f'cp "$6" {shlex.quote(str(library))}')
+                linker = linker_script(
+                    scratch / "ld", only_ours, then=f'cp "$6" {shlex.quote(str(library))}'
+                )
                 flags = [_SYSTEM_LIBRARY, f"--iree-llvmcpu-system-linker-path={linker}"]
             else:
                 swap = f'for word; do shift; case $word in *.o) word={ours};; esac; set -- "$@" "$word"; done'
-                flags = [f"--iree-llvmcpu-embedded-linker-path={linker_script(scratch / 'ld', swap)}"]
+                flags = [
+                    f"--iree-llvmcpu-embedded-linker-path={linker_script(scratch / 'ld', swap)}"
+                ]
             try:
                 return await self._compile(shop, *flags, system_library=bool(library))
             except CaseError as error:
@@ -111,13 +120,17 @@ def open_workbench(path: Path) -> Workbench:
     try:
         manifest = msgspec.json.decode((path / _MANIFEST).read_bytes(), type=Manifest)
     except (OSError, msgspec.DecodeError) as error:
-        raise UsageError(f"{path}: not a folder from `ireebench kernel extract`: {error}.") from None
+        raise UsageError(
+            f"{path}: not a folder from `ireebench kernel extract`: {error}."
+        ) from None
     if manifest.format > KERNEL_FORMAT:
         raise UsageError(
             f"{path}: has format {manifest.format}, and this ireebench reads up to {KERNEL_FORMAT}. Upgrade it."
         )
     if not (path / manifest.assembly).is_file():
-        raise UsageError(f"{path / manifest.assembly} is missing. The unedited file is in {path / 'original'}.")
+        raise UsageError(
+            f"{path / manifest.assembly} is missing. The unedited file is in {path / 'original'}."
+        )
     return Workbench(path.absolute(), manifest)
 
 
@@ -147,14 +160,20 @@ async def create_workbench(
         (path / name).parent.mkdir(parents=True, exist_ok=True)
         if file.resolve() != (path / name).resolve():
             shutil.copyfile(file, path / name)
-    manifest = Manifest(case=replace(case, model=replace(model, source=copy, sha256=None)), arch=arch,
-                        assembly=f"{file_name(model.name)}.s", device=device, workstations=hosts)  # fmt: skip
+    manifest = Manifest(
+        case=replace(case, model=replace(model, source=copy, sha256=None)),
+        arch=arch,
+        assembly=f"{file_name(model.name)}.s",
+        device=device,
+        workstations=hosts,
+    )
     bench = Workbench(path.absolute(), manifest)
     with shop.cache.scratch() as dumps:
         await bench._compile(shop, f"--iree-hal-dump-executable-files-to={dumps}")
         if len(found := list(dumps.glob("*.s"))) != 1:
             raise CaseError(
-                "compile", f"the module has {len(found)} CPU executables, and the workbench needs exactly one"
+                "compile",
+                f"the module has {len(found)} CPU executables, and the workbench needs exactly one",
             )
         text = portable(found[0].read_text())
     check_unedited(path)
@@ -166,14 +185,19 @@ async def create_workbench(
     return bench
 
 
-def index_rows(bench: Workbench, dispatches: tuple[Dispatch, ...]) -> list[tuple[str, int, str, str]]:
+def index_rows(
+    bench: Workbench, dispatches: tuple[Dispatch, ...]
+) -> list[tuple[str, int, str, str]]:
     """Each dispatch's name, line, time and share, slowest first."""
     labels = (
         re.fullmatch(r'\s*\.type\s+"?([^\s"]*dispatch[^\s"]*?)"?,\s*[@%]function', line)
         for line in bench.assembly.read_text().splitlines()
     )
     lines = {found[1]: number for number, found in enumerate(labels, 2) if found}
-    timed = [(each.name, lines.pop(each.name, 0), latency(each.time_ns), f"{each.share:.1%}") for each in dispatches]
+    timed = [
+        (each.name, lines.pop(each.name, 0), latency(each.time_ns), f"{each.share:.1%}")
+        for each in dispatches
+    ]
     return timed + [(name, line, "", "") for name, line in lines.items()]
 
 
@@ -181,7 +205,9 @@ def write_index(bench: Workbench, rows: list[tuple[str, int, str, str]]) -> None
     name, case = bench.manifest.assembly, bench.manifest.case
     assert case.target
     table = "| Dispatch | Line | Time | Share |\n|---|---|---|---|\n"
-    table += "".join(f"| `{dispatch}` | {line} | {time} | {share} |\n" for dispatch, line, time, share in rows)
+    table += "".join(
+        f"| `{dispatch}` | {line} | {time} | {share} |\n" for dispatch, line, time, share in rows
+    )
     write_atomically(
         bench.path / "index.md",
         f"# {case.key} on {bench.manifest.device.name}\n\n{table}\n"

@@ -39,13 +39,21 @@ class Operator:
         return self.file(ending)
 
     def _command(self) -> list[str]:
-        key = self._needs("so.key", 'Jittor writes it inside profile_scope(compile_options={"jtune": 1})')
+        key = self._needs(
+            "so.key", 'Jittor writes it inside profile_scope(compile_options={"jtune": 1})'
+        )
         try:
             command = shlex.split(read_text(key).partition("\n")[0])
         except ValueError as error:
             raise UsageError(f"{key}: its first line is not a command: {error}.") from None
-        if "-o" not in command[:-1] or not any(map(self._is_source, command)) or {"&&", "|", ";"} & set(command):
-            raise UsageError(f"{key}: its first line is not one command that builds {self.file('cc').name} with -o.")
+        if (
+            "-o" not in command[:-1]
+            or not any(map(self._is_source, command))
+            or {"&&", "|", ";"} & set(command)
+        ):
+            raise UsageError(
+                f"{key}: its first line is not one command that builds {self.file('cc').name} with -o."
+            )
         return command
 
     def _is_source(self, word: str) -> bool:
@@ -53,7 +61,9 @@ class Operator:
 
     def _rewritten(self, source: str, output: str) -> list[str]:
         """The key's command from one of our files to another, wherever the folder has been moved."""
-        command = [str(self.file(source)) if self._is_source(word) else word for word in self._command()]
+        command = [
+            str(self.file(source)) if self._is_source(word) else word for word in self._command()
+        ]
         command[command.index("-o") + 1] = str(self.file(output))
         if "s" not in (source, output):
             return command
@@ -65,7 +75,9 @@ class Operator:
         command = [word for word in command if word != "-g"]
         if output == "s":
             return [
-                "-S" if word == "-shared" else word for word in command if not word.startswith(("-l", "-L", "-Wl,"))
+                "-S" if word == "-shared" else word
+                for word in command
+                if not word.startswith(("-l", "-L", "-Wl,"))
             ]
         return command
 
@@ -86,14 +98,23 @@ class Operator:
         self._keep_assembly()
         self.say(f"+ {shlex.join(command)}")
         if (done := await self._run(command)).status:
-            raise CaseError("compile", f"the build {done.problem}\n{done.stderr.decode(errors='replace')[-4000:]}")
+            raise CaseError(
+                "compile",
+                f"the build {done.problem}\n{done.stderr.decode(errors='replace')[-4000:]}",
+            )
         if output == "so":  # without its hashes, Jittor builds the operator afresh the next time
-            write_atomically(self.file("so.key"), read_text(self.file("so.key")).partition("\n")[0] + "\n")
+            write_atomically(
+                self.file("so.key"), read_text(self.file("so.key")).partition("\n")[0] + "\n"
+            )
         return f"Wrote {self.file(output)}"
 
     def _caller(self) -> list[str]:
         first = self._command()[0] if self.file("so.key").exists() else ""
-        python = first if os.path.basename(first).startswith("python") and shutil.which(first) else sys.executable
+        python = (
+            first
+            if os.path.basename(first).startswith("python") and shutil.which(first)
+            else sys.executable
+        )
         return [python, "-c", _CALL, str(self._needs("so", "Make it with cc_to_so"))]
 
     async def run(self) -> str:
@@ -104,14 +125,19 @@ class Operator:
     async def profile(self, profiler: str) -> str:
         caller = self._caller()
         row = re.search(r"(?m)^ *\d+ +\S+s +([\d.]+)([num]?)s ", await self.run())
-        if row and "rerun" not in os.environ:  # a second's worth, or starting Python would fill the profile
+        if (
+            row and "rerun" not in os.environ
+        ):  # a second's worth, or starting Python would fill the profile
             mean = float(row[1]) * {"n": 1e-9, "u": 1e-6, "m": 1e-3, "": 1}[row[2]]
             caller = ["env", f"rerun={max(1, round(1 / max(mean, 1e-6)))}", *caller]
         folder = Path(tempfile.mkdtemp(prefix=f"{profiler}-", dir=Path(self.stem).parent))
         profilers.check_recording(
-            profiler, await self._run(["sh", "-c", profilers.record_script(profiler, caller, str(folder))])
+            profiler,
+            await self._run(["sh", "-c", profilers.record_script(profiler, caller, str(folder))]),
         )
-        samples = profilers.parse_samples(profiler, (folder / profilers.SAMPLES).read_text(errors="replace"))
+        samples = profilers.parse_samples(
+            profiler, (folder / profilers.SAMPLES).read_text(errors="replace")
+        )
         functions = await profilers.annotate(samples, self.file("so"), controller.arch())
         return f"{profilers.profile_text(functions)}\n\nThe profiler's data is in {folder}"
 

@@ -29,9 +29,7 @@ _ANNOTATED_FUNCTIONS = 5
 def record_script(profiler: str, argv: Sequence[str], folder: str) -> str:
     command, out = words(argv), words([folder])
     names = "vtune amplxe-cl" if profiler == "vtune" else profiler
-    script = (
-        f'for p in {names} \'\'; do command -v "$p" >/dev/null && break; done; [ -n "$p" ] || exit {_NOT_INSTALLED}\n'
-    )
+    script = f'for p in {names} \'\'; do command -v "$p" >/dev/null && break; done; [ -n "$p" ] || exit {_NOT_INSTALLED}\n'
     if profiler == "vtune":
         return script + (
             f"$p -collect uarch-exploration -result-dir {out}/vtune -- {command} || exit\n"
@@ -55,7 +53,9 @@ def check_recording(profiler: str, done: Completed) -> None:
     if done.status == _NOT_INSTALLED:
         raise CaseError("tool", f"{profiler} is not installed there. {_ADVICE[profiler]}")
     if done.status:
-        hint = ". Set the sysctl kernel.perf_event_paranoid to 2 or less" * (b"perf_event_paranoid" in done.stderr)
+        hint = ". Set the sysctl kernel.perf_event_paranoid to 2 or less" * (
+            b"perf_event_paranoid" in done.stderr
+        )
         raise CaseError("tool", f"{profiler} {done.problem}{hint}")
 
 
@@ -69,14 +69,22 @@ class Place:
 def parse_samples(profiler: str, text: str) -> dict[Place, float]:
     weights: Counter[Place] = Counter()
     if profiler == "perf":
-        for symbol, offset in re.findall(r"(?m)^\s*[0-9a-f]+ (\S.*?)(?:\+0x([0-9a-f]+))?\s*$", text):
+        for symbol, offset in re.findall(
+            r"(?m)^\s*[0-9a-f]+ (\S.*?)(?:\+0x([0-9a-f]+))?\s*$", text
+        ):
             weights[Place(symbol, int(offset, 16) if offset else None)] += 1
     elif profiler == "simpleperf":
-        for count, address, symbol in re.findall(r"(?m)^\s*[\d.]+%\s+(\d+)\s+(0x[0-9a-f]+)\s+(\S.*?)\s*$", text):
+        for count, address, symbol in re.findall(
+            r"(?m)^\s*[\d.]+%\s+(\d+)\s+(0x[0-9a-f]+)\s+(\S.*?)\s*$", text
+        ):
             weights[Place(symbol, address=int(address, 16))] += int(count)
     else:
         rows = csv.reader(text[max(text.find("Function,"), 0) :].splitlines())
-        return {Place(row[0]): float(row[1]) for row in rows if len(row) > 1 and re.fullmatch(r"\d+(\.\d+)?", row[1])}
+        return {
+            Place(row[0]): float(row[1])
+            for row in rows
+            if len(row) > 1 and re.fullmatch(r"\d+(\.\d+)?", row[1])
+        }
     return dict(weights)
 
 
@@ -111,7 +119,11 @@ async def annotate(samples: dict[Place, float], library: Path, arch: str) -> lis
             Instruction(
                 line,
                 text,
-                (samples.get(Place(name, at - code[0][0]), 0) + samples.get(Place(name, address=at), 0)) / total,
+                (
+                    samples.get(Place(name, at - code[0][0]), 0)
+                    + samples.get(Place(name, address=at), 0)
+                )
+                / total,
             )
             for at, line, text in code
         )
@@ -125,18 +137,27 @@ def listing(function: HotFunction, *, least: float = 0.0) -> str:
     for at, each in enumerate(code):
         if any(near.share >= least for near in code[max(at - 1, 0) : at + 2]):
             lines += ["          ..."] * (at > previous + 1)
-            lines.append(f"  {f'{each.share:.1%}' if each.share else '':>6}  {each.line or '':>6}  {each.text}")
+            lines.append(
+                f"  {f'{each.share:.1%}' if each.share else '':>6}  {each.line or '':>6}  {each.text}"
+            )
             previous = at
     return "\n".join(lines)
 
 
 def _twelfth_share(function: HotFunction) -> float:
-    return min(sorted(each.share for each in function.instructions if each.share)[-12:], default=1.0)
+    return min(
+        sorted(each.share for each in function.instructions if each.share)[-12:], default=1.0
+    )
 
 
 def profile_text(functions: list[HotFunction]) -> str:
     hottest = "\n".join(f"{each.share:6.1%}  {each.name}" for each in functions[:10])
-    annotated = [listing(each, least=_twelfth_share(each)) for each in functions if each.instructions][:2]
+    annotated = [
+        listing(each, least=_twelfth_share(each)) for each in functions if each.instructions
+    ][:2]
     return "\n\n".join(
-        [f"Hottest functions\n{hottest}", *(f"Hottest instructions (share, line)\n{text}" for text in annotated)]
+        [
+            f"Hottest functions\n{hottest}",
+            *(f"Hottest instructions (share, line)\n{text}" for text in annotated),
+        ]
     )

@@ -60,17 +60,24 @@ class OpenJob:
             self.plans[slot] = await read_plan(self.store, self.job.request.id, slot)
         return self.plans[slot]
 
-    async def planner(self, shop: Workshop, device: Device, index: int | None = None) -> tuple[Planner, Settings]:
+    async def planner(
+        self, shop: Workshop, device: Device, index: int | None = None
+    ) -> tuple[Planner, Settings]:
         """For the whole plan, or for one of its groups. The settings name this machine's files."""
         request = self.job.request
         entries = request.suite.entries if self.job.groups is None else ()
-        if entries and index is not None:  # only that model is planned again, or a large job would cost its square
+        if (
+            entries and index is not None
+        ):  # only that model is planned again, or a large job would cost its square
             cases = (await self.plan_of(device.slot))[index]
             entries = tuple(self.entries[cases[0].model.name])
             only = tuple((device.slot, case.key) for case in cases)
             request = replace(request, only=only, settings=replace(request.settings, shard=None))
         request = await localized(
-            self.store, shop, self.job, replace(request, suite=replace(request.suite, entries=entries))
+            self.store,
+            shop,
+            self.job,
+            replace(request, suite=replace(request.suite, entries=entries)),
         )
         if self.job.groups is None:
             return await suite_planner(shop, request), request.settings
@@ -82,7 +89,11 @@ class OpenJob:
 
     def owed(self, groups: list[Group], slot: str) -> list[list[Case]]:
         settled = {key for where, key in self.job.settled if where == slot}
-        return [cases for group in groups if (cases := [case for case in group.cases if case.key not in settled])]
+        return [
+            cases
+            for group in groups
+            if (cases := [case for case in group.cases if case.key not in settled])
+        ]
 
 
 class Jobs:
@@ -115,23 +126,33 @@ class Jobs:
         device = next(each for each in request.devices if each.slot == entry.slot)
         if workflows.PLAN in entry.given_up:
             planner, _ = await opened.planner(Workshop(), device)
-            cases = [case for group in opened.owed(planner.plan(device, None), entry.slot) for case in group]
+            cases = [
+                case
+                for group in opened.owed(planner.plan(device, None), entry.slot)
+                for case in group
+            ]
         else:
             plan = await opened.plan_of(entry.slot)
             rest = range(len(plan) if entry.and_all_from is None else entry.and_all_from, len(plan))
             cases = [case for index in (*entry.given_up, *rest) for case in plan[index]]
         return [
-            events.CaseFinished(unmeasured(c, device, request.settings, entry.cause, entry.why), device=device.name)
+            events.CaseFinished(
+                unmeasured(c, device, request.settings, entry.cause, entry.why), device=device.name
+            )
             for c in cases
         ]
 
 
 class DeviceActivities:
-    def __init__(self, device: Device, workstations: tuple[Device, ...], jobs: Jobs, show: Emit) -> None:
+    def __init__(
+        self, device: Device, workstations: tuple[Device, ...], jobs: Jobs, show: Emit
+    ) -> None:
         self._device, self._workstations, self._jobs, self._show = device, workstations, jobs, show
         self.sick = anyio.Event()  # it then stops taking work, which leaves that to its twins
 
-    async def _save(self, task: Task, store: SharedStore, happened: list[Event], groups: int = 0) -> Attempt:
+    async def _save(
+        self, task: Task, store: SharedStore, happened: list[Event], groups: int = 0
+    ) -> Attempt:
         """Under a name of its own: a paused worker can finish beside its own retry, and only one is recorded."""
         name = f"attempts/{task.index}-{secrets.token_hex(6)}"
         await store.write(slot_file(task.job.id, task.slot, name), b"".join(map(to_json, happened)))
@@ -149,7 +170,11 @@ class DeviceActivities:
             opened = await self._jobs.open(task.job)
             planner, _ = await opened.planner(Workshop(), device)
             (seen,) = await inspect_devices(
-                [device], self._workstations, self._show, gpus=planner.uses_gpus, thorough=planner.names_gpus
+                [device],
+                self._workstations,
+                self._show,
+                gpus=planner.uses_gpus,
+                thorough=planner.names_gpus,
             )
             groups = opened.owed(planner.plan(device, seen.profile), task.slot)
         if not seen.profile:
@@ -157,7 +182,9 @@ class DeviceActivities:
         await opened.store.write(slot_file(task.job.id, task.slot, PLAN_FILE), to_json(groups))
         if opened.job.plan_only:
             problems: list[Event] = (
-                [] if seen.profile else [events.DeviceState("failed", seen.state, device=device.name)]
+                []
+                if seen.profile
+                else [events.DeviceState("failed", seen.state, device=device.name)]
             )
             return await self._save(task, opened.store, problems)
         keys = tuple(case.key for group in groups for case in group)
@@ -172,7 +199,11 @@ class DeviceActivities:
 
         def emit(event: Event) -> None:
             self._show(event)
-            routine = isinstance(event, events.DeviceState) and event.state in ("connecting", "building", "done")
+            routine = isinstance(event, events.DeviceState) and event.state in (
+                "connecting",
+                "building",
+                "done",
+            )
             if not (routine or isinstance(event, events.Planned)):
                 happened.append(event)
 
@@ -194,11 +225,21 @@ class DeviceActivities:
                 return groups + [Group((case,)) for case in missing]
 
             with shop.cache.scratch() as folder:
-                sweep = Sweep(replace(settings, budget=None), Planner(plan, planner.uses_gpus, planner.names_gpus), shop,
-                              emit, folder, f"ireebench lab, {request.id}")  # fmt: skip
+                sweep = Sweep(
+                    replace(settings, budget=None),
+                    Planner(plan, planner.uses_gpus, planner.names_gpus),
+                    shop,
+                    emit,
+                    folder,
+                    f"ireebench lab, {request.id}",
+                )
                 await run_sweep(sweep, [device], self._workstations)
-                happened = [await self._shared(opened.store, shop, event, folder) for event in happened]
-        if failed := [e.detail for e in happened if isinstance(e, events.DeviceState) and e.state == "failed"]:
+                happened = [
+                    await self._shared(opened.store, shop, event, folder) for event in happened
+                ]
+        if failed := [
+            e.detail for e in happened if isinstance(e, events.DeviceState) and e.state == "failed"
+        ]:
             self._leave_to_others(failed[0])
         return await self._save(task, opened.store, happened)
 

@@ -63,7 +63,9 @@ async def connect(server: str | None, identity: str | None = None) -> Client:
         ) from None
 
 
-async def roster(client: Client, *, look: bool = False, job: JobRef | None = None) -> list[WorkerInfo]:
+async def roster(
+    client: Client, *, look: bool = False, job: JobRef | None = None
+) -> list[WorkerInfo]:
     """`look` also asks each device for its state and holder. With a `job`, each worker tries to read it."""
     question = DescribeTaskQueueRequest(
         namespace=client.namespace,
@@ -71,14 +73,21 @@ async def roster(client: Client, *, look: bool = False, job: JobRef | None = Non
         task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
     )
     names = sorted(
-        {poller.identity for poller in (await client.workflow_service.describe_task_queue(question)).pollers}
+        {
+            poller.identity
+            for poller in (await client.workflow_service.describe_task_queue(question)).pollers
+        }
     )
     if not names:
         return []
     handle = await client.start_workflow(
-        Roster.run, args=[names, Question(look, job)], id=f"roster-{secrets.token_hex(6)}", task_queue=MAIN_QUEUE,
-        execution_timeout=timedelta(seconds=60 if look else 25), task_timeout=timedelta(seconds=3),
-    )  # fmt: skip
+        Roster.run,
+        args=[names, Question(look, job)],
+        id=f"roster-{secrets.token_hex(6)}",
+        task_queue=MAIN_QUEUE,
+        execution_timeout=timedelta(seconds=60 if look else 25),
+        task_timeout=timedelta(seconds=3),
+    )
     with anyio.move_on_after(55 if look else 20):
         return msgspec.convert(await handle.result(), list[WorkerInfo])
     return []  # the server remembers pollers for minutes after they have all gone
@@ -94,14 +103,22 @@ async def choose(client: Client, store: SharedStore, job: QueuedJob) -> tuple[De
         if blind := next((worker for worker in workers if worker.store_problem), None):
             raise UsageError(f"the worker {blind.name} cannot read the job: {blind.store_problem}")
         devices = [served.device for worker in workers for served in worker.devices]
-        unmatched = [each for each in choice.patterns if not any(fits(device, each) for device in devices)]
-        unmatched += [tag for tag in choice.tags if not any(tag in device.tags for device in devices)]
+        unmatched = [
+            each for each in choice.patterns if not any(fits(device, each) for device in devices)
+        ]
+        unmatched += [
+            tag for tag in choice.tags if not any(tag in device.tags for device in devices)
+        ]
         if devices and not unmatched:
             slots = {device.slot for device in devices if choice.includes(device)}
-            return tuple(device for device in devices if device.slot in slots)  # any twin may take a pool's case
+            return tuple(
+                device for device in devices if device.slot in slots
+            )  # any twin may take a pool's case
         if anyio.current_time() > deadline:
             if not devices:
-                raise IreebenchError("no worker is serving a device. Start `ireebench lab worker` beside them.")
+                raise IreebenchError(
+                    "no worker is serving a device. Start `ireebench lab worker` beside them."
+                )
             raise UsageError(
                 f"no worker has a device or tag '{unmatched[0]}'. {suggest(unmatched[0], (d.name for d in devices))}"
             )
@@ -121,7 +138,11 @@ async def submit(client: Client, store: SharedStore, job: QueuedJob, priority: s
     shares = [Share(ref, slot, twins, job.patience, ends) for slot, twins in slots.items()]
     with suppress(WorkflowAlreadyStartedError):
         await client.start_workflow(
-            Sweep.run, shares, id=ref.id, task_queue=MAIN_QUEUE, priority=Priority(PRIORITIES[priority]),
+            Sweep.run,
+            shares,
+            id=ref.id,
+            task_queue=MAIN_QUEUE,
+            priority=Priority(PRIORITIES[priority]),
             id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
             memo={"store": store.url, "person": controller.person(), "priority": priority},
-        )  # fmt: skip
+        )

@@ -35,7 +35,9 @@ async def _with_paths(model: Model, change: Callable[[str], Awaitable[str]]) -> 
     )
 
 
-async def upload_files(store: SharedStore, shop: Workshop, request: Request) -> dict[str, dict[str, str]]:
+async def upload_files(
+    store: SharedStore, shop: Workshop, request: Request
+) -> dict[str, dict[str, str]]:
     files: dict[str, dict[str, str]] = {}
 
     async def add(path: str, name: str, file: Path) -> None:
@@ -60,7 +62,9 @@ async def upload_files(store: SharedStore, shop: Workshop, request: Request) -> 
     return files
 
 
-async def localized(store: SharedStore, shop: Workshop, job: QueuedJob, request: Request) -> Request:
+async def localized(
+    store: SharedStore, shop: Workshop, job: QueuedJob, request: Request
+) -> Request:
     """The request with its files fetched to this machine, under their own names."""
 
     async def folder_for(path: str) -> Path:
@@ -70,7 +74,9 @@ async def localized(store: SharedStore, shop: Workshop, job: QueuedJob, request:
                 raise UsageError(f"{path} names a file outside its own folder: {name}")
             if not (folder / name).exists():
                 with replacing(folder / name) as partial:
-                    await anyio.to_thread.run_sync(shutil.copyfile, await store.get_blob(digest, shop.cache), partial)
+                    await anyio.to_thread.run_sync(
+                        shutil.copyfile, await store.get_blob(digest, shop.cache), partial
+                    )
                     partial.chmod(0o755)
         os.utime(folder)
         return folder
@@ -79,7 +85,9 @@ async def localized(store: SharedStore, shop: Workshop, job: QueuedJob, request:
         return str(await folder_for(path) / os.path.basename(path))
 
     suite, settings = request.suite, request.settings
-    entries = tuple([Entry(await _with_paths(each.model, download), each.matrix) for each in suite.entries])
+    entries = tuple(
+        [Entry(await _with_paths(each.model, download), each.matrix) for each in suite.entries]
+    )
     build = str(await folder_for(suite.iree_build)) if suite.iree_build else None
     capture_tool = await download(settings.capture_tool) if settings.capture_tool else None
     return replace(

@@ -27,19 +27,27 @@ async def _status(client: Client, job_id: str) -> WorkflowExecutionStatus | None
     try:
         return (await client.get_workflow_handle(job_id).describe()).status
     except RPCError as error:
-        if error.status == RPCStatusCode.NOT_FOUND:  # past the server's retention; the store still has it
+        if (
+            error.status == RPCStatusCode.NOT_FOUND
+        ):  # past the server's retention; the store still has it
             return WorkflowExecutionStatus.COMPLETED
         return WorkflowExecutionStatus.RUNNING  # a restarting server loses nothing
 
 
-async def _log_entries(client: Client, store: SharedStore, job: QueuedJob) -> AsyncIterator[list[Event]]:
+async def _log_entries(
+    client: Client, store: SharedStore, job: QueuedJob
+) -> AsyncIterator[list[Event]]:
     """Each slot's log as it grows, until the job ends."""
     request = job.request
     read = dict.fromkeys((device.slot for device in request.devices), 0)
     while True:
-        status = await _status(client, request.id)  # asked first, so that the last entries are not missed
+        status = await _status(
+            client, request.id
+        )  # asked first, so that the last entries are not missed
         for slot in read:
-            while (data := await store.read(slot_file(request.id, slot, f"log/{read[slot]}"))) is not None:
+            while (
+                data := await store.read(slot_file(request.id, slot, f"log/{read[slot]}"))
+            ) is not None:
                 read[slot] += 1
                 yield list(filter(None, map(parse_event, data.splitlines())))
         if status != WorkflowExecutionStatus.RUNNING:
@@ -53,7 +61,11 @@ async def _log_entries(client: Client, store: SharedStore, job: QueuedJob) -> As
 async def follow(client: Client, store: SharedStore, job: QueuedJob, outcome: Outcome) -> None:
     """Copy the job's events into the run folder, with the traces and what a replay needs."""
     folder, request, cache = outcome.folder, job.request, Cache()
-    folder.emit(RunStarted(folder.request.id, tuple(device.name for device in request.devices), folder.resumed))
+    folder.emit(
+        RunStarted(
+            folder.request.id, tuple(device.name for device in request.devices), folder.resumed
+        )
+    )
     outcome.failed_devices.clear()
     kept = set(folder.results)  # what a resumed folder has already
     async for entry in _log_entries(client, store, job):
@@ -97,11 +109,17 @@ async def follow_plan(
                 raise IreebenchError(f"{event.device} has no plan: {event.result.error}")
             if isinstance(event, DeviceState):
                 problems[slots[event.device]] = event.detail
-    plans = {slot: await read_plan(store, job.request.id, slot) for slot in dict.fromkeys(slots.values())}
-    return {slot: [case for group in plan for case in group] for slot, plan in plans.items()}, problems
+    plans = {
+        slot: await read_plan(store, job.request.id, slot) for slot in dict.fromkeys(slots.values())
+    }
+    return {
+        slot: [case for group in plan for case in group] for slot, plan in plans.items()
+    }, problems
 
 
-async def _with_files(store: SharedStore, cache: Cache, event: CaseFinished, folder: Path) -> CaseFinished:
+async def _with_files(
+    store: SharedStore, cache: Cache, event: CaseFinished, folder: Path
+) -> CaseFinished:
     result = event.result
     for digest in blobs_of([result.recipe]):
         await store.get_blob(digest, cache)

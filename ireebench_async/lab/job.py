@@ -17,12 +17,16 @@ PLAN_FILE = "plan.json"
 class QueuedJob(Struct, frozen=True, kw_only=True):
     format: int = JOB_FORMAT
     request: Request
-    files: dict[str, dict[str, str]] = {}  # by the submitter's path: names and digests of all that travels with it
+    files: dict[
+        str, dict[str, str]
+    ] = {}  # by the submitter's path: names and digests of all that travels with it
     groups: dict[str, list[Group]] | None = None  # by slot, for stored bytes in place of a suite
     choice: Choice = Choice()
     patience: float = 600.0
     plan_only: bool = False
-    settled: tuple[tuple[str, str], ...] = ()  # (slot, case) pairs that the job which it resumes has finished
+    settled: tuple[
+        tuple[str, str], ...
+    ] = ()  # (slot, case) pairs that the job which it resumes has finished
 
 
 def job_file(job_id: str) -> str:
@@ -34,11 +38,15 @@ def slot_file(job_id: str, slot: str, name: object) -> str:
 
 
 async def read_plan(store: SharedStore, job_id: str, slot: str) -> list[list[Case]]:
-    return msgspec.json.decode(await store.need(slot_file(job_id, slot, PLAN_FILE)), type=list[list[Case]])
+    return msgspec.json.decode(
+        await store.need(slot_file(job_id, slot, PLAN_FILE)), type=list[list[Case]]
+    )
 
 
 async def read_job(store: SharedStore, job_id: str) -> QueuedJob:
     job = msgspec.json.decode(await store.need(job_file(job_id)), type=QueuedJob)
     if job.format > JOB_FORMAT:
-        raise UsageError(f"the job has format {job.format}, and this ireebench reads up to {JOB_FORMAT}. Upgrade it.")
+        raise UsageError(
+            f"the job has format {job.format}, and this ireebench reads up to {JOB_FORMAT}. Upgrade it."
+        )
     return job

@@ -34,20 +34,35 @@ from ireebench_async.workflow.run import Outcome, finish
 
 
 async def schedule(
-    client: Client, store: SharedStore, template: QueuedJob, name: str, spec: ScheduleSpec, keeper: str
+    client: Client,
+    store: SharedStore,
+    template: QueuedJob,
+    name: str,
+    spec: ScheduleSpec,
+    keeper: str,
 ) -> None:
     """Creates it, or replaces the one of that name. The template must be in the store."""
     action = ScheduleActionStartWorkflow(
-        Nightly.run, args=[JobRef(store.url, template.request.id), keeper], id=name, task_queue=MAIN_QUEUE
+        Nightly.run,
+        args=[JobRef(store.url, template.request.id), keeper],
+        id=name,
+        task_queue=MAIN_QUEUE,
     )
     try:
         await client.create_schedule(name, Schedule(action, spec))
     except ScheduleAlreadyRunningError:
-        await client.get_schedule_handle(name).update(lambda _: ScheduleUpdate(Schedule(action, spec)))
+        await client.get_schedule_handle(name).update(
+            lambda _: ScheduleUpdate(Schedule(action, spec))
+        )
 
 
 async def run_night(
-    client: Client, ref: JobRef, name: str, runs: Path, history_path: Path | None, webhook: str | None
+    client: Client,
+    ref: JobRef,
+    name: str,
+    runs: Path,
+    history_path: Path | None,
+    webhook: str | None,
 ) -> dict[str, object]:
     """Its jobs are named after the night, so a keeper that restarts joins them again and repeats nothing."""
     store, cache, name = SharedStore(ref.store), Cache(), file_name(name.replace(":", ""))
@@ -62,13 +77,21 @@ async def run_night(
         await follow(client, store, job, outcome)
         return outcome
 
-    async def rerun(parent: RunFolder, part: str, request: Request, groups: dict[str, list[Group]]) -> Outcome:
+    async def rerun(
+        parent: RunFolder, part: str, request: Request, groups: dict[str, list[Group]]
+    ) -> Outcome:
         slots, by_slot = {device.name: device.slot for device in devices}, dict[str, list[Group]]()
         for device, own in groups.items():
             by_slot.setdefault(slots[device], []).extend(own)
-        for digest in blobs_of(case.recipe for own in groups.values() for group in own for case in group.cases):
+        for digest in blobs_of(
+            case.recipe for own in groups.values() for group in own for case in group.cases
+        ):
             await store.put_blob(digest, cache.blob(digest))
-        request = replace(request, id=f"{name}-{part}", devices=tuple(each for each in devices if each.slot in by_slot))
+        request = replace(
+            request,
+            id=f"{name}-{part}",
+            devices=tuple(each for each in devices if each.slot in by_slot),
+        )
         side = await queued(parent.path / part, replace(template, request=request, groups=by_slot))
         with side.folder:
             finish(side, side.status)
@@ -76,7 +99,8 @@ async def run_night(
 
     devices = await queue.choose(client, store, template)
     outcome = await queued(
-        runs / name, replace(template, request=replace(template.request, id=f"{name}-sweep", devices=devices))
+        runs / name,
+        replace(template, request=replace(template.request, id=f"{name}-sweep", devices=devices)),
     )
     devices = outcome.folder.request.devices
     with outcome.folder as folder:
@@ -89,4 +113,9 @@ async def run_night(
     for report in REPORTS:
         await store.upload(f"reports/{name}/{report}", folder.path / report)
     problem = post_summary(webhook, markdown, verdict, status) if webhook else None
-    return {"status": status, "confirmed": len(verdict.confirmed), "folder": str(folder.path), "webhook_error": problem}
+    return {
+        "status": status,
+        "confirmed": len(verdict.confirmed),
+        "folder": str(folder.path),
+        "webhook_error": problem,
+    }

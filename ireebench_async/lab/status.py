@@ -18,7 +18,9 @@ async def _waiting(client: Client, slot: str) -> int:
         task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
         report_stats=True,
     )
-    return (await client.workflow_service.describe_task_queue(question)).stats.approximate_backlog_count
+    return (
+        await client.workflow_service.describe_task_queue(question)
+    ).stats.approximate_backlog_count
 
 
 async def lab_status(client: Client) -> dict[str, list[dict[str, Any]]]:
@@ -41,12 +43,16 @@ async def lab_status(client: Client) -> dict[str, list[dict[str, Any]]]:
             "priority": await job.memo_value("priority", ""),
             "since": job.start_time.astimezone().isoformat(" ", "seconds"),
         }
-        async for job in client.list_workflows("WorkflowType = 'Sweep' AND ExecutionStatus = 'Running'")
+        async for job in client.list_workflows(
+            "WorkflowType = 'Sweep' AND ExecutionStatus = 'Running'"
+        )
     ]
     schedules = [
         {
             "name": each.id,
-            "next": min((at.astimezone().isoformat(" ") for at in each.info.next_action_times), default="")
+            "next": min(
+                (at.astimezone().isoformat(" ") for at in each.info.next_action_times), default=""
+            )
             if each.info
             else "",
         }

@@ -19,12 +19,18 @@ T = TypeVar("T")
 def store_url(given: str | None) -> str:
     if given and "://" in given:
         return given
-    return str(Path(given).expanduser().absolute() if given else controller.cache_root() / "lab-store")
+    return str(
+        Path(given).expanduser().absolute() if given else controller.cache_root() / "lab-store"
+    )
 
 
 def blobs_of(recipes: Iterable[Recipe | None]) -> set[str]:
     return {
-        digest for recipe in recipes if recipe for bundle in recipe.bundles.values() for digest in bundle.files.values()
+        digest
+        for recipe in recipes
+        if recipe
+        for bundle in recipe.bundles.values()
+        for digest in bundle.files.values()
     }
 
 
@@ -41,7 +47,9 @@ class SharedStore:
         try:
             return await anyio.to_thread.run_sync(function, *arguments, abandon_on_cancel=True)
         except Exception as error:  # each of fsspec's back ends has exceptions of its own
-            raise IreebenchError(f"the store {self.url}: {error or type(error).__name__}") from error
+            raise IreebenchError(
+                f"the store {self.url}: {error or type(error).__name__}"
+            ) from error
 
     async def _publish(self, name: str, write: Callable[[str], object]) -> None:
         """An object store shows an object only once it is whole. A folder needs a rename for that."""
@@ -74,18 +82,24 @@ class SharedStore:
 
     async def need(self, name: str) -> bytes:
         if (data := await self.read(name)) is None:
-            raise UsageError(f"the store {self.url} has no {name}. Every machine must reach the same --store.")
+            raise UsageError(
+                f"the store {self.url} has no {name}. Every machine must reach the same --store."
+            )
         return data
 
     async def put_blob(self, digest: str, file: Path) -> None:
-        if digest not in self._uploaded and not await self._call(self._fs.exists, f"{self._root}/blobs/{digest}"):
+        if digest not in self._uploaded and not await self._call(
+            self._fs.exists, f"{self._root}/blobs/{digest}"
+        ):
             await self.upload(f"blobs/{digest}", file)
         self._uploaded.add(digest)
 
     async def get_blob(self, digest: str, cache: Cache) -> Path:
         if not cache.blob(digest).exists():
             with cache.scratch() as folder:
-                await self._call(self._fs.get_file, f"{self._root}/blobs/{digest}", str(folder / "blob"))
+                await self._call(
+                    self._fs.get_file, f"{self._root}/blobs/{digest}", str(folder / "blob")
+                )
                 if await cache.take(folder / "blob") != digest:
                     raise CaseError("download", f"blobs/{digest} in {self.url} is damaged")
         return cache.blob(digest)

@@ -32,7 +32,10 @@ _HEARTBEAT = timedelta(seconds=2)  # also how soon a cancel arrives
 
 def _is_unexpected(record: logging.LogRecord) -> bool:
     """A cancelled case and a lost device are routine, and need no traceback."""
-    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError | ApplicationError))
+    return not (
+        record.exc_info
+        and isinstance(record.exc_info[1], asyncio.CancelledError | ApplicationError)
+    )
 
 
 async def _store_problem(job: workflows.JobRef) -> str | None:
@@ -61,32 +64,48 @@ class LabWorker:
     @activity.defn
     async def describe(self, question: workflows.Question) -> Any:
         look, problem = question.look, await _store_problem(question.job) if question.job else None
-        seen = await inspect_devices(self.devices, self.workstations, self.show, gpus=False) if look else []
+        seen = (
+            await inspect_devices(self.devices, self.workstations, self.show, gpus=False)
+            if look
+            else []
+        )
         states = {each.device.name: each.state[:300] for each in seen}
         served = [
-            Served(d.name, d.pool, d.tags, d.name not in self._down, states.get(d.name, "")) for d in self.devices
+            Served(d.name, d.pool, d.tags, d.name not in self._down, states.get(d.name, ""))
+            for d in self.devices
         ]
         return msgspec.to_builtins(WorkerInfo(self.name, served, problem))
 
     @activity.defn
     async def is_served(self, slot: str) -> bool:
         return any(
-            each.serving and each.device.slot == slot for worker in await roster(self.client) for each in worker.devices
+            each.serving and each.device.slot == slot
+            for worker in await roster(self.client)
+            for each in worker.devices
         )
 
     @activity.defn
     async def nightly(self, template: workflows.JobRef) -> Any:
         async with heartbeating():
             return await run_night(
-                self.client, template, activity.info().workflow_id or "", self.runs, self.history, self.webhook
+                self.client,
+                template,
+                activity.info().workflow_id or "",
+                self.runs,
+                self.history,
+                self.webhook,
             )
 
     async def _poll(self, client: Client, queue: str, until: anyio.Event, **options: Any) -> None:
-        worker = Worker(client, task_queue=queue, max_heartbeat_throttle_interval=_HEARTBEAT, **options)
+        worker = Worker(
+            client, task_queue=queue, max_heartbeat_throttle_interval=_HEARTBEAT, **options
+        )
         async with task_group() as group:
 
             async def run() -> None:
-                with anyio.CancelScope(shield=True):  # it must stay up while its activities clean up
+                with anyio.CancelScope(
+                    shield=True
+                ):  # it must stay up while its activities clean up
                     await worker.run()
 
             group.start_soon(run)
@@ -100,7 +119,10 @@ class LabWorker:
     async def _serve(self, device: Device, jobs: Jobs) -> None:
         """One activity at a time, so that the server's priorities decide what the device does next."""
         # A client of its own, because the SDK lets one client poll a queue only once, and twins share theirs.
-        report, client = Reporter(self.show, device.name), await connect(self.server, f"{self.name}/{device.name}")
+        report, client = (
+            Reporter(self.show, device.name),
+            await connect(self.server, f"{self.name}/{device.name}"),
+        )
         while True:
             (seen,) = await inspect_devices([device], self.workstations, self.show, gpus=False)
             if seen.profile and not seen.state.startswith("quarantined"):
@@ -116,7 +138,9 @@ class LabWorker:
                 )
             if device.name not in self._down:
                 report.note(
-                    "warning", "taking no work until it is well again" + ("" if seen.profile else f": {seen.state}")
+                    "warning",
+                    "taking no work until it is well again"
+                    + ("" if seen.profile else f": {seen.state}"),
                 )
             self._down.add(device.name)
             await anyio.sleep(_RECHECK_SECONDS)
@@ -130,8 +154,17 @@ class LabWorker:
                 group.start_soon(self._serve, device, jobs)
             group.start_soon(
                 lambda: self._poll(
-                    self.client, workflows.worker_queue(self.name), never, activities=[self.describe, self.nightly]
+                    self.client,
+                    workflows.worker_queue(self.name),
+                    never,
+                    activities=[self.describe, self.nightly],
                 )
             )
-            await self._poll(self.client, workflows.MAIN_QUEUE, never, workflows=flows, activities=[jobs.record, self.is_served],
-                             sticky_queue_schedule_to_start_timeout=timedelta(seconds=3))  # fmt: skip
+            await self._poll(
+                self.client,
+                workflows.MAIN_QUEUE,
+                never,
+                workflows=flows,
+                activities=[jobs.record, self.is_served],
+                sticky_queue_schedule_to_start_timeout=timedelta(seconds=3),
+            )

@@ -93,13 +93,20 @@ class Roster:
     async def run(self, workers: list[str], question: Question) -> list[Any]:
         asked = [
             workflow.execute_activity(
-                "describe", question, task_queue=worker_queue(name), schedule_to_start_timeout=timedelta(seconds=4),
+                "describe",
+                question,
+                task_queue=worker_queue(name),
+                schedule_to_start_timeout=timedelta(seconds=4),
                 start_to_close_timeout=timedelta(seconds=45 if question.look else 12),
                 retry_policy=RetryPolicy(maximum_attempts=1),
             )
             for name in workers
-        ]  # fmt: skip
-        return [each for each in await asyncio.gather(*asked, return_exceptions=True) if isinstance(each, dict)]
+        ]
+        return [
+            each
+            for each in await asyncio.gather(*asked, return_exceptions=True)
+            if isinstance(each, dict)
+        ]
 
 
 @workflow.defn
@@ -108,11 +115,13 @@ class Sweep:
     async def run(self, shares: list[Share]) -> None:
         children = [
             workflow.execute_child_workflow(
-                SweepShare.run, share, id=f"{share.job.id}/{share.slot}",
+                SweepShare.run,
+                share,
+                id=f"{share.job.id}/{share.slot}",
                 parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
             )
             for share in shares
-        ]  # fmt: skip
+        ]
         await asyncio.gather(*children)
 
 
@@ -129,7 +138,10 @@ class SweepShare:
             self._start(PLAN)
         while True:
             # One more than can run is always waiting, so that a job of higher priority keeps the devices.
-            while self._share.started < min(self._share.groups or 0, last) and len(self._running) <= 2 * share.twins:
+            while (
+                self._share.started < min(self._share.groups or 0, last)
+                and len(self._running) <= 2 * share.twins
+            ):
                 self._start(self._share.started)
                 self._share = replace(self._share, started=self._share.started + 1)
             if not self._running:
@@ -151,7 +163,9 @@ class SweepShare:
             start_to_close_timeout=_UNBOUNDED,
             heartbeat_timeout=HEARTBEAT_TIMEOUT,
             priority=workflow.info().priority,
-            retry_policy=RetryPolicy(maximum_attempts=ATTEMPTS, maximum_interval=timedelta(seconds=10)),
+            retry_policy=RetryPolicy(
+                maximum_attempts=ATTEMPTS, maximum_interval=timedelta(seconds=10)
+            ),
         )
         self._running[task] = index
         task.add_done_callback(self._finished.append)
@@ -164,7 +178,14 @@ class SweepShare:
             task.cancel()
         share = self._share
         entry = Entry(
-            share.job, share.slot, share.recorded, "", list(self._running.values()), share.started, cause, why
+            share.job,
+            share.slot,
+            share.recorded,
+            "",
+            list(self._running.values()),
+            share.started,
+            cause,
+            why,
         )
         # Not `_record`: another worker that replays this moment may decide otherwise.
         await workflow.execute_activity("record", entry, start_to_close_timeout=_BRIEF)
@@ -177,10 +198,14 @@ class SweepShare:
         misses = 0
         while misses < 2 and (left := self._seconds_left()) > 0:
             try:
-                await workflow.wait_condition(lambda: bool(self._finished), timeout=min(self._share.patience / 2, left))
+                await workflow.wait_condition(
+                    lambda: bool(self._finished), timeout=min(self._share.patience / 2, left)
+                )
                 return True
             except TimeoutError:
-                served = await workflow.execute_activity("is_served", self._share.slot, start_to_close_timeout=_BRIEF)
+                served = await workflow.execute_activity(
+                    "is_served", self._share.slot, start_to_close_timeout=_BRIEF
+                )
                 misses = 0 if served else misses + 1
         return bool(self._finished)
 
@@ -205,7 +230,9 @@ class SweepShare:
         share = self._share
         self._share = replace(share, recorded=share.recorded + 1)
         await workflow.execute_local_activity(
-            "record", Entry(share.job, share.slot, share.recorded, **content), start_to_close_timeout=_BRIEF
+            "record",
+            Entry(share.job, share.slot, share.recorded, **content),
+            start_to_close_timeout=_BRIEF,
         )
 
 
@@ -216,6 +243,10 @@ class Nightly:
     @workflow.run
     async def run(self, template: JobRef, keeper: str) -> Any:
         return await workflow.execute_activity(
-            "nightly", template, task_queue=worker_queue(keeper), schedule_to_close_timeout=timedelta(hours=23),
-            heartbeat_timeout=HEARTBEAT_TIMEOUT, retry_policy=RetryPolicy(maximum_attempts=ATTEMPTS),
-        )  # fmt: skip
+            "nightly",
+            template,
+            task_queue=worker_queue(keeper),
+            schedule_to_close_timeout=timedelta(hours=23),
+            heartbeat_timeout=HEARTBEAT_TIMEOUT,
+            retry_policy=RetryPolicy(maximum_attempts=ATTEMPTS),
+        )

@@ -58,11 +58,16 @@ class _Table:
 
 def _case(table: _Table, run_id: str, device: str, shard: int, folders: list[str]) -> OldCase:
     run = table.get("iree_e2e_model_run_configs", run_id)
-    generation, execution = table.follow(run, "module_generation_config"), table.follow(run, "module_execution_config")
+    generation, execution = (
+        table.follow(run, "module_generation_config"),
+        table.follow(run, "module_execution_config"),
+    )
     model = table.follow(table.follow(generation, "imported_model"), "model", "models")
     spec = table.follow(run, "target_device_spec", "device_specs")
     by_name = "iree_module_" + re.sub(r"[^0-9a-zA-Z\-_.]", "_", generation["name"])
-    by_id = (folder for folder in folders if folder.endswith(generation["composite_id"]))  # before July 2023
+    by_id = (
+        folder for folder in folders if folder.endswith(generation["composite_id"])
+    )  # before July 2023
     return OldCase(
         name=run["name"],
         device=device,
@@ -82,7 +87,8 @@ def _case(table: _Table, run_id: str, device: str, shard: int, folders: list[str
             "model_source": f"ModelSourceType.{model['source_type']}",
             "bench_mode": execution["tags"],
             "compile_tags": table.follow(generation, "compile_config")["tags"],
-            "runner": _RUNNERS.get((execution["driver"], execution["loader"])) or _RUNNERS[execution["driver"]],
+            "runner": _RUNNERS.get((execution["driver"], execution["loader"]))
+            or _RUNNERS[execution["driver"]],
             "run_config_id": run["composite_id"],
         },
     )
@@ -95,14 +101,17 @@ def load_config(path: Path) -> OldConfig:
         if "generation_configs" in document:
             table = _Table(document["generation_configs"])
             return OldConfig(
-                [], [], [table.get("iree_module_generation_configs", each)["name"] for each in table.roots]
+                [],
+                [],
+                [table.get("iree_module_generation_configs", each)["name"] for each in table.roots],
             )
         cases = []
         for device, entry in document.items():
             for shard in entry.get("shards", [entry]):
                 table = _Table(shard["run_configs"])
                 cases += [
-                    _case(table, each, device, shard.get("index", 0), shard["module_dir_paths"]) for each in table.roots
+                    _case(table, each, device, shard.get("index", 0), shard["module_dir_paths"])
+                    for each in table.roots
                 ]
         return OldConfig(list(document), cases, [])
     except (ValueError, KeyError, TypeError, AttributeError) as error:
@@ -113,9 +122,13 @@ def load_config(path: Path) -> OldConfig:
 def cases_for(path: Path, device: str, shard: int | None) -> list[OldCase]:
     config = load_config(path)
     if config.compilations:
-        raise UsageError(f"{path}: a compilation config, with nothing to run. `ireebench sizes` reports on compiling.")
+        raise UsageError(
+            f"{path}: a compilation config, with nothing to run. `ireebench sizes` reports on compiling."
+        )
     if device not in config.devices:
-        raise UsageError(f"{path}: it has no device '{device}'. {suggest(device, config.devices) or 'It is empty.'}")
+        raise UsageError(
+            f"{path}: it has no device '{device}'. {suggest(device, config.devices) or 'It is empty.'}"
+        )
     cases = [case for case in config.cases if case.device == device]
     if shard is not None and shard not in (shards := sorted({case.shard for case in cases})):
         raise UsageError(f"--shard_index {shard}: {device} has the shards {shards}.")

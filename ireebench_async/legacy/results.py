@@ -32,17 +32,25 @@ def read_old_results(path: Path) -> RunRecord:
     try:
         document = json.loads(text)
         commit = document.get("commit") and str(document["commit"])
-        results = [_read_one(each["info"], each["metrics"], commit) for each in document["benchmarks"]]
+        results = [
+            _read_one(each["info"], each["metrics"], commit) for each in document["benchmarks"]
+        ]
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         problem = f"it lacks the key {error}" if isinstance(error, KeyError) else str(error)
-        raise UsageError(f"{path}: neither a run's folder nor one of IREE's old result files: {problem}.") from None
+        raise UsageError(
+            f"{path}: neither a run's folder nor one of IREE's old result files: {problem}."
+        ) from None
     with suppress(LookupError, TypeError, ValueError):
-        moment = datetime.fromisoformat(document["benchmarks"][0]["metrics"]["raw_data"]["context"]["date"]).timestamp()
+        moment = datetime.fromisoformat(
+            document["benchmarks"][0]["metrics"]["raw_data"]["context"]["date"]
+        ).timestamp()
     return RunRecord(digest_of(text), moment, "import", commit, str(path.absolute()), results, {})
 
 
 def _read_one(info: Info, metrics: Info, commit: str | None) -> Result:
-    median = float(metrics["real_time"]["median"]) * _NANOSECONDS[metrics["real_time"].get("unit", "ns")]
+    median = (
+        float(metrics["real_time"]["median"]) * _NANOSECONDS[metrics["real_time"].get("unit", "ns")]
+    )
     timed = 0 < median < 1e18
     return Result(
         device=str(info["device_info"]["model"]),
@@ -50,7 +58,10 @@ def _read_one(info: Info, metrics: Info, commit: str | None) -> Result:
         model=str(info.get("model_name", "")),
         runtime="iree",
         variant="default",
-        driver=next((driver for driver, runner in _RUNNERS.items() if runner == info.get("runner")), "local-task"),
+        driver=next(
+            (driver for driver, runner in _RUNNERS.items() if runner == info.get("runner")),
+            "local-task",
+        ),
         status="ok" if timed else "failed",
         latency_ns=Interval(median, median, median) if timed else None,
         conditions={"flavour": "old scripts"},
@@ -78,7 +89,10 @@ def device_info(profile: Profile, gpu: str | None) -> Info:
 def _statistics(result: Result, field: str) -> Info:
     """Over the launches. A single launch has its repetitions, which is what the old scripts reported."""
     counted = [launch for launch in result.launches if not launch.throttled]
-    values = [(launch.latency_ns if field == "real_time" else launch.cpu_time_ns) or 0 for launch in counted]
+    values = [
+        (launch.latency_ns if field == "real_time" else launch.cpu_time_ns) or 0
+        for launch in counted
+    ]
     if len(values) == 1 and result.raw:
         rows = [row for row in result.raw["benchmarks"] if row.get("run_type") == "iteration"]
         values = [(row.get(field) or 0) * _NANOSECONDS[row["time_unit"]] for row in rows]
@@ -118,7 +132,11 @@ def old_results(
     timed = [result for result in results if result.status == "ok"]
     benchmarks = []
     for result in timed:
-        if result.runtime != "iree" or result.driver not in _RUNNERS or result.device not in profiles:
+        if (
+            result.runtime != "iree"
+            or result.driver not in _RUNNERS
+            or result.device not in profiles
+        ):
             continue
         info = known.get(result.case) or {
             "name": f"{result.case} @ {result.identity[0]}",
@@ -132,6 +150,7 @@ def old_results(
         }
         device = device_info(profiles[result.device], result.gpu) | info.get("device_info", {})
         benchmarks.append({"info": {**info, "device_info": device}, "metrics": _metrics(result)})
-    return {"commit": commit, "benchmarks": sorted(benchmarks, key=lambda each: each["info"]["name"])}, len(
-        timed
-    ) - len(benchmarks)
+    return {
+        "commit": commit,
+        "benchmarks": sorted(benchmarks, key=lambda each: each["info"]["name"]),
+    }, len(timed) - len(benchmarks)

@@ -41,7 +41,8 @@ def describe_result(result: Result) -> str:
         return f"{result.status}: {result.error}"
     counted = plural(sum(not launch.throttled for launch in result.launches), "launch")
     return (
-        f"{latency(result.latency_ns.median)} {spread(result)}".strip() + f" ({', '.join([counted, *remarks(result)])})"
+        f"{latency(result.latency_ns.median)} {spread(result)}".strip()
+        + f" ({', '.join([counted, *remarks(result)])})"
     )
 
 

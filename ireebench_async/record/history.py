@@ -62,7 +62,11 @@ class RunRecord:
 
 def default_path() -> Path:
     chosen = os.environ.get("IREEBENCH_HISTORY")
-    return Path(chosen).expanduser() if chosen else platformdirs.user_data_path("ireebench") / "history.db"
+    return (
+        Path(chosen).expanduser()
+        if chosen
+        else platformdirs.user_data_path("ireebench") / "history.db"
+    )
 
 
 def _text(mapping: dict[str, str]) -> str:
@@ -75,7 +79,9 @@ class History:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        self.db.execute("BEGIN IMMEDIATE")  # takes the lock now, so that writers queue and never deadlock
+        self.db.execute(
+            "BEGIN IMMEDIATE"
+        )  # takes the lock now, so that writers queue and never deadlock
         with self.db:
             yield
 
@@ -89,20 +95,33 @@ class History:
                 (run.name, run.time, run.label, run.source),
             ).fetchall()[0]
             db.execute(
-                "UPDATE series SET analysed = 0 WHERE id IN (SELECT series FROM points WHERE run = ?)", (run_id,)
+                "UPDATE series SET analysed = 0 WHERE id IN (SELECT series FROM points WHERE run = ?)",
+                (run_id,),
             )
             db.execute("DELETE FROM points WHERE run = ?", (run_id,))
             for result in run.results:
-                conditions = _text(result.conditions | ({} if watched else {"command": run.command}))
+                conditions = _text(
+                    result.conditions | ({} if watched else {"command": run.command})
+                )
                 (series,) = db.execute(
                     "INSERT INTO series (device, name, conditions, watched) VALUES (?, ?, ?, ?) "
                     "ON CONFLICT (device, name, conditions) DO UPDATE SET analysed = 0 RETURNING id",
                     (result.device, result.case, conditions, watched),
                 ).fetchall()[0]
-                times = msgspec.structs.astuple(result.latency_ns) if result.latency_ns else (None,) * 3
+                times = (
+                    msgspec.structs.astuple(result.latency_ns) if result.latency_ns else (None,) * 3
+                )
                 confirmed = run.confirmed.get((result.device, result.case))
                 rows.append(
-                    (series, run_id, result.status, *times, result.fingerprint, _text(result.software), confirmed)
+                    (
+                        series,
+                        run_id,
+                        result.status,
+                        *times,
+                        result.fingerprint,
+                        _text(result.software),
+                        confirmed,
+                    )
                 )
                 if result.recipe:
                     db.execute(
@@ -129,22 +148,31 @@ class History:
         return [Point(*row) for row in self.db.execute(query, (series,))]
 
     def recipe(self, fingerprint: str | None) -> Recipe | None:
-        row = self.db.execute("SELECT recipe FROM recipes WHERE fingerprint = ?", (fingerprint,)).fetchone()
+        row = self.db.execute(
+            "SELECT recipe FROM recipes WHERE fingerprint = ?", (fingerprint,)
+        ).fetchone()
         return msgspec.json.decode(row[0], type=Recipe) if row else None
 
     def expected_failures(self) -> list[tuple[str, str, str]]:
-        return self.db.execute("SELECT device, name, note FROM expected_failures ORDER BY 1, 2").fetchall()
+        return self.db.execute(
+            "SELECT device, name, note FROM expected_failures ORDER BY 1, 2"
+        ).fetchall()
 
     def _migrate(self, path: Path) -> None:
         def version() -> int:
             return int(self.db.execute("PRAGMA user_version").fetchone()[0])
 
-        if version() == len(MIGRATIONS) and self.db.execute("PRAGMA application_id").fetchone()[0] == _APPLICATION_ID:
+        if (
+            version() == len(MIGRATIONS)
+            and self.db.execute("PRAGMA application_id").fetchone()[0] == _APPLICATION_ID
+        ):
             return
         with self.writing():
             is_ours = self.db.execute("PRAGMA application_id").fetchone()[0] == _APPLICATION_ID
             if not is_ours and self.db.execute("SELECT 1 FROM sqlite_master").fetchone():
-                raise UsageError(f"{path}: another program's database. Choose another --history file.")
+                raise UsageError(
+                    f"{path}: another program's database. Choose another --history file."
+                )
             if version() > len(MIGRATIONS):
                 raise UsageError(
                     f"{path}: has schema {version()}, and this ireebench reads up to {len(MIGRATIONS)}. Upgrade it."
@@ -170,6 +198,8 @@ def open_history(path: Path | None) -> Iterator[History]:
     except sqlite3.DatabaseError as error:
         if isinstance(error, sqlite3.ProgrammingError | sqlite3.IntegrityError):
             raise
-        raise UsageError(f"{path}: {error}. `ireebench history import` rebuilds a history from run folders.") from None
+        raise UsageError(
+            f"{path}: {error}. `ireebench history import` rebuilds a history from run folders."
+        ) from None
     finally:
         database.close()

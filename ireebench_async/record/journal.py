@@ -49,7 +49,9 @@ def apply(results: Results, event: Event) -> None:
     if isinstance(event, CaseFinished):
         results[event.result.identity] = event.result
     elif isinstance(event, RunStarted) and event.resumed:
-        for identity in [identity for identity, result in results.items() if not is_settled(result)]:
+        for identity in [
+            identity for identity, result in results.items() if not is_settled(result)
+        ]:
             del results[identity]
 
 

@@ -23,7 +23,9 @@ from ireebench_async.support.files import replacing, to_json, write_atomically
 
 RUNS = Path("runs")
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT
-_RENDER = structlog.processors.KeyValueRenderer(key_order=["time", "level", "case", "event"], drop_missing=True)
+_RENDER = structlog.processors.KeyValueRenderer(
+    key_order=["time", "level", "case", "event"], drop_missing=True
+)
 
 
 def is_running(folder: Path) -> bool:
@@ -37,7 +39,9 @@ def is_running(folder: Path) -> bool:
 
 def check_unused(path: Path) -> None:
     if any((path / name).exists() for name in (REQUEST, journal.RESULTS)):
-        raise UsageError(f"{path}: already holds a run. Choose another --out, or finish it with --resume {path}.")
+        raise UsageError(
+            f"{path}: already holds a run. Choose another --out, or finish it with --resume {path}."
+        )
 
 
 def _append(descriptor: int, line: bytes) -> None:
@@ -67,7 +71,9 @@ class RunFolder:
             time.sleep(0.01)
         else:
             os.close(self._journal)
-            raise UsageError(f"{path}: a sweep is still writing there. Follow it with `ireebench tail {path}`.")
+            raise UsageError(
+                f"{path}: a sweep is still writing there. Follow it with `ireebench tail {path}`."
+            )
         self.results = journal.fold_results(journal.read_events(path))
         self._drop_torn_line()
         self._results = os.open(path / journal.RESULTS, _APPEND, 0o666)
@@ -76,7 +82,9 @@ class RunFolder:
     @classmethod
     def create(cls, path: Path | None, request: Request, under: Path = RUNS) -> Self:
         stamp = time.strftime("%Y%m%d-%H%M%S")
-        request = replace(request, id=request.id or f"{stamp}-{secrets.token_hex(4)}", created=time.time())
+        request = replace(
+            request, id=request.id or f"{stamp}-{secrets.token_hex(4)}", created=time.time()
+        )
         try:
             if path is None:
                 under.mkdir(exist_ok=True)
@@ -121,9 +129,7 @@ class RunFolder:
                 self._rewrite_results()
             self._log(event)
         except OSError as error:
-            self.write_error = (
-                f"cannot write to {self.path}: {error.strerror}. Free some space, then use --resume {self.path}"
-            )
+            self.write_error = f"cannot write to {self.path}: {error.strerror}. Free some space, then use --resume {self.path}"
             self.on_write_error()
         for listener in (*self.listeners, *self.views):
             listener(event)
@@ -132,9 +138,13 @@ class RunFolder:
         if not (logger := self._loggers.get(event.device)):
             name = f"{file_name(event.device)}.log" if event.device else "+sweep.log"
             (self.path / "logs").mkdir(exist_ok=True)
-            self._files.append((self.path / "logs" / name).open("a", encoding="utf-8", errors="replace"))
+            self._files.append(
+                (self.path / "logs" / name).open("a", encoding="utf-8", errors="replace")
+            )
             logger = structlog.BoundLogger(structlog.WriteLogger(self._files[-1]), [_RENDER], {})
-            logger = self._loggers[event.device] = logger.bind(run=self.request.id, device=event.device)
+            logger = self._loggers[event.device] = logger.bind(
+                run=self.request.id, device=event.device
+            )
         level, case, text = describe(event)
         moment = datetime.fromtimestamp(event.time).isoformat(timespec="milliseconds")
         logger.msg(text, time=moment, level=level, **({"case": case} if case else {}))

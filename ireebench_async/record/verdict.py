@@ -24,7 +24,9 @@ class Suspect(Struct, kw_only=True):
     device: str
     case: str
     # known: confirmed on an earlier night. environment: slower with the very same bytes.
-    outcome: Literal["confirmed", "known", "cleared", "inconclusive", "environment"] = "inconclusive"
+    outcome: Literal["confirmed", "known", "cleared", "inconclusive", "environment"] = (
+        "inconclusive"
+    )
     against_history: float
     last_good: str | None = None
     ratio: Ratio | None = None

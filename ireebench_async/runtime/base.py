@@ -26,7 +26,9 @@ class Harness:
     name: str  # for messages
     timing_flags: Callable[[Settings], list[str]]
     read: Callable[[Completed], Timing]  # raises CaseError
-    output_flags: Callable[[list[str]], list[str]] | None = None  # write each output's raw bytes to these files
+    output_flags: Callable[[list[str]], list[str]] | None = (
+        None  # write each output's raw bytes to these files
+    )
 
     def command(self, recipe: Recipe, settings: Settings) -> list[str]:
         """The user's own flags come last, and so win."""

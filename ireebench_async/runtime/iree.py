@@ -16,7 +16,9 @@ from ireebench_async.support.process import Completed
 
 JSON_FLAGS = ["--benchmark_format=json", "--time_unit=ns"]
 _NANOSECONDS = {"ns": 1.0, "us": 1e3, "ms": 1e6, "s": 1e9}
-_ALLOCATOR = re.compile(rb"(HOST|DEVICE)_LOCAL: *(\d+)B peak / *(\d+)B allocated / *(\d+)B freed / *(\d+)B live")
+_ALLOCATOR = re.compile(
+    rb"(HOST|DEVICE)_LOCAL: *(\d+)B peak / *(\d+)B allocated / *(\d+)B freed / *(\d+)B live"
+)
 # The standard library's reader, because orjson refuses the bare NaN that Google Benchmark writes.
 _DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 Row = dict[str, Any]
@@ -70,9 +72,15 @@ def _is_dispatch(row: Row) -> bool:
 def failure(done: Completed) -> CaseError:
     """Why a run of one of IREE's tools ended badly."""
     if missing := re.search(rb"no driver '(.+?)' registered", done.stderr + done.stdout):
-        return Unsupported(f"the device's tools were built without the driver {missing[1].decode(errors='replace')}")
-    reported = [str(row["error_message"]) for row in read_rows(done.text) if row.get("error_message")]
-    reported = [text for text in reported if "an earlier benchmark" not in text]  # the cause is then on stderr
+        return Unsupported(
+            f"the device's tools were built without the driver {missing[1].decode(errors='replace')}"
+        )
+    reported = [
+        str(row["error_message"]) for row in read_rows(done.text) if row.get("error_message")
+    ]
+    reported = [
+        text for text in reported if "an earlier benchmark" not in text
+    ]  # the cause is then on stderr
     said = excerpt(reported[0] if reported else done.stderr) or excerpt(done.stdout)
     said = re.sub(r"\S+\.cc?:\d+: (?=[A-Z_]+;)", "", said)
     return CaseError("tool", f"exited with status {done.status}" + (f": {said}" if said else ""))
@@ -82,18 +90,29 @@ def read_timing(done: Completed) -> Timing:
     rows = read_rows(done.text)
     if done.status or any(row.get("error_occurred") or row.get("skipped") for row in rows):
         raise failure(done)
-    samples = [row for row in rows if row.get("run_type", "iteration") == "iteration" and not _is_dispatch(row)]
+    samples = [
+        row
+        for row in rows
+        if row.get("run_type", "iteration") == "iteration" and not _is_dispatch(row)
+    ]
     if not samples:
         said = excerpt(done.stderr) or excerpt(done.stdout)
-        raise CaseError("tool", "exited with status 0 but reported no timing" + (f": {said}" if said else ""))
+        raise CaseError(
+            "tool", "exited with status 0 but reported no timing" + (f": {said}" if said else "")
+        )
     if len(names := {str(row.get("run_name", row["name"])) for row in samples}) > 1:
-        raise CaseError("tool", f"timed several functions ({', '.join(sorted(names))}). Choose one with --function")
+        raise CaseError(
+            "tool",
+            f"timed several functions ({', '.join(sorted(names))}). Choose one with --function",
+        )
     times = [_nanoseconds(row, "real_time") for row in samples]
     if None in times:
         raise CaseError("tool", "reported a time that is zero or not a number")
     cpu_times = [value for row in samples if (value := _nanoseconds(row, "cpu_time"))]
     allocator = {
-        heap.decode().lower(): dict(zip(("peak", "allocated", "freed", "live"), map(int, counts), strict=True))
+        heap.decode().lower(): dict(
+            zip(("peak", "allocated", "freed", "live"), map(int, counts), strict=True)
+        )
         for heap, *counts in reversed(_ALLOCATOR.findall(done.stderr))
     }
     context = _objects(done.text, r'"context"\s*:\s*')
@@ -107,7 +126,10 @@ def read_timing(done: Completed) -> Timing:
 
 def _with_shares(costs: list[tuple[str, float, float]]) -> tuple[Dispatch, ...]:
     total = sum(time for _, _, time in costs) or 1.0
-    return tuple(Dispatch(name, calls, time, time / total) for name, calls, time in sorted(costs, key=lambda c: -c[2]))
+    return tuple(
+        Dispatch(name, calls, time, time / total)
+        for name, calls, time in sorted(costs, key=lambda c: -c[2])
+    )
 
 
 def read_dispatch_statistics(text: str) -> tuple[Dispatch, ...]:
@@ -116,10 +138,16 @@ def read_dispatch_statistics(text: str) -> tuple[Dispatch, ...]:
     for row in read_rows(text):
         if _is_dispatch(row) and row.get("run_type") == "iteration":
             rows.setdefault(str(row["name"]).partition("/")[2], []).append(row)
-    return _with_shares([
-        (name, float(each[0]["calls"] or 0), median(_nanoseconds(row, "real_time") or 0.0 for row in each))
-        for name, each in rows.items()
-    ])  # fmt: skip
+    return _with_shares(
+        [
+            (
+                name,
+                float(each[0]["calls"] or 0),
+                median(_nanoseconds(row, "real_time") or 0.0 for row in each),
+            )
+            for name, each in rows.items()
+        ]
+    )
 
 
 def read_dispatch_profile(text: str, invocations: int) -> tuple[Dispatch, ...]:
@@ -128,8 +156,15 @@ def read_dispatch_profile(text: str, invocations: int) -> tuple[Dispatch, ...]:
     for row in _objects(text, r'(?m)^(?=\{"type":"dispatch_group")'):
         if row.get("count", 0) > 1 and "total_ns" in row:
             calls = row["count"] / invocations
-            costs.append((row["key"], calls, (row["total_ns"] - row["max_ns"]) / (row["count"] - 1) * calls))
+            costs.append(
+                (row["key"], calls, (row["total_ns"] - row["max_ns"]) / (row["count"] - 1) * calls)
+            )
     return _with_shares(costs)
 
 
-HARNESS = Harness("iree-benchmark-module", _timing_flags, read_timing, lambda files: [f"--output=@{f}" for f in files])
+HARNESS = Harness(
+    "iree-benchmark-module",
+    _timing_flags,
+    read_timing,
+    lambda files: [f"--output=@{f}" for f in files],
+)

@@ -13,7 +13,10 @@ _NUMBER = r"(\d+(?:\.\d+)?(?:[eE][-+]?\d{1,2})?)"
 _LITERT_FORMATS = (
     (rf"Inference timings in us:.*Inference \(avg\): {_NUMBER}", 1e3),
     (rf"Average inference timings in us:.*(?:no stats|Inference): {_NUMBER}", 1e3),
-    (rf"(?s)count=\d+ .*?\bcount=\d+ (?:first=[^\n]*? avg|curr)={_NUMBER}", 1e3),  # the first such line is the warm-up
+    (
+        rf"(?s)count=\d+ .*?\bcount=\d+ (?:first=[^\n]*? avg|curr)={_NUMBER}",
+        1e3,
+    ),  # the first such line is the warm-up
     (rf"Inference \(avg\): +{_NUMBER} ms", 1e6),
     (rf"Inference \(avg\): +{_NUMBER} us", 1e3),
 )
@@ -37,14 +40,23 @@ def _timing(nanoseconds: float | None, done: Completed) -> Timing:
 
 def read_benchmark_model(done: Completed) -> Timing:
     text = _everything(done)
-    if re.search(r"(?i)GPU acceleration is unsupported|model graph will not be executed by the delegate", text):
+    if re.search(
+        r"(?i)GPU acceleration is unsupported|model graph will not be executed by the delegate",
+        text,
+    ):
         raise CaseError("tool", "fell back to the CPU: the delegate took none of the model")
-    found = (float(match[1]) * scale for pattern, scale in _LITERT_FORMATS if (match := re.search(pattern, text)))
+    found = (
+        float(match[1]) * scale
+        for pattern, scale in _LITERT_FORMATS
+        if (match := re.search(pattern, text))
+    )
     return _timing(next(found, None), done)
 
 
 def read_perf_test(done: Completed) -> Timing:
-    average = re.search(rf"Average inference time cost(?: total)?: *{_NUMBER} ms", _everything(done))
+    average = re.search(
+        rf"Average inference time cost(?: total)?: *{_NUMBER} ms", _everything(done)
+    )
     return _timing(float(average[1]) * 1e6 if average else None, done)
 
 

@@ -22,21 +22,27 @@ from ireebench_async.suite.suite import Entry, Matrix, Suite
 _OWN_FORMATS = {"litert": "tflite", "onnxruntime": "onnx"}
 
 
-def plan(suite: Suite, ready: Mapping[str, ModuleInfo], device: Device, profile: Profile | None) -> list[Group]:
+def plan(
+    suite: Suite, ready: Mapping[str, ModuleInfo], device: Device, profile: Profile | None
+) -> list[Group]:
     """`ready` describes the .vmfb models, by source. Without a profile: the cases that the device owes."""
     planner = _Planner(suite, ready, device, profile)
     groups: dict[tuple[object, ...], list[Case]] = {}
     seen: set[str] = set()
     for entry in suite.entries:
         matrix = entry.matrix
-        if matrix.devices and not any(matches(n, p) for p in matrix.devices for n in (device.name, device.pool or "")):
+        if matrix.devices and not any(
+            matches(n, p) for p in matrix.devices for n in (device.name, device.pool or "")
+        ):
             continue
         if matrix.tags and not set(matrix.tags) & set(device.tags):
             continue
         for case in planner.cases(entry):
             if case.key not in seen:
                 seen.add(case.key)
-                groups.setdefault((case.model.name, case.lane, case.cpus, case.threads), []).append(case)
+                groups.setdefault((case.model.name, case.lane, case.cpus, case.threads), []).append(
+                    case
+                )
     return [Group(tuple(cases)) for cases in groups.values()]
 
 
@@ -48,8 +54,16 @@ def needs_gpus(suite: Suite, ready: Mapping[str, ModuleInfo]) -> tuple[bool, boo
 
 def _drivers(entry: Entry, ready: Mapping[str, ModuleInfo]) -> list[str]:
     module = ready.get(entry.model.source)
-    automatic = drivers_of(module) if module else [CPU_DRIVERS[0], *["any-gpu"] * (entry.model.format != "vmfb")]
-    return [each for driver in entry.matrix.drivers for each in (automatic if driver == "auto" else [driver])]
+    automatic = (
+        drivers_of(module)
+        if module
+        else [CPU_DRIVERS[0], *["any-gpu"] * (entry.model.format != "vmfb")]
+    )
+    return [
+        each
+        for driver in entry.matrix.drivers
+        for each in (automatic if driver == "auto" else [driver])
+    ]
 
 
 @dataclass(frozen=True)
@@ -71,14 +85,23 @@ class _Planner:
         for runtime in matrix.runtimes:
             if runtime != "iree":
                 # The same threads as IREE's cases, and local-sync has one.
-                lone = 1 if "iree" in matrix.runtimes and set(drivers) & {*CPU_DRIVERS} == {"local-sync"} else None
+                lone = (
+                    1
+                    if "iree" in matrix.runtimes and set(drivers) & {*CPU_DRIVERS} == {"local-sync"}
+                    else None
+                )
                 delegates = matrix.litert_delegates if runtime == "litert" else ("cpu",)
                 for delegate, (cores, threads) in product(delegates, places):
-                    yield self._on_cpu(model, runtime, DEFAULT_VARIANT, delegate, cores, threads or lone)
+                    yield self._on_cpu(
+                        model, runtime, DEFAULT_VARIANT, delegate, cores, threads or lone
+                    )
                 continue
             for driver, variant in product(drivers, self.suite.chosen_variants(matrix)):
                 if driver in CPU_DRIVERS:
-                    found = [self._on_cpu(model, runtime, variant, driver, cores, n) for cores, n in places]
+                    found = [
+                        self._on_cpu(model, runtime, variant, driver, cores, n)
+                        for cores, n in places
+                    ]
                 else:
                     found = self._on_gpus(model, variant, driver)
                 for case in found:
@@ -89,14 +112,26 @@ class _Planner:
         variant = case.variant
         if variant.name == DEFAULT_VARIANT.name:
             return case
-        family = case.target.family if case.target else "cpu" if case.driver in CPU_DRIVERS else case.driver
+        family = (
+            case.target.family
+            if case.target
+            else "cpu"
+            if case.driver in CPU_DRIVERS
+            else case.driver
+        )
         if case.model.format == "vmfb":
             problem = "a ready module has no variants"
-        elif not (variant_fits(variant, case.target) if case.target else family in (variant.targets or [family])):
+        elif not (
+            variant_fits(variant, case.target)
+            if case.target
+            else family in (variant.targets or [family])
+        ):
             problem = f"the variant {variant.name} is for {', '.join(variant.targets)}, and this is {family}"
         else:
             return case
-        return None if quietly or variant.name not in matrix.variants else replace(case, skip=problem)
+        return (
+            None if quietly or variant.name not in matrix.variants else replace(case, skip=problem)
+        )
 
     def _mismatch(self, case: Case, gpu: Gpu | None) -> str | None:
         assert self.profile
@@ -119,10 +154,21 @@ class _Planner:
         key = f"{model.name}/{runtime}/{variant.name}/{driver}/{cores}" + (
             f"/{threads}t" if threads and not serial else ""
         )
-        case = Case(key=key, model=model, runtime=runtime, variant=variant, driver=driver, cores=cores,
-                    threads=threads or 1, iree_build=self.suite.iree_build)  # fmt: skip
+        case = Case(
+            key=key,
+            model=model,
+            runtime=runtime,
+            variant=variant,
+            driver=driver,
+            cores=cores,
+            threads=threads or 1,
+            iree_build=self.suite.iree_build,
+        )
         if runtime != "iree" and model.format != _OWN_FORMATS[runtime]:
-            return replace(case, skip=f"{runtime} runs .{_OWN_FORMATS[runtime]} files, and this is .{model.format}")
+            return replace(
+                case,
+                skip=f"{runtime} runs .{_OWN_FORMATS[runtime]} files, and this is .{model.format}",
+            )
         if not profile:
             return case
         try:
@@ -141,14 +187,25 @@ class _Planner:
 
         def case_for(backend: str, position: int, skip: str | None = None) -> Case:
             key = f"{model.name}/iree/{variant.name}/{backend}/gpu{position}"
-            return Case(key=key, model=model, variant=variant, driver=backend, cores="fastest", lane=f"gpu{position}",
-                        gpu=position, iree_build=self.suite.iree_build, skip=skip)  # fmt: skip
+            return Case(
+                key=key,
+                model=model,
+                variant=variant,
+                driver=backend,
+                cores="fastest",
+                lane=f"gpu{position}",
+                gpu=position,
+                iree_build=self.suite.iree_build,
+                skip=skip,
+            )
 
         if not profile:
             return [] if optional else [case_for(driver, 0)]
         hardware = [(at, gpu) for at, gpu in enumerate(profile.gpus) if not gpu.software]
         if driver == "gpu":
-            chosen = hardware + [(at, gpu) for at, gpu in enumerate(profile.gpus) if gpu.software and gpu.backend]
+            chosen = hardware + [
+                (at, gpu) for at, gpu in enumerate(profile.gpus) if gpu.software and gpu.backend
+            ]
         elif driver == "vulkan":  # naming it is the request that software Vulkan needs
             chosen = [(at, gpu) for at, gpu in hardware if gpu.vulkan_path is not None]
             chosen = chosen or [(at, gpu) for at, gpu in enumerate(profile.gpus) if gpu.software]
@@ -158,21 +215,37 @@ class _Planner:
         if optional and (no_gpu_tools or not chosen):
             return []
         if not chosen:
-            has = "; ".join(gpu.name + (f" ({gpu.reason})" if gpu.reason else "") for gpu in profile.gpus)
-            return [case_for(driver, 0, f"no GPU for {driver} was found" + (f". It has: {has}" if has else ""))]
+            has = "; ".join(
+                gpu.name + (f" ({gpu.reason})" if gpu.reason else "") for gpu in profile.gpus
+            )
+            return [
+                case_for(
+                    driver,
+                    0,
+                    f"no GPU for {driver} was found" + (f". It has: {has}" if has else ""),
+                )
+            ]
         cases = []
         for lane, (position, gpu) in enumerate(chosen):
             backend = gpu.backend if driver == "gpu" else driver
             if not backend:
                 cases.append(case_for(driver, position, gpu.reason))
                 continue
-            target = gpu_target(backend, gpu.target if backend == gpu.backend else target_for(gpu, "vulkan"))
+            target = gpu_target(
+                backend, gpu.target if backend == gpu.backend else target_for(gpu, "vulkan")
+            )
             cpus = (
                 gpu_lane_cpus(profile.cpu, position, len(profile.gpus))
                 if len(hardware) > 1
                 else gpu_lane_cpus(profile.cpu, lane, 1)
             )
-            case = replace(case_for(backend, position), target=target, cpus=cpus if profile.can_pin else ())
-            reason = "a phone's GPU needs an NDK build: set `tools`" if no_gpu_tools else self._mismatch(case, gpu)
+            case = replace(
+                case_for(backend, position), target=target, cpus=cpus if profile.can_pin else ()
+            )
+            reason = (
+                "a phone's GPU needs an NDK build: set `tools`"
+                if no_gpu_tools
+                else self._mismatch(case, gpu)
+            )
             cases.append(replace(case, skip=reason))
         return cases

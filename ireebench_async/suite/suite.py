@@ -47,19 +47,29 @@ class Suite(Struct, frozen=True, kw_only=True):
     iree_build: str | None = None
 
     def chosen_variants(self, matrix: Matrix) -> list[Variant]:
-        return [each for each in self.variants if "all" in matrix.variants or each.name in matrix.variants]
+        return [
+            each
+            for each in self.variants
+            if "all" in matrix.variants or each.name in matrix.variants
+        ]
 
 
 _MATRIX_KEYS, _MODEL_KEYS = Matrix.__struct_fields__, Model.__struct_fields__
 _ADDED_TOGETHER = ("compile_flags", "run_flags")
 
 
-def load_suite(sources: Sequence[str], overrides: Table | None = None, iree_build: str | None = None) -> Suite:
+def load_suite(
+    sources: Sequence[str], overrides: Table | None = None, iree_build: str | None = None
+) -> Suite:
     """`sources` are suite files, names of shipped suites, or models. `overrides` come from the command line."""
     overrides = _with_absolute_paths(overrides or {}, Path.cwd(), "the command line")
     entries: list[Entry] = []
     variants = {variant.name: variant for variant in VARIANTS}
-    files = {(Path(source).stem, Path(source).name) for source in sources if not source.lower().endswith(".toml")}
+    files = {
+        (Path(source).stem, Path(source).name)
+        for source in sources
+        if not source.lower().endswith(".toml")
+    }
     stems = Counter(stem for stem, _ in files)
     for source in sources or ["default"]:
         shipped = BUILTIN / f"{source}.toml"
@@ -68,7 +78,9 @@ def load_suite(sources: Sequence[str], overrides: Table | None = None, iree_buil
         elif source.isalpha() and shipped.exists():
             entries += _read_file(shipped, overrides, variants)
         else:
-            own: Table = {"source": source} | ({"name": Path(source).name} if stems[Path(source).stem] > 1 else {})
+            own: Table = {"source": source} | (
+                {"name": Path(source).name} if stems[Path(source).stem] > 1 else {}
+            )
             entries.append(_entry(own, Path.cwd(), "the command line", overrides, variants))
     seen: dict[str, Model] = {}
     for model in (entry.model for entry in entries):
@@ -96,24 +108,38 @@ def most_cases(suite: Suite) -> int:
 
 def _read_file(path: Path, overrides: Table, variants: dict[str, Variant]) -> list[Entry]:
     document = parse_toml(
-        path, read_text(path), ("models", "custom_variants", *_MATRIX_KEYS, *_ADDED_TOGETHER), SUITE_FORMAT
+        path,
+        read_text(path),
+        ("models", "custom_variants", *_MATRIX_KEYS, *_ADDED_TOGETHER),
+        SUITE_FORMAT,
     )
     if isinstance(document.get("devices"), dict):
-        raise UsageError(f"{path}: this is a devices file, not a suite. Give it with --devices-file.")
-    for name, table in table_at(document.pop("custom_variants", {}), f"{path}: custom_variants").items():
+        raise UsageError(
+            f"{path}: this is a devices file, not a suite. Give it with --devices-file."
+        )
+    for name, table in table_at(
+        document.pop("custom_variants", {}), f"{path}: custom_variants"
+    ).items():
         where = f"{path}: [custom_variants.{name}]"
-        variants[name.lower()] = variant = convert({**table_at(table, where), "name": name.lower()}, Variant, where)
+        variants[name.lower()] = variant = convert(
+            {**table_at(table, where), "name": name.lower()}, Variant, where
+        )
         check_keys(dict.fromkeys(variant.targets), FAMILIES, f"{where}: targets")
     models = document.pop("models", None)
     if isinstance(models, dict):  # [models.NAME] tables
-        models = [{"name": name, **table_at(table, f"{path}: models.{name}")} for name, table in models.items()]
+        models = [
+            {"name": name, **table_at(table, f"{path}: models.{name}")}
+            for name, table in models.items()
+        ]
     if not isinstance(models, list) or not models:
         raise UsageError(f'{path}: it has no models. Add [[models]] with source = "model.onnx".')
     entries = []
     for number, table in enumerate(models, 1):
         where = f"{path}: model {number}"
         own = {"source": table} if isinstance(table, str) else table_at(table, where)
-        entries.append(_entry(_layered(document, own), path.absolute().parent, where, overrides, variants))
+        entries.append(
+            _entry(_layered(document, own), path.absolute().parent, where, overrides, variants)
+        )
     return entries
 
 
@@ -143,7 +169,9 @@ def _existing(location: str, base: Path, where: str) -> str:
         beside = [each.name for each in path.parent.glob("*.*")] if path.parent.is_dir() else []
         hint = suggest(path.name, beside)
         problem = "is a folder" if path.is_dir() else "does not exist"
-        raise UsageError(f"{where}: {path} {problem}. {hint if hint.startswith('Did') else 'Check the path.'}")
+        raise UsageError(
+            f"{where}: {path} {problem}. {hint if hint.startswith('Did') else 'Check the path.'}"
+        )
     if path.stat().st_size > MAX_MODEL_BYTES:
         raise UsageError(f"{where}: {path} is larger than the limit of {size(MAX_MODEL_BYTES)}.")
     return str(path)
@@ -151,10 +179,17 @@ def _existing(location: str, base: Path, where: str) -> str:
 
 def _with_absolute_paths(table: Table, base: Path, where: str) -> Table:
     table = dict(table)
-    for key, split in (("inputs", file_in), ("expected_outputs", file_in), ("parameters", split_parameter)):
+    for key, split in (
+        ("inputs", file_in),
+        ("expected_outputs", file_in),
+        ("parameters", split_parameter),
+    ):
         if key in table:
             pairs = [split(str(spec)) for spec in _listed(table[key])]
-            table[key] = [head + (_existing(path, base, f"{where}: {key}") if path else "") for head, path in pairs]
+            table[key] = [
+                head + (_existing(path, base, f"{where}: {key}") if path else "")
+                for head, path in pairs
+            ]
     return table
 
 
@@ -166,34 +201,50 @@ def _core_choice(text: str, where: str) -> str:
             return cpu_list(cpus)
     except ValueError:
         pass
-    raise UsageError(f"{where}: cores: '{text}' is neither a name nor a list such as 4-7. {suggest(word, CORE_NAMES)}")
+    raise UsageError(
+        f"{where}: cores: '{text}' is neither a name nor a list such as 4-7. {suggest(word, CORE_NAMES)}"
+    )
 
 
-def _entry(table: Table, base: Path, where: str, overrides: Table, variants: dict[str, Variant]) -> Entry:
+def _entry(
+    table: Table, base: Path, where: str, overrides: Table, variants: dict[str, Variant]
+) -> Entry:
     check_keys(table, (*_MODEL_KEYS, *_MATRIX_KEYS), where)
     if not isinstance(source := table.get("source"), str) or "\0" in source:
-        raise UsageError(f'{where}: add source = "..." with a path, an https URL or hf://OWNER/REPOSITORY/FILE.')
+        raise UsageError(
+            f'{where}: add source = "..." with a path, an https URL or hf://OWNER/REPOSITORY/FILE.'
+        )
     table = _layered(_with_absolute_paths(table, base, where), overrides)
     if is_remote(source) and (checksum := re.search(r"#sha256=(.*)", source)):
         source, table["sha256"] = source[: checksum.start()], checksum[1]
     table["source"] = _existing(source.strip(), base, where)
-    table.setdefault("name", Path(source.partition("?")[0] if is_remote(source) else table["source"]).stem)
+    table.setdefault(
+        "name", Path(source.partition("?")[0] if is_remote(source) else table["source"]).stem
+    )
     model = convert({key: table[key] for key in _MODEL_KEYS if key in table}, Model, where)
     if model.format not in MODEL_FORMATS:
         raise UsageError(
             f"{where}: {source} is not a model. A model ends in .{', .'.join(MODEL_FORMATS)}; a suite in .toml."
         )
     if model.sha256 and not re.fullmatch(r"[0-9a-fA-F]{64}", model.sha256):
-        raise UsageError(f"{where}: sha256 must be 64 hexadecimal digits, as `sha256sum` prints them.")
+        raise UsageError(
+            f"{where}: sha256 must be 64 hexadecimal digits, as `sha256sum` prints them."
+        )
     if not is_name(model.name):
-        raise UsageError(f"{where}: the name {model.name!r} is empty or holds control characters. Set `name`.")
+        raise UsageError(
+            f"{where}: the name {model.name!r} is empty or holds control characters. Set `name`."
+        )
     matrix = convert({key: table[key] for key in _MATRIX_KEYS if key in table}, Matrix, where)
     names = tuple(name.strip().lower() for name in matrix.variants)
     for name in names:
         if name != "all" and name not in variants:
-            raise UsageError(f"{where}: no variant is named '{name}'. {suggest(name, ['all', *variants])}")
+            raise UsageError(
+                f"{where}: no variant is named '{name}'. {suggest(name, ['all', *variants])}"
+            )
     for key in ("drivers", "variants", "runtimes"):
         if not getattr(matrix, key):
-            raise UsageError(f"{where}: {key} is empty, so nothing would run. Remove the key or fill it.")
+            raise UsageError(
+                f"{where}: {key} is empty, so nothing would run. Remove the key or fill it."
+            )
     cores = tuple(_core_choice(text, where) for text in matrix.cores)
     return Entry(model, structs.replace(matrix, variants=names, cores=cores))

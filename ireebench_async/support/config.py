@@ -14,18 +14,28 @@ from ireebench_async.core.errors import UsageError, suggest
 
 T = TypeVar("T", bound=msgspec.Struct)
 Table = dict[str, Any]
-_TYPE_WORDS = {"str": "text in quotes", "int": "a whole number", "float": "a number", "array": "a list",
-               "object": "a table", "bool": "true or false"}  # fmt: skip
+_TYPE_WORDS = {
+    "str": "text in quotes",
+    "int": "a whole number",
+    "float": "a number",
+    "array": "a list",
+    "object": "a table",
+    "bool": "true or false",
+}
 
 
 def parse_toml(path: Path, text: str, keys: Collection[str], newest_format: int) -> Table:
     try:
         document = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{path}: not valid TOML: {error}.{_toml_hint(text, str(error))}") from None
+        raise UsageError(
+            f"{path}: not valid TOML: {error}.{_toml_hint(text, str(error))}"
+        ) from None
     version = document.pop("format", 1)
     if str(version) not in map(str, range(1, newest_format + 1)):
-        raise UsageError(f"{path}: format = {version!r}, and this ireebench reads up to {newest_format}. Upgrade it.")
+        raise UsageError(
+            f"{path}: format = {version!r}, and this ireebench reads up to {newest_format}. Upgrade it."
+        )
     check_keys(document, keys, str(path))
     return document
 
@@ -66,7 +76,9 @@ def _forgive(value: Any, kind: inspect.Type, where: str) -> Any:
             return _forgive(value, kind.types[0], where)
         case inspect.LiteralType() if isinstance(value, str):
             if (word := value.strip().lower()) not in kind.values:
-                raise UsageError(f"{where}: unknown value '{value}'. {suggest(word, map(str, kind.values))}")
+                raise UsageError(
+                    f"{where}: unknown value '{value}'. {suggest(word, map(str, kind.values))}"
+                )
             return word
         case inspect.VarTupleType():
             items = value if isinstance(value, list | tuple) else [value]
@@ -95,7 +107,11 @@ def convert(table: Table, struct: type[T], where: str) -> T:
         return msgspec.convert(values, struct, strict=False)
     except msgspec.ValidationError as error:
         problem, _, at = str(error).partition(" - at `$.")
-        problem = re.sub(r"`(\w+)(?: \| null)?`", lambda m: _TYPE_WORDS.get(m[1], f"'{m[1]}'"), problem)
+        problem = re.sub(
+            r"`(\w+)(?: \| null)?`", lambda m: _TYPE_WORDS.get(m[1], f"'{m[1]}'"), problem
+        )
         if key := re.split(r"\W", at)[0]:
             raise UsageError(f"{where}: {key} = {table[key]!r:.80}: {problem}.") from None
-        raise UsageError(f"{where}: {problem.replace('Object missing required field', 'add the key')}.") from None
+        raise UsageError(
+            f"{where}: {problem.replace('Object missing required field', 'add the key')}."
+        ) from None

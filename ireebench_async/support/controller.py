@@ -11,7 +11,13 @@ from pathlib import Path
 
 import platformdirs
 
-_ARCHITECTURES = {"arm64": "aarch64", "arm64-v8a": "aarch64", "amd64": "x86_64", "i686": "x86", "i386": "x86"}
+_ARCHITECTURES = {
+    "arm64": "aarch64",
+    "arm64-v8a": "aarch64",
+    "amd64": "x86_64",
+    "i686": "x86",
+    "i386": "x86",
+}
 
 
 def canonical_arch(name: str) -> str:
@@ -71,7 +77,11 @@ def person() -> str:
 
 def cache_root() -> Path:
     chosen = os.environ.get("IREEBENCH_CACHE")
-    return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("ireebench")
+    return (
+        Path(chosen).expanduser().absolute()
+        if chosen
+        else platformdirs.user_cache_path("ireebench")
+    )
 
 
 def raise_open_file_limit() -> None:

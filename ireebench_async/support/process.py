@@ -59,7 +59,11 @@ def describe_status(status: int, names: Mapping[int, str] | None = None) -> str:
     if status == TIMED_OUT:
         return "did not finish in time"
     names = names or {number.value: number.name for number in signal.Signals}
-    return f"was killed by {names[status - 128]}" if status - 128 in names else f"exited with status {status}"
+    return (
+        f"was killed by {names[status - 128]}"
+        if status - 128 in names
+        else f"exited with status {status}"
+    )
 
 
 async def run_program(

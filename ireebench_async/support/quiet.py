@@ -36,7 +36,9 @@ def _try_lock(descriptor: int, mode: int) -> bool:
 
 
 @asynccontextmanager
-async def _take_turn(mine: str, theirs: str, *, yields: bool, waiting: Callable[[], None]) -> AsyncIterator[None]:
+async def _take_turn(
+    mine: str, theirs: str, *, yields: bool, waiting: Callable[[], None]
+) -> AsyncIterator[None]:
     own, other = _open(mine), _open(theirs)
     try:
         tries = 0

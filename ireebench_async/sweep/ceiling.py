@@ -34,7 +34,11 @@ class Peak(Struct, frozen=True, kw_only=True):
 
 
 def hardware_key(profile: Profile, gpu: Gpu | None, driver: str) -> tuple[object, ...]:
-    machine = (profile.properties.get("ro.serialno") or profile.hostname, profile.model, profile.cpu)
+    machine = (
+        profile.properties.get("ro.serialno") or profile.hostname,
+        profile.model,
+        profile.cpu,
+    )
     part = (driver, gpu.name, gpu.uuid, gpu.index, gpu.driver_version) if gpu else None
     return machine, (profile.memory_bytes or 0) >> 30, part
 
@@ -49,5 +53,12 @@ def share_of_ceiling(
     ):
         return {}
     tflops = peak.compute_tflops_fp16 if case.variant.name == "fp16" else peak.compute_tflops_fp32
-    shares = {"compute": (model.flops, tflops and tflops * 1e3), "bandwidth": (model.bytes_moved, peak.p90_gbps)}
-    return {name: round(amount / latency_ns / limit, 4) for name, (amount, limit) in shares.items() if amount and limit}
+    shares = {
+        "compute": (model.flops, tflops and tflops * 1e3),
+        "bandwidth": (model.bytes_moved, peak.p90_gbps),
+    }
+    return {
+        name: round(amount / latency_ns / limit, 4)
+        for name, (amount, limit) in shares.items()
+        if amount and limit
+    }

@@ -39,10 +39,16 @@ class Sweep:
     emit: Emit
     folder: Path
     purpose: str  # what others see while they wait for a device
-    previous: Mapping[tuple[str, str], Result] = field(default_factory=dict)  # settled before a resume
-    captures: anyio.Semaphore = field(default_factory=lambda: anyio.Semaphore(capture_slots(controller.memory_bytes())))
+    previous: Mapping[tuple[str, str], Result] = field(
+        default_factory=dict
+    )  # settled before a resume
+    captures: anyio.Semaphore = field(
+        default_factory=lambda: anyio.Semaphore(capture_slots(controller.memory_bytes()))
+    )
     mismatched_tracers: dict[str, str] = field(default_factory=dict)
-    stopped: tuple[str, str] | None = None  # the cause and message, once the sweep is told to end early
+    stopped: tuple[str, str] | None = (
+        None  # the cause and message, once the sweep is told to end early
+    )
     scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
 
     def stop(self, cause: str, message: str) -> None:

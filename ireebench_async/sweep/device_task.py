@@ -52,7 +52,9 @@ class DeviceTask:
         except DeviceError as error:
             busy = isinstance(error, DeviceBusy)
             self._pool.gave_up.append((self._device, "busy" if busy else "device", str(error)))
-            self._report.state("done" if busy and self._settings.skip_busy else "failed", str(error))
+            self._report.state(
+                "done" if busy and self._settings.skip_busy else "failed", str(error)
+            )
             if isinstance(error, DeviceLost) and self._health:
                 self._health.strike(str(error))
         else:
@@ -67,7 +69,9 @@ class DeviceTask:
         self._report.state("connecting")
         try:
             await self._transport.connect()
-        except DeviceLost as error:  # absent from the start is not worth a wait, unless something can be done
+        except (
+            DeviceLost
+        ) as error:  # absent from the start is not worth a wait, unless something can be done
             if not device.recover:
                 raise
             await self._run_recovery()
@@ -111,24 +115,38 @@ class DeviceTask:
                 losses = 1 if len(self._pool.done) > finished else losses + 1
                 finished = len(self._pool.done)
                 if losses >= _LOSSES_WITHOUT_PROGRESS:
-                    raise DeviceLost(f"lost {losses} times without finishing a case: {error}") from None
+                    raise DeviceLost(
+                        f"lost {losses} times without finishing a case: {error}"
+                    ) from None
                 fresh = await self._reconnect(error, lambda: probe(self._transport))
                 profile = replace(fresh, gpus=profile.gpus)
                 if not await self._backlog.wait_for_lanes():
-                    await self._work(profile)  # nothing is left to measure, but the clocks are still to restore
+                    await self._work(
+                        profile
+                    )  # nothing is left to measure, but the clocks are still to restore
 
     async def _work(self, profile: Profile) -> None:
         sweep, self._lanes = self._sweep, {}
         async with AsyncExitStack() as stack:
             session = await stack.enter_async_context(
-                hold(self._transport, self._device, profile, self._settings, self._report,
-                     blob=sweep.shop.cache.blob, purpose=sweep.purpose, token=self._token)
-            )  # fmt: skip
+                hold(
+                    self._transport,
+                    self._device,
+                    profile,
+                    self._settings,
+                    self._report,
+                    blob=sweep.shop.cache.blob,
+                    purpose=sweep.purpose,
+                    token=self._token,
+                )
+            )
             self._health = Health(session.store.identity)
             self._health.check()
             await self._hold_still(session)
             if self._settings.logcat and profile.platform == "android":
-                await stack.enter_async_context(background(lambda: follow_logcat(self._transport, self._report)))
+                await stack.enter_async_context(
+                    background(lambda: follow_logcat(self._transport, self._report))
+                )
             while names := await self._backlog.wait_for_lanes():
                 async with task_group() as lanes:
                     for name in names:
@@ -151,10 +169,14 @@ class DeviceTask:
             self._pool.strikes[job.case.key] += 1
             if self._pool.strikes[job.case.key] >= _STRIKES_FOR_A_CASE:
                 why = f"set aside: the device was lost twice during this case ({error})"
-                self._pool.finish(unmeasured(job.case, self._device, self._settings, "device", why, job))
+                self._pool.finish(
+                    unmeasured(job.case, self._device, self._settings, "device", why, job)
+                )
 
     async def _reconnect(self, loss: DeviceLost, check: Callable[[], Awaitable[T]]) -> T:
-        self._report.state("lost", f"{loss}. Trying for {self._settings.reconnect:g} s to get it back")
+        self._report.state(
+            "lost", f"{loss}. Trying for {self._settings.reconnect:g} s to get it back"
+        )
         last = loss
         while True:
             with anyio.move_on_after(self._settings.reconnect):
@@ -172,16 +194,23 @@ class DeviceTask:
                         self._recovered = False
                         return found
             if not self._device.recover or self._recovered:
-                silent = f" Check its workstation {self._device.via} too." if self._device.via else ""
+                silent = (
+                    f" Check its workstation {self._device.via} too." if self._device.via else ""
+                )
                 now = silent if last is loss else f" Now: {last}"
-                raise DeviceLost(f"device lost ({loss}), and not back within {self._settings.reconnect:g} s.{now}")
+                raise DeviceLost(
+                    f"device lost ({loss}), and not back within {self._settings.reconnect:g} s.{now}"
+                )
             await self._run_recovery()
 
     async def _run_recovery(self) -> None:
         self._recovered = True
         self._report.note("warning", "running its recovery command")
         device = self._device
-        env = {"IREEBENCH_DEVICE": device.name, "IREEBENCH_ADDRESS": device.serial or device.host or ""}
+        env = {
+            "IREEBENCH_DEVICE": device.name,
+            "IREEBENCH_ADDRESS": device.serial or device.host or "",
+        }
         done = await run_program(device.recover, timeout=_RECOVERY_TIMEOUT, env=env)
         if done.status:
             self._report.note("warning", f"the recovery command {done.problem}")

@@ -47,9 +47,16 @@ async def profile_dispatches(session: Session, shop: Workshop, job: Job) -> tupl
                 raise
             except DeviceError:
                 raise CaseError("tool", "the tool wrote no profile") from None
-            reader = in_build(job.case.iree_build, "iree-profile") or runtime_folder() / "iree-profile"
-            report = await run_program([reader, "dispatch", "--format=jsonl", folder / name], timeout=120)
+            reader = (
+                in_build(job.case.iree_build, "iree-profile") or runtime_folder() / "iree-profile"
+            )
+            report = await run_program(
+                [reader, "dispatch", "--format=jsonl", folder / name], timeout=120
+            )
         found = iree.read_dispatch_profile(report.text, count)
     if not found:
-        raise CaseError("tool", "the tool reported no dispatches. That takes IREE 3.13 or later, on a CPU or Vulkan")
+        raise CaseError(
+            "tool",
+            "the tool reported no dispatches. That takes IREE 3.13 or later, on a CPU or Vulkan",
+        )
     return found

@@ -63,10 +63,16 @@ class Job:
         return list(self.recipe.bundles.values())
 
     def gpu(self, profile: Profile) -> Gpu | None:
-        return profile.gpus[self.case.gpu] if self.case.gpu is not None and self.case.gpu < len(profile.gpus) else None
+        return (
+            profile.gpus[self.case.gpu]
+            if self.case.gpu is not None and self.case.gpu < len(profile.gpus)
+            else None
+        )
 
 
-async def add_check(shop: Workshop, job: Job, tool: Tool, outputs: tuple[Slot, ...], *, demoted: bool = False) -> None:
+async def add_check(
+    shop: Workshop, job: Job, tool: Tool, outputs: tuple[Slot, ...], *, demoted: bool = False
+) -> None:
     model = job.case.model
     reference = await find_reference(
         shop, model, job.case.iree_build, job.case.driver if job.case.runtime == "litert" else None
@@ -149,14 +155,16 @@ def measured(job: Job, device: Device, profile: Profile, settings: Settings) -> 
         flavour=recipe.flavour,
         gpu=gpu.name + " (software)" * gpu.software if gpu else None,
         cpu_time_ns=median(cpu_times) if cpu_times else None,
-        peak_memory_bytes=max((launch.peak_memory_bytes or 0 for launch in counted), default=0) or None,
+        peak_memory_bytes=max((launch.peak_memory_bytes or 0 for launch in counted), default=0)
+        or None,
         allocator=job.last.allocator,
         trace=job.trace,
         trace_error=job.trace_error,
         trace_tool=job.trace_tool,
         dispatches=job.dispatches,
         conditions=conditions | ({"gpu": gpu.name} if gpu else {}),
-        software={"os": profile.os_build} | ({"gpu_driver": gpu.driver_version} if gpu and gpu.driver_version else {}),
+        software={"os": profile.os_build}
+        | ({"gpu_driver": gpu.driver_version} if gpu and gpu.driver_version else {}),
         started=job.started,
         launches=tuple(job.launches),
         recipe=recipe,

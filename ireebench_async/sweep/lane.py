@@ -53,7 +53,9 @@ class Lane:
         try:
             yield
         except CaseError as error:
-            self._pool.finish(unmeasured(job.case, self._device, self._settings, error.cause, str(error), job))
+            self._pool.finish(
+                unmeasured(job.case, self._device, self._settings, error.cause, str(error), job)
+            )
         self.current = None
 
     async def _measure(self, work: Work) -> None:
@@ -81,13 +83,17 @@ class Lane:
         try:
             await verify(self._session, self._sweep.shop, job)
         except CaseError:
-            if not job.check or not await self._session.store.repair([*job.bundles, *job.check.tool.bundles.values()]):
+            if not job.check or not await self._session.store.repair(
+                [*job.bundles, *job.check.tool.bundles.values()]
+            ):
                 raise
             job.verified = None
             await verify(self._session, self._sweep.shop, job)
 
     async def _sample(self, work: Work) -> None:
-        while unfinished := [job for job in self._open(work) if not sampling.is_sampled(job, self._settings)]:
+        while unfinished := [
+            job for job in self._open(work) if not sampling.is_sampled(job, self._settings)
+        ]:
             await self._round(unfinished)
 
     async def _sample_pairs(self, work: Work) -> None:
@@ -124,7 +130,9 @@ class Lane:
             timing = harness.read(seen.done)
         except CaseError as error:
             raise (
-                error if error.cause == "unsupported" else CaseError(error.cause, f"{harness.name} {error}")
+                error
+                if error.cause == "unsupported"
+                else CaseError(error.cause, f"{harness.name} {error}")
             ) from None
         pinned, throttled = self._steadiness.judge(seen, recipe.cpus, gpu)
         sample = Launch(
@@ -167,7 +175,14 @@ class Lane:
             verdict, ratio = sampling.verdict_of(work.jobs, self._settings)
             a, b = (job.case.key for job in work.jobs)
             pairs = len(sampling.clean_pairs(work.jobs))
-            found = Comparison(device=self._device.name, verdict=verdict, ratio=ratio, case=b, baseline=a, pairs=pairs)
+            found = Comparison(
+                device=self._device.name,
+                verdict=verdict,
+                ratio=ratio,
+                case=b,
+                baseline=a,
+                pairs=pairs,
+            )
             self._sweep.emit(Compared(found, device=self._device.name))
         try:
             for job in self._open(work):
@@ -176,13 +191,19 @@ class Lane:
         finally:  # the timings are whole, whatever interrupts a trace
             for job in self._open(work):
                 if self._wants_trace(job) and not job.trace:
-                    job.trace_error = "the device was lost, or the sweep stopped, before the capture ended"
+                    job.trace_error = (
+                        "the device was lost, or the sweep stopped, before the capture ended"
+                    )
                 self._finish(job)
 
     def _finish(self, job: Job) -> None:
         profile = self._session.profile
-        ceiling = share_of_ceiling(self._sweep.shop.cache, job.case, profile, job.gpu(profile), median(job.latencies))
-        self._pool.finish(replace(measured(job, self._device, profile, self._settings), ceiling=ceiling))
+        ceiling = share_of_ceiling(
+            self._sweep.shop.cache, job.case, profile, job.gpu(profile), median(job.latencies)
+        )
+        self._pool.finish(
+            replace(measured(job, self._device, profile, self._settings), ceiling=ceiling)
+        )
         if self._device.pool:
             self._sweep.shop.cache.remember("durations", job.case.key, time.time() - job.started)
 

@@ -22,9 +22,22 @@ from ireebench_async.transport.shell import MarkedStream, OnOutput, Stream, expo
 
 MAX_OUTPUT_BYTES = 256 << 20
 _JOURNALLED_BYTES = 16 << 10
-_LINUX_SIGNALS = {1: "SIGHUP", 2: "SIGINT", 4: "SIGILL", 5: "SIGTRAP", 6: "SIGABRT", 7: "SIGBUS", 8: "SIGFPE",
-                  9: "SIGKILL", 11: "SIGSEGV", 13: "SIGPIPE", 15: "SIGTERM", 24: "SIGXCPU", 25: "SIGXFSZ",
-                  31: "SIGSYS"}  # fmt: skip
+_LINUX_SIGNALS = {
+    1: "SIGHUP",
+    2: "SIGINT",
+    4: "SIGILL",
+    5: "SIGTRAP",
+    6: "SIGABRT",
+    7: "SIGBUS",
+    8: "SIGFPE",
+    9: "SIGKILL",
+    11: "SIGSEGV",
+    13: "SIGPIPE",
+    15: "SIGTERM",
+    24: "SIGXCPU",
+    25: "SIGXFSZ",
+    31: "SIGSYS",
+}
 _SIGNAL_HINTS = {
     "SIGKILL": "usually the out-of-memory killer",
     "SIGILL": "the module or the tool uses instructions that this CPU lacks",
@@ -110,7 +123,9 @@ async def launch(
         await session.lease.beat()  # a silent device is not the tool's fault
         await session.kill(mark)
         if total > MAX_OUTPUT_BYTES:
-            raise CaseError("tool", f"it printed more than {size(MAX_OUTPUT_BYTES)}, and was stopped")
+            raise CaseError(
+                "tool", f"it printed more than {size(MAX_OUTPUT_BYTES)}, and was stopped"
+            )
         raise CaseError(
             "timeout",
             f"timed out after {session.settings.timeout:g} s, and was killed. Raise --timeout if it is just slow",
@@ -118,27 +133,46 @@ async def launch(
     return _observe(session, done, divider, anyio.current_time() - started, gpu)
 
 
-def _observe(session: Session, done: Completed, divider: str, seconds: float, gpu: Gpu | None) -> Observed:
+def _observe(
+    session: Session, done: Completed, divider: str, seconds: float, gpu: Gpu | None
+) -> Observed:
     stdout, *sections = done.stdout.split(divider.encode())
     texts = [each.decode(errors="replace") for each in sections]
     held, metered, before, after, samples, users = (texts + [""] * 6)[:6]
     if "held" not in held:
-        raise LeaseLost("its work folder has gone" if done.status == 125 else "another sweep took over its lease")
+        raise LeaseLost(
+            "its work folder has gone"
+            if done.status == 125
+            else "another sweep took over its lease"
+        )
     session.lease.note_renewal()
     stderr = meter.without_meter(done.stderr)
     names = None if session.profile.platform == "macos" else _LINUX_SIGNALS
     if done.status > 128 and "killed" in (how := describe_status(done.status, names)):
-        said = excerpt(re.sub(rb"(?m)^(Killed|Segmentation fault|Aborted|Illegal instruction).*", b"", stderr))
+        said = excerpt(
+            re.sub(rb"(?m)^(Killed|Segmentation fault|Aborted|Illegal instruction).*", b"", stderr)
+        )
         details = [text for text in (_SIGNAL_HINTS.get(how.split()[-1]), said) if text]
         raise CaseError("crash", ": ".join([how, *details]))
     if done.status == 126:
-        raise CaseError("tool", f"cannot be started: {excerpt(stderr)}. If the folder is mounted noexec, set `workdir`")
+        raise CaseError(
+            "tool",
+            f"cannot be started: {excerpt(stderr)}. If the folder is mounted noexec, set `workdir`",
+        )
 
     first, last = parse_sample(before), parse_sample(after)
     own = sum(int(m) * 60 + float(s) for m, s in re.findall(r"(\d+)m(\d+\.\d+)s", after[:4096]))
     other_load = None
-    if first.uptime and last.uptime and first.busy_seconds and last.busy_seconds and last.uptime > first.uptime:
-        other_load = round(max(0.0, last.busy_seconds - first.busy_seconds - own) / (last.uptime - first.uptime), 2)
+    if (
+        first.uptime
+        and last.uptime
+        and first.busy_seconds
+        and last.busy_seconds
+        and last.uptime > first.uptime
+    ):
+        other_load = round(
+            max(0.0, last.busy_seconds - first.busy_seconds - own) / (last.uptime - first.uptime), 2
+        )
     return Observed(
         Completed(done.status, stdout, stderr),
         seconds,

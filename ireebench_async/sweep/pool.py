@@ -61,10 +61,16 @@ class Pool:
         """Give each case that never ran a result that says why."""
         sweep = self._sweep
         if not self.owed:
-            groups = sweep.planner.plan(self.devices[0], None) if self.gave_up or sweep.stopped else []
-            self.owed = {case.key: (case, self.devices[0]) for group in groups for case in group.cases}
+            groups = (
+                sweep.planner.plan(self.devices[0], None) if self.gave_up or sweep.stopped else []
+            )
+            self.owed = {
+                case.key: (case, self.devices[0]) for group in groups for case in group.cases
+            }
         for key, (case, device) in self.owed.items():
-            if key in self.done or ((self.slot, key) in sweep.previous and key not in self.outdated):
+            if key in self.done or (
+                (self.slot, key) in sweep.previous and key not in self.outdated
+            ):
                 continue
             if key in self._declined and not self.gave_up:
                 self.finish(self._declined[key])
@@ -124,7 +130,11 @@ class Backlog:
             for work in reversed(elsewhere):
                 self._ready[work.lane].appendleft(work)
             if lanes := [lane for lane in self._ready if self._peek(lane)]:
-                return [CPU_LANE] if CPU_LANE in lanes else [lane for lane in self._ready if lane != CPU_LANE]
+                return (
+                    [CPU_LANE]
+                    if CPU_LANE in lanes
+                    else [lane for lane in self._ready if lane != CPU_LANE]
+                )
             if not self.building and not self._with_twins:
                 return []
             await self.pool.changed.wait()

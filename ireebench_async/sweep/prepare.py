@@ -36,7 +36,9 @@ class Built:
 async def build_case(shop: Workshop, case: Case) -> Built:
     model = case.model
     flags = (
-        compile_flags(case.target, case.variant, model.compile_flags) if case.target and model.format != "vmfb" else ()
+        compile_flags(case.target, case.variant, model.compile_flags)
+        if case.target and model.format != "vmfb"
+        else ()
     )
 
     async def build() -> Built:
@@ -44,10 +46,22 @@ async def build_case(shop: Workshop, case: Case) -> Built:
         module = await build_module(shop, model, flags, build=case.iree_build, label=label)
         info = await inspect_module(shop, module.digest, case.iree_build)
         demoted = any("demote-f32" in flag for flag in flags)
-        workload = await prepare_workload(shop, model, await open_source(shop, model), info, demoted=demoted)
+        workload = await prepare_workload(
+            shop, model, await open_source(shop, model), info, demoted=demoted
+        )
         bundle = Bundle({MODULE_NAME: module.digest})
-        digests = [digest for each in (bundle, *workload.bundles.values()) for digest in each.files.values()]
-        return Built(bundle, info, workload, sum(shop.cache.blob(each).stat().st_size for each in digests), demoted)
+        digests = [
+            digest
+            for each in (bundle, *workload.bundles.values())
+            for digest in each.files.values()
+        ]
+        return Built(
+            bundle,
+            info,
+            workload,
+            sum(shop.cache.blob(each).stat().st_size for each in digests),
+            demoted,
+        )
 
     return await shop.cache.once(("built", digest_of(model, flags, case.iree_build)), build)
 
@@ -55,18 +69,27 @@ async def build_case(shop: Workshop, case: Case) -> Built:
 def bind_gpu(driver: str, gpu: Gpu | None) -> tuple[str, dict[str, str]]:
     """IREE's name for the device, and the environment that hides every other GPU."""
     if gpu and driver == "cuda" and gpu.vendor == "nvidia":
-        return driver, {"CUDA_VISIBLE_DEVICES": gpu.uuid or str(gpu.index), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+        return driver, {
+            "CUDA_VISIBLE_DEVICES": gpu.uuid or str(gpu.index),
+            "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
+        }
     if gpu and driver == "hip" and gpu.vendor == "amd":
         return driver, {"ROCR_VISIBLE_DEVICES": str(gpu.index), "HIP_VISIBLE_DEVICES": "0"}
-    return (f"vulkan://{gpu.vulkan_path}" if gpu and driver == "vulkan" and gpu.vulkan_path else driver), {}
+    return (
+        f"vulkan://{gpu.vulkan_path}" if gpu and driver == "vulkan" and gpu.vulkan_path else driver
+    ), {}
 
 
-async def tool_for(shop: Workshop, device: Device, profile: Profile, name: str, build: str | None) -> Tool:
+async def tool_for(
+    shop: Workshop, device: Device, profile: Profile, name: str, build: str | None
+) -> Tool:
     key = (name, build, device.tools, device.glibc_from, profile.platform, profile.abis)
     return await shop.cache.once(key, lambda: iree_tool(shop, device, profile, name, build=build))
 
 
-async def prepare(shop: Workshop, case: Case, device: Device, profile: Profile, *, verify: bool) -> Job:
+async def prepare(
+    shop: Workshop, case: Case, device: Device, profile: Profile, *, verify: bool
+) -> Job:
     """Raises `CaseError` for a case that cannot be built, and `Unsupported` for one that does not fit."""
     if case.skip:
         raise Unsupported(case.skip)
@@ -84,7 +107,9 @@ async def prepare(shop: Workshop, case: Case, device: Device, profile: Profile, 
         raise Unsupported(unfit)
     iree_device, env = bind_gpu(case.driver, gpu)
     own_flags = {flag.partition("=")[0] for flag in case.model.run_flags}
-    sets_threads = case.driver == "local-task" and not any(flag.startswith("--task_topology") for flag in own_flags)
+    sets_threads = case.driver == "local-task" and not any(
+        flag.startswith("--task_topology") for flag in own_flags
+    )
     args = (
         f"--module={built.module.path(MODULE_NAME)}",
         *([] if "--device" in own_flags else [f"--device={iree_device}"]),
@@ -112,5 +137,7 @@ async def prepare(shop: Workshop, case: Case, device: Device, profile: Profile, 
             job.verification = f"not checked: {error}"
         else:
             signature = built.workload.signature
-            await add_check(shop, job, checker, signature.outputs if signature else (), demoted=built.demoted)
+            await add_check(
+                shop, job, checker, signature.outputs if signature else (), demoted=built.demoted
+            )
     return job

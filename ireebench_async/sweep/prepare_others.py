@@ -54,16 +54,26 @@ async def _model_files(shop: Workshop, case: Case, source: Source) -> dict[str, 
     return (await shop.cache.bundle({f"model.{case.model.format}": source.path, **weights})).files
 
 
-async def _test_data(shop: Workshop, slots: tuple[Slot, ...], values: tuple[Value, ...]) -> dict[str, str]:
+async def _test_data(
+    shop: Workshop, slots: tuple[Slot, ...], values: tuple[Value, ...]
+) -> dict[str, str]:
     """The inputs, where and how onnxruntime_perf_test looks for them."""
 
     async def make() -> dict[str, str]:
         specs = [value.spec(shop.cache.blob(value.digest)) for value in values]
         with shop.cache.scratch() as folder:
             await shop.call(
-                "write_onnx_tensors", folder, type(None), "import", names=[s.name for s in slots], specs=specs
+                "write_onnx_tensors",
+                folder,
+                type(None),
+                "import",
+                names=[s.name for s in slots],
+                specs=specs,
             )
-            return {f"test_data_set_0/{path.name}": await shop.cache.take(path) for path in sorted(folder.glob("*.pb"))}
+            return {
+                f"test_data_set_0/{path.name}": await shop.cache.take(path)
+                for path in sorted(folder.glob("*.pb"))
+            }
 
     return await shop.cache.memo("onnx-tensors", (slots, values), dict[str, str], make)
 
@@ -72,7 +82,8 @@ def _benchmark_model_args(
     case: Case, model: Bundle, inputs: Bundle, slots: tuple[Slot, ...], values: tuple[Value, ...]
 ) -> list[str]:
     files = (
-        f"{slot.name.replace(':', '::')}:{inputs.path(name)}" for slot, name in zip(slots, inputs.files, strict=True)
+        f"{slot.name.replace(':', '::')}:{inputs.path(name)}"
+        for slot, name in zip(slots, inputs.files, strict=True)
     )
     return [
         f"--graph={model.path('model.tflite')}",
@@ -86,9 +97,15 @@ def _benchmark_model_args(
     ]
 
 
-async def prepare_other(shop: Workshop, case: Case, device: Device, profile: Profile, *, verify: bool) -> Job:
+async def prepare_other(
+    shop: Workshop, case: Case, device: Device, profile: Profile, *, verify: bool
+) -> Job:
     program = _native_program(case, device)
-    tool = await (user_tool(shop, program, profile, "native") if program else _wheel_tool(shop, case, device, profile))
+    tool = await (
+        user_tool(shop, program, profile, "native")
+        if program
+        else _wheel_tool(shop, case, device, profile)
+    )
     source = await open_source(shop, case.model)
     assert source.description
     signature = source.description.signature
@@ -97,24 +114,46 @@ async def prepare_other(shop: Workshop, case: Case, device: Device, profile: Pro
     model = Bundle(await _model_files(shop, case, source))
     if not program:
         harness = "wheel"
-        args = [f"--runtime={case.runtime}", f"--delegate={case.driver}", f"--threads={case.threads}"]
+        args = [
+            f"--runtime={case.runtime}",
+            f"--delegate={case.driver}",
+            f"--threads={case.threads}",
+        ]
         args.append(f"--model={model.path(f'model.{case.model.format}')}")
-        args += [f"--input={value.spec(inputs.path(name))}" for value, name in zip(values, inputs.files, strict=True)]
+        args += [
+            f"--input={value.spec(inputs.path(name))}"
+            for value, name in zip(values, inputs.files, strict=True)
+        ]
     elif case.runtime == "litert":
-        harness, args = "benchmark_model", _benchmark_model_args(case, model, inputs, signature.inputs, values)
+        harness, args = (
+            "benchmark_model",
+            _benchmark_model_args(case, model, inputs, signature.inputs, values),
+        )
     else:
         model = Bundle(model.files | await _test_data(shop, signature.inputs, values))
-        harness, args = "perf_test", ["-e", "cpu", "-x", str(case.threads), model.path("model.onnx")]
+        harness, args = (
+            "perf_test",
+            ["-e", "cpu", "-x", str(case.threads), model.path("model.onnx")],
+        )
     bundles = {**tool.bundles, "model": model} | ({"inputs": inputs} if values else {})
     job = Job(
         case,
         Recipe(
-            harness=harness, tool=tool.argv, args=tuple(args), bundles=bundles, cpus=case.cpus, flavour=tool.flavour
+            harness=harness,
+            tool=tool.argv,
+            args=tuple(args),
+            bundles=bundles,
+            cpus=case.cpus,
+            flavour=tool.flavour,
         ),
     )
     if verify and program:
         job.verification = f"not checked: {program.name} does not give them back"
-    elif verify and profile.cpu.arch != controller.arch() and any("i8" in slot.dtype for slot in signature.outputs):
+    elif (
+        verify
+        and profile.cpu.arch != controller.arch()
+        and any("i8" in slot.dtype for slot in signature.outputs)
+    ):
         job.verification = f"not checked: {case.runtime}'s quantized kernels round differently on each architecture"
     elif verify:
         await add_check(shop, job, tool, signature.outputs)

@@ -24,8 +24,13 @@ def is_sampled(job: Job, settings: Settings) -> bool:
         return True
     if settings.launches:
         return len(latencies) >= settings.launches
-    out_of_time = job.spent >= (settings.case_budget or CASE_BUDGET_SECONDS) or len(latencies) >= _MOST_ADAPTIVE
-    return has_converged(latencies, settings.precision) or (out_of_time and len(latencies) >= FEWEST_ADAPTIVE)
+    out_of_time = (
+        job.spent >= (settings.case_budget or CASE_BUDGET_SECONDS)
+        or len(latencies) >= _MOST_ADAPTIVE
+    )
+    return has_converged(latencies, settings.precision) or (
+        out_of_time and len(latencies) >= FEWEST_ADAPTIVE
+    )
 
 
 def clean_pairs(jobs: Sequence[Job]) -> list[tuple[float, float]]:
@@ -38,7 +43,11 @@ def verdict_of(jobs: Sequence[Job], settings: Settings) -> tuple[Verdict, Ratio 
         return "inconclusive", None
     a, b = zip(*pairs, strict=True)
     return paired.judge(
-        a, b, margin=settings.margin, comparisons=settings.comparisons, sequential=not settings.launches
+        a,
+        b,
+        margin=settings.margin,
+        comparisons=settings.comparisons,
+        sequential=not settings.launches,
     )
 
 
@@ -51,4 +60,6 @@ def is_decided(jobs: Sequence[Job], settings: Settings) -> bool:
     if count < paired.FEWEST_PAIRS:
         return False
     out_of_time = jobs[0].spent + jobs[1].spent >= (settings.case_budget or PAIR_BUDGET_SECONDS)
-    return out_of_time or count >= paired.MOST_PAIRS or verdict_of(jobs, settings)[0] != "inconclusive"
+    return (
+        out_of_time or count >= paired.MOST_PAIRS or verdict_of(jobs, settings)[0] != "inconclusive"
+    )

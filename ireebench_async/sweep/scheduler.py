@@ -12,7 +12,9 @@ from ireebench_async.sweep.pool import Pool
 from ireebench_async.transport.connections import Connections
 
 
-async def run_sweep(sweep: Sweep, devices: Iterable[Device], workstations: Iterable[Device]) -> None:
+async def run_sweep(
+    sweep: Sweep, devices: Iterable[Device], workstations: Iterable[Device]
+) -> None:
     """Ends with a result for every case. Only when cancelled does it leave cases open, for a resume."""
     slots: dict[str, list[Device]] = {}
     for device in devices:

@@ -59,20 +59,33 @@ class Steadiness:
         session = self._session
         if not (users := gpu_watch.users_script(gpu, session.profile)):
             return
-        scripts = [script for script in (users, gpu_watch.utilization_script(gpu, session.profile)) if script]
+        scripts = [
+            script
+            for script in (users, gpu_watch.utilization_script(gpu, session.profile))
+            if script
+        ]
         # Our own last launch shows in the load for a second or two.
         patience = 3.0 if self._waited_for_gpu else _GPU_WAIT_SECONDS
         deadline = anyio.current_time() + min(patience, session.settings.settle_timeout)
         while True:
-            replies = [await ask_tool(session.transport, script, session.report) or "" for script in scripts]
-            if not (other := next(filter(None, (gpu_watch.other_users(reply, gpu) for reply in replies)), None)):
+            replies = [
+                await ask_tool(session.transport, script, session.report) or ""
+                for script in scripts
+            ]
+            if not (
+                other := next(
+                    filter(None, (gpu_watch.other_users(reply, gpu) for reply in replies)), None
+                )
+            ):
                 return
             if anyio.current_time() >= deadline:
                 self._waited_for_gpu = True
                 raise CaseError("busy", f"{gpu.name} is in use by {other}")
             await anyio.sleep(0.5)
 
-    def judge(self, seen: Observed, cpus: tuple[int, ...], gpu: Gpu | None) -> tuple[bool, str | None]:
+    def judge(
+        self, seen: Observed, cpus: tuple[int, ...], gpu: Gpu | None
+    ) -> tuple[bool, str | None]:
         """Whether the launch's clock was pinned, and why it must be left out, if it must."""
         self._latest = anyio.current_time(), seen.after
         pinned, sag = self._check_pin(seen, cpus, gpu)
@@ -81,30 +94,45 @@ class Steadiness:
     def _throttling(self, seen: Observed, cpus: tuple[int, ...]) -> str | None:
         if (seen.after.thermal_status or 0) > self._session.device.max_thermal_status:
             return f"thermal status {seen.after.thermal_status}"
-        if limits := [each for each in (seen.before.cpu_limit_khz, seen.after.cpu_limit_khz) if each]:
+        if limits := [
+            each for each in (seen.before.cpu_limit_khz, seen.after.cpu_limit_khz) if each
+        ]:
             usual = self._limits[cpus[-1:]] = max(self._limits.get(cpus[-1:], 0), *limits)
             if min(limits) < usual * SAG_SHARE:
                 return f"the CPU was capped at {min(limits) // 1000} MHz, from {usual // 1000}"
         if seen.gpu_shared_with:
             return f"the GPU was also used by {seen.gpu_shared_with}"
         # Running into the power cap is how a GPU normally finds its clock under a heavy load.
-        reasons = [reason for reason in seen.gpu.throttle_reasons if reason != "power cap"] if seen.gpu else []
+        reasons = (
+            [reason for reason in seen.gpu.throttle_reasons if reason != "power cap"]
+            if seen.gpu
+            else []
+        )
         return f"the GPU was throttled ({', '.join(reasons)})" if reasons else None
 
-    def _check_pin(self, seen: Observed, cpus: tuple[int, ...], gpu: Gpu | None) -> tuple[bool, str | None]:
+    def _check_pin(
+        self, seen: Observed, cpus: tuple[int, ...], gpu: Gpu | None
+    ) -> tuple[bool, str | None]:
         session, held = self._session, self._session.held
         readings: list[float | None]
         if gpu:
             if (key := held.gpu_key(gpu)) not in held.gpus or gpu.software:
                 return False, None
             wanted = held.gpus[key]
-            readings = [seen.before.gpu_hz, seen.after.gpu_hz, (seen.gpu.clock_mhz or 0) * 1e6 if seen.gpu else None]
+            readings = [
+                seen.before.gpu_hz,
+                seen.after.gpu_hz,
+                (seen.gpu.clock_mhz or 0) * 1e6 if seen.gpu else None,
+            ]
         else:
             if not held.holds_cpus(cpus or session.profile.cpu.online):
                 return False, None
             wanted = held.cpus[cpus[-1]] if cpus else None
             trusted = session.profile.reports_true_clock
-            readings = [each.cpu_khz if trusted else each.cpu_limit_khz for each in (seen.before, seen.after)]
+            readings = [
+                each.cpu_khz if trusted else each.cpu_limit_khz
+                for each in (seen.before, seen.after)
+            ]
         lowest = min((each for each in readings if each), default=None)
         if not wanted or not lowest or lowest >= wanted * SAG_SHARE:
             self._sags = 0
@@ -114,7 +142,8 @@ class Steadiness:
         if self._sags < _SAGS_BEFORE_UNPINNED:
             return False, problem
         session.report.note(
-            "warning", f"{problem} again, so results are no longer labelled pinned. Try --clock sustainable"
+            "warning",
+            f"{problem} again, so results are no longer labelled pinned. Try --clock sustainable",
         )
         self._sags = 0
         if gpu:

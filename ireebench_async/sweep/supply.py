@@ -21,14 +21,19 @@ def longest_first(sweep: Sweep, groups: list[Group]) -> list[Group]:
     """By how long each took last time. Those never seen go first, the largest file leading."""
 
     def length(group: Group) -> tuple[float, int]:
-        seconds = [sweep.shop.cache.recall("durations", case.key, float) or float("inf") for case in group.cases]
+        seconds = [
+            sweep.shop.cache.recall("durations", case.key, float) or float("inf")
+            for case in group.cases
+        ]
         source = group.cases[0].model.source
         return max(seconds), os.path.getsize(source) if os.path.isfile(source) else 0
 
     return sorted(groups, key=length, reverse=True)
 
 
-async def supply(sweep: Sweep, backlog: Backlog, groups: list[Group], device: Device, profile: Profile) -> None:
+async def supply(
+    sweep: Sweep, backlog: Backlog, groups: list[Group], device: Device, profile: Profile
+) -> None:
     pool = backlog.pool
 
     async def job_for(case: Case) -> Job | None:
@@ -51,13 +56,19 @@ async def supply(sweep: Sweep, backlog: Backlog, groups: list[Group], device: De
 
     async def build(remaining: Iterator[Group]) -> None:
         for group in remaining:
-            found = [await job_for(group.cases[0])] if len(group.cases) == 1 else await gather(job_for, group.cases)
+            found = (
+                [await job_for(group.cases[0])]
+                if len(group.cases) == 1
+                else await gather(job_for, group.cases)
+            )
             if jobs := [job for job in found if job]:
                 backlog.add(Work(jobs, group.paired))
             await anyio.lowlevel.checkpoint()
 
     ordered = iter(longest_first(sweep, groups) if device.pool else groups)
     async with task_group() as builders:
-        for _ in range(min(len(groups), sweep.shop.jobs + 1)):  # one more, so that a download idles no core
+        for _ in range(
+            min(len(groups), sweep.shop.jobs + 1)
+        ):  # one more, so that a download idles no core
             builders.start_soon(build, ordered)
     backlog.finish_building()

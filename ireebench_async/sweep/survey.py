@@ -17,7 +17,13 @@ from ireebench_async.transport.shell import words
 
 
 async def survey(
-    transport: Transport, device: Device, shop: Workshop, report: Reporter, *, gpus: bool, thorough: bool
+    transport: Transport,
+    device: Device,
+    shop: Workshop,
+    report: Reporter,
+    *,
+    gpus: bool,
+    thorough: bool,
 ) -> Profile:
     """For a transport that is connected."""
     profile = await probe(transport)
@@ -37,5 +43,7 @@ async def survey(
 
     return replace(
         profile,
-        gpus=await find_gpus(transport, device, profile, report, thorough=thorough, ask_runtime=ask_runtime),
+        gpus=await find_gpus(
+            transport, device, profile, report, thorough=thorough, ask_runtime=ask_runtime
+        ),
     )

@@ -66,7 +66,11 @@ async def capture_trace(session: Session, sweep: Sweep, job: Job) -> None:
     if pair in sweep.mismatched_tracers:
         raise CaseError("trace", sweep.mismatched_tracers[pair])
     relative = trace_path(session.device.name, job.case.key)
-    async with sweep.captures, quiet.working(), session.store.holding([*tool.bundles.values(), *job.bundles]):
+    async with (
+        sweep.captures,
+        quiet.working(),
+        session.store.holding([*tool.bundles.values(), *job.bundles]),
+    ):
         for tries_left in reversed(range(4)):
             try:
                 with replacing(sweep.folder / relative) as partial:
@@ -88,7 +92,9 @@ async def capture_trace(session: Session, sweep: Sweep, job: Job) -> None:
 
 
 class _Capture:
-    def __init__(self, session: Session, job: Job, tool: Tool, capture_tool: Path, output: Path) -> None:
+    def __init__(
+        self, session: Session, job: Job, tool: Tool, capture_tool: Path, output: Path
+    ) -> None:
         self._session, self._job, self._tool = session, job, tool
         self._capture_tool, self._output = capture_tool, output
         self._port, self._mark = choose_port(), session.new_mark()
@@ -108,8 +114,14 @@ class _Capture:
                     await self._spoke.wait()
                 if b'"context"' not in self._printed["stdout"]:
                     # A failed traced run does not exit: it waits for a capture of nothing.
-                    raise CaseError("trace", f"the traced tool failed: {excerpt(b''.join(self._printed.values()))}")
-                with _deadline(min(self._limit, _CONNECT_SECONDS), "the traced tool did not open its Tracy port"):
+                    raise CaseError(
+                        "trace",
+                        f"the traced tool failed: {excerpt(b''.join(self._printed.values()))}",
+                    )
+                with _deadline(
+                    min(self._limit, _CONNECT_SECONDS),
+                    "the traced tool did not open its Tracy port",
+                ):
                     await self._wait_for_our_port()
                 async with (
                     session.transport.forward(self._port) as local_port,
@@ -118,7 +130,10 @@ class _Capture:
                     with _deadline(self._limit, "the capture did not finish"):
                         await self._record(local_port)
                 session.changes.forget(forward)
-                with _deadline(min(self._limit, _EXIT_SECONDS), "the traced tool did not exit after the capture"):
+                with _deadline(
+                    min(self._limit, _EXIT_SECONDS),
+                    "the traced tool did not exit after the capture",
+                ):
                     await self._exited.wait()
         finally:
             with cleanup(1.0):
@@ -142,10 +157,22 @@ class _Capture:
             "IREE_PRESERVE_DYLIB_TEMP_FILES": self._libraries,
         }
         count = f"--benchmark_min_time={iterations_for(self._job, _MOST_ITERATIONS)}x"
-        argv = [*self._tool.argv, *recipe.args, *iree.JSON_FLAGS, "--benchmark_repetitions=1", count]
+        argv = [
+            *self._tool.argv,
+            *recipe.args,
+            *iree.JSON_FLAGS,
+            "--benchmark_repetitions=1",
+            count,
+        ]
         try:
             seen = await launch(
-                self._session, self._job.case.key, argv, recipe.cpus, env, mark=self._mark, watch=self._watch
+                self._session,
+                self._job.case.key,
+                argv,
+                recipe.cpus,
+                env,
+                mark=self._mark,
+                watch=self._watch,
             )
             iree.read_timing(seen.done)  # the capture exits 0 even when the benchmark dies under it
         except CaseError as error:
@@ -164,7 +191,9 @@ class _Capture:
                 'for pid in $pids; do ls -l /proc/$pid/fd; done | grep -o "socket:.*" | tr -c 0-9 " "; echo; '
                 f"cat /proc/net/tcp /proc/net/tcp6 | awk '$2 ~ /:{self._port:04X}$/ && $4 == \"{state}\" {{ print $10 }}'"
             )
-        done = await self._session.transport.run(f"{leftovers.find_script(profile, self._mark)}; {script}")
+        done = await self._session.transport.run(
+            f"{leftovers.find_script(profile, self._mark)}; {script}"
+        )
         ours, _, found = done.text.partition("\n")
         return [each in ours.split() for each in found.split()]
 
@@ -172,7 +201,9 @@ class _Capture:
         """On a clash Tracy says nothing, and the capture would get the other process's trace."""
         while not (listeners := await self._sockets(_LISTENING)):
             if self._exited.is_set():
-                raise CaseError("trace", "the tool ended without waiting for a capture. Is it a Tracy build?")
+                raise CaseError(
+                    "trace", "the tool ended without waiting for a capture. Is it a Tracy build?"
+                )
             await anyio.sleep(0.1)
         if not all(listeners):
             raise _PortTaken("trace", f"another program on the device listens on port {self._port}")

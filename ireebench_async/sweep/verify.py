@@ -22,7 +22,9 @@ from ireebench_async.transport.shell import words
 _TIMING_ONLY = ("--benchmark_", "--batch_", "--dispatch_statistics", "--time_unit")
 
 
-async def fetch_outputs(session: Session, job: Job, tool: Tool, count: int, folder: Path) -> list[Path]:
+async def fetch_outputs(
+    session: Session, job: Job, tool: Tool, count: int, folder: Path
+) -> list[Path]:
     """Each output's raw bytes, as files in `folder`."""
     recipe, mark = job.recipe, session.new_mark()
     output_flags = HARNESSES[recipe.harness].output_flags
@@ -30,7 +32,13 @@ async def fetch_outputs(session: Session, job: Job, tool: Tool, count: int, fold
     names = [f"{mark}{position}.bin" for position in range(count)]
     args = [arg for arg in recipe.args if not arg.startswith(_TIMING_ONLY)]
     async with session.store.holding([*tool.bundles.values(), *job.bundles]):
-        seen = await launch(session, job.case.key, [*tool.argv, *args, *output_flags(names)], recipe.cpus, recipe.env)
+        seen = await launch(
+            session,
+            job.case.key,
+            [*tool.argv, *args, *output_flags(names)],
+            recipe.cpus,
+            recipe.env,
+        )
     if seen.done.status:
         raise failure(seen.done)
     paths = [f"{session.store.scratch}/{name}" for name in names]
@@ -73,8 +81,12 @@ async def verify(session: Session, shop: Workshop, job: Job) -> None:
         return
     reference, gpu = check.reference, job.gpu(session.profile)
     if check.outputs and len(check.outputs) != len(reference.outputs):
-        counts = f"{len(check.outputs)} outputs, and {reference.origin} has {len(reference.outputs)}"
-        raise CaseError("import", f"its function has {counts}. Write (ignored) for those not to check")
+        counts = (
+            f"{len(check.outputs)} outputs, and {reference.origin} has {len(reference.outputs)}"
+        )
+        raise CaseError(
+            "import", f"its function has {counts}. Write (ignored) for those not to check"
+        )
     key = (
         job.recipe,
         check,
@@ -101,10 +113,16 @@ async def prove_tools(session: Session, shop: Workshop, like: Case) -> None:
         inputs=("4xf32=1 2 3 4",),
         expected_outputs=("4xf32=2 4 6 8",),
     )
-    case = Case(key="proof", model=model, driver="local-sync", target=like.target, cpus=like.cpus[-1:])
+    case = Case(
+        key="proof", model=model, driver="local-sync", target=like.target, cpus=like.cpus[-1:]
+    )
     try:
-        await verify(session, shop, await prepare(shop, case, session.device, session.profile, verify=True))
+        await verify(
+            session, shop, await prepare(shop, case, session.device, session.profile, verify=True)
+        )
     except CaseError as error:
         if error.cause == "device":
             raise DeviceError(str(error)) from None
-        raise DeviceError(f"the wheel's programs do not run on this phone: {error}. {NDK_ROUTE}") from None
+        raise DeviceError(
+            f"the wheel's programs do not run on this phone: {error}. {NDK_ROUTE}"
+        ) from None

@@ -37,12 +37,19 @@ def enter_private_network() -> None:
     """Move this process, and all that it starts from now on, into the testbed's namespaces."""
     install()
     if ctypes.CDLL(None, use_errno=True).unshare(_NEW_NETWORK_AND_MOUNTS):
-        raise UsageError(f"the testbed cannot make namespaces here: {os.strerror(ctypes.get_errno())}.")
+        raise UsageError(
+            f"the testbed cannot make namespaces here: {os.strerror(ctypes.get_errno())}."
+        )
     sh("mount", "--make-rprivate", "/")
     for folder in (_ROOT, Path("/run/sshd"), Path(SHARED_FOLDER)):
         folder.mkdir(exist_ok=True)
         sh("mount", "-t", "tmpfs", "-o", "mode=755", "none", folder)
-    sh("ip", "-b", "-", input="link set lo up\nlink add br0 up type bridge\naddr add 10.77.0.1/16 dev br0\n")
+    sh(
+        "ip",
+        "-b",
+        "-",
+        input="link set lo up\nlink add br0 up type bridge\naddr add 10.77.0.1/16 dev br0\n",
+    )
     # A bridge takes its lowest port's address unless it has one, and devices would keep the old one.
     sh("ip", "link", "set", "br0", "address", "02:00:00:00:00:01")
     os.environ.update(ADB_MDNS="0", ADB_EMU="0", ADB_USB="0")
@@ -87,7 +94,11 @@ class Machine:
         return 5555 if self.entry["transport"] == "adb" else 22
 
     def start(self) -> None:
-        boot_id, script, link = Path(f"{self.root}.boot_id"), Path(f"{self.root}.boot"), f"dev{self.number}"
+        boot_id, script, link = (
+            Path(f"{self.root}.boot_id"),
+            Path(f"{self.root}.boot"),
+            f"dev{self.number}",
+        )
         write(boot_id, f"{uuid.uuid4()}\n")
         mac = f"02:01:00:00:{self.number >> 8:02x}:{self.number & 255:02x}"
         write(
@@ -99,8 +110,11 @@ class Machine:
         with Path(f"{self.root}.log").open("ab") as log:
             self.process = process = subprocess.Popen(
                 [*_DIE_WITH_PARENT, "unshare", "-nmupf", "--kill-child", str(script)],
-                stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True,
-            )  # fmt: skip
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
         wait_until(lambda: self.init_pid, f"{self.name}'s namespaces")
         subprocess.run(["ip", "link", "del", link], capture_output=True)
         sh(
@@ -155,13 +169,19 @@ class Machine:
         found, space = {}, os.readlink(f"/proc/{self.init_pid}/ns/pid")
         for folder in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):
-                if os.readlink(folder / "ns/pid") == space and (line := (folder / "cmdline").read_bytes()):
-                    found[int(folder.name)] = line.replace(b"\0", b" ").decode(errors="replace").strip()
+                if os.readlink(folder / "ns/pid") == space and (
+                    line := (folder / "cmdline").read_bytes()
+                ):
+                    found[int(folder.name)] = (
+                        line.replace(b"\0", b" ").decode(errors="replace").strip()
+                    )
 
         def is_daemon(line: str) -> bool:
             return line.startswith("sshd") or line.endswith("/adbd")
 
-        return {pid: line for pid, line in found.items() if pid != self.init_pid and not is_daemon(line)}
+        return {
+            pid: line for pid, line in found.items() if pid != self.init_pid and not is_daemon(line)
+        }
 
 
 class Testbed:
@@ -184,7 +204,9 @@ class Testbed:
         if not self._server:
             command = [*_DIE_WITH_PARENT, "adb", "-P", str(self.adb_port), "nodaemon", "server"]
             silent = subprocess.DEVNULL
-            self._server = subprocess.Popen(command, stdout=silent, stderr=silent, start_new_session=True)
+            self._server = subprocess.Popen(
+                command, stdout=silent, stderr=silent, start_new_session=True
+            )
             wait_until(lambda: listens("127.0.0.1", self.adb_port), "the adb server")
         return sh("adb", "-P", self.adb_port, *arguments)
 
@@ -194,7 +216,9 @@ class Testbed:
     def _next_name(self, kind: str) -> str:
         return f"{kind}{sum(name.startswith(kind) for name in self.machines) + 1}"
 
-    def add_phone(self, image: PhoneImage | None = None, *, attach: bool = True, **entry: Any) -> Machine:
+    def add_phone(
+        self, image: PhoneImage | None = None, *, attach: bool = True, **entry: Any
+    ) -> Machine:
         phone = self._add(self._next_name("phone"))
         phone.entry = {"transport": "adb", "serial": f"{phone.address}:5555", **entry}
         phone.boot = lay_out(phone.root, image or plain_phone(), f"LAB{phone.number}")
@@ -204,16 +228,26 @@ class Testbed:
             self.adb("connect", phone.entry["serial"])
         return phone
 
-    def add_host(self, *, shell: str = "/bin/bash", sshd: str = "", mounts: str = "", **entry: Any) -> Machine:
+    def add_host(
+        self, *, shell: str = "/bin/bash", sshd: str = "", mounts: str = "", **entry: Any
+    ) -> Machine:
         """`sshd` are extra lines of its configuration, and `mounts` are shell lines run as it boots."""
         host, lab = self._add(self._next_name("host")), self.root
-        host.entry = {"transport": "ssh", "host": host.address, "user": "lab", "identity_file": f"{lab}/id",
-                      "known_hosts": f"{lab}/known_hosts", **entry}  # fmt: skip
+        host.entry = {
+            "transport": "ssh",
+            "host": host.address,
+            "user": "lab",
+            "identity_file": f"{lab}/id",
+            "known_hosts": f"{lab}/known_hosts",
+            **entry,
+        }
         for folder in (host.root, host.root / "tmp"):
             folder.mkdir()
             os.chown(folder, HOST_UID, HOST_UID)
         (host.root / "tmp").chmod(0o1777)
-        users = f"lab:*:{HOST_UID}:{HOST_UID}::/home/lab:{shell}\nguest:*:4243:4243::/var/tmp:/bin/sh\n"
+        users = (
+            f"lab:*:{HOST_UID}:{HOST_UID}::/home/lab:{shell}\nguest:*:4243:4243::/var/tmp:/bin/sh\n"
+        )
         write(Path(f"{host.root}.passwd"), Path("/etc/passwd").read_text() + users)
         write(
             Path(f"{host.root}.sshd"),
@@ -231,7 +265,10 @@ exec {shutil.which("sshd")} -D -e -f {host.root}.sshd"""
         return host
 
     def devices_file(self) -> Path:
-        write(self.root / "devices.toml", tomlkit.dumps({"devices": {n: m.entry for n, m in self.machines.items()}}))
+        write(
+            self.root / "devices.toml",
+            tomlkit.dumps({"devices": {n: m.entry for n, m in self.machines.items()}}),
+        )
         return self.root / "devices.toml"
 
     def __enter__(self) -> Self:

@@ -19,7 +19,14 @@ def write_module(
     if not template.exists():
         source = f"module @{blank} {{ func.func @main() {{ return }} }}"
         with replacing(template) as partial:
-            sh(compiler_folder() / "iree-compile", "-", *TARGETS["vmvx"].flags, "-o", partial, input=source)
+            sh(
+                compiler_folder() / "iree-compile",
+                "-",
+                *TARGETS["vmvx"].flags,
+                "-o",
+                partial,
+                input=source,
+            )
     name = _NAME.format(hold_ms, latency_us, noise_percent, salt)
     write_atomically(path, template.read_bytes().replace(blank.encode(), name.encode()))
     return path

@@ -29,7 +29,9 @@ _STATES = {
 
 
 def explain_state(message: str) -> str:
-    return next((advice for word, advice in _STATES.items() if word in message), message.partition("\n")[0])
+    return next(
+        (advice for word, advice in _STATES.items() if word in message), message.partition("\n")[0]
+    )
 
 
 class _AdbChannel:
@@ -46,7 +48,11 @@ class _AdbChannel:
         """Joins the packets of one stream that are already here."""
         found, output = None, b""
         while True:
-            kind, length = _HEADER.unpack_from(self._buffer) if len(self._buffer) >= _HEADER.size else (None, 0)
+            kind, length = (
+                _HEADER.unpack_from(self._buffer)
+                if len(self._buffer) >= _HEADER.size
+                else (None, 0)
+            )
             is_whole = len(self._buffer) >= (end := _HEADER.size + length)
             if found and not (is_whole and kind == found):
                 return ("stdout" if found == _STDOUT else "stderr"), output
@@ -79,9 +85,13 @@ class AdbTransport(Transport):
                 await self._connect_over_network()
             self._connected_before = True
             if "shell_v2" not in await self._features():
-                raise DeviceError("its adbd has no shell v2 protocol. ireebench needs Android 10 or later")
+                raise DeviceError(
+                    "its adbd has no shell v2 protocol. ireebench needs Android 10 or later"
+                )
             return
-        raise DeviceLost(f"unreachable: no answer from {self._serial}. Check its power and the network")
+        raise DeviceLost(
+            f"unreachable: no answer from {self._serial}. Check its power and the network"
+        )
 
     async def _features(self) -> str:
         try:
@@ -101,7 +111,9 @@ class AdbTransport(Transport):
             await self._server.ask(f"host:disconnect:{self._serial}")
         reply = await self._server.ask(f"host:connect:{self._serial}")
         if "connected to" not in reply and "authenticate" not in reply:
-            raise DeviceLost(f"unreachable: {reply}. Check that the phone is on, with wireless debugging")
+            raise DeviceLost(
+                f"unreachable: {reply}. Check that the phone is on, with wireless debugging"
+            )
 
     async def _service(self, service: str) -> AdbSocket:
         try:
@@ -115,17 +127,24 @@ class AdbTransport(Transport):
     async def restart_adbd(self, *, as_root: bool) -> bool:
         """`adb root` or `adb unroot`. True if adbd is restarting, which closes all its streams."""
         reply = b""
-        with suppress(DeviceLost), closing(await self._service("root:" if as_root else "unroot:")) as socket:
+        with (
+            suppress(DeviceLost),
+            closing(await self._service("root:" if as_root else "unroot:")) as socket,
+        ):
             while not reply.endswith(b"\n"):
                 reply += await socket.read(1)
         return b"restarting" in reply
 
     async def put(self, source: Path, destination: str) -> None:
         with closing(await self._service("sync:")) as socket, source.open("rb") as file:
-            await socket.write(_sync_packet(b"SEND", os.fsencode(destination) + b",33188"))  # a file, 0644
+            await socket.write(
+                _sync_packet(b"SEND", os.fsencode(destination) + b",33188")
+            )  # a file, 0644
             while chunk := file.read(CHUNK_BYTES):
                 blocks = range(0, len(chunk), _SYNC_BLOCK)
-                await socket.write(b"".join(_sync_packet(b"DATA", chunk[at : at + _SYNC_BLOCK]) for at in blocks))
+                await socket.write(
+                    b"".join(_sync_packet(b"DATA", chunk[at : at + _SYNC_BLOCK]) for at in blocks)
+                )
                 await anyio.lowlevel.checkpoint()
             await socket.write(b"DONE" + struct.pack("<I", int(time.time())))
             await self._sync_reply(socket, f"cannot write {destination}")

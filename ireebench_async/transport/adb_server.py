@@ -60,7 +60,9 @@ class Writer(Protocol):
 
 
 class AdbSocket:
-    def __init__(self, reader: Reader, writer: Writer, errors: tuple[type[Exception], ...] = ()) -> None:
+    def __init__(
+        self, reader: Reader, writer: Writer, errors: tuple[type[Exception], ...] = ()
+    ) -> None:
         self._reader, self._writer = reader, writer
         self._errors: tuple[type[Exception], ...] = (OSError, EOFError, *errors)
         self.close = writer.close
@@ -116,7 +118,9 @@ def server_address() -> str | tuple[str, int]:
         return found[1] or "127.0.0.1", int(found[2])
     if found := re.fullmatch(r"local(filesystem|abstract|):(.+)", spec):
         return ("\0" if found[1] == "abstract" else "") + found[2]
-    raise UsageError(f"ADB_SERVER_SOCKET or ANDROID_ADB_SERVER_PORT: cannot read '{spec}'. Use tcp:HOST:PORT.")
+    raise UsageError(
+        f"ADB_SERVER_SOCKET or ANDROID_ADB_SERVER_PORT: cannot read '{spec}'. Use tcp:HOST:PORT."
+    )
 
 
 class AdbServer:
@@ -133,7 +137,9 @@ class AdbServer:
 
     async def _start(self) -> None:
         if not (adb := shutil.which("adb")):
-            raise DeviceError("adb is not installed. Install Android's platform tools and put adb on PATH")
+            raise DeviceError(
+                "adb is not installed. Install Android's platform tools and put adb on PATH"
+            )
         silent = subprocess.DEVNULL
         await anyio.run_process(
             [adb, "start-server"], stdout=silent, stderr=silent, check=False, start_new_session=True
@@ -144,7 +150,9 @@ class AdbServer:
         """A loopback port here for a port that the server listens on."""
         address = server_address()
         if not isinstance(address, str) and address[0] not in ("127.0.0.1", "localhost", "::1"):
-            raise DeviceError(f"the adb server's forwards are on {address[0]}. Reach that host with `via`")
+            raise DeviceError(
+                f"the adb server's forwards are on {address[0]}. Reach that host with `via`"
+            )
         yield port
 
     async def open(self, *services: str) -> AdbSocket:
@@ -171,7 +179,9 @@ class AdbServer:
                     await self._start()
                     return await self._dial()
             except OSError as error:
-                raise DeviceLost(f"the adb server is unreachable ({error}). Try `adb start-server`") from None
+                raise DeviceLost(
+                    f"the adb server is unreachable ({error}). Try `adb start-server`"
+                ) from None
 
     async def ask(self, *services: str) -> str:
         socket = await self.open(*services)

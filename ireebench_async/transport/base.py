@@ -49,11 +49,19 @@ class Transport(ABC):
         """Remove forwards to `port` that a dead controller left."""
 
     async def run(
-        self, script: str, *, timeout: float | None = COMMAND_TIMEOUT, on_output: OnOutput | None = None
+        self,
+        script: str,
+        *,
+        timeout: float | None = COMMAND_TIMEOUT,
+        on_output: OnOutput | None = None,
     ) -> Completed:
         """Run a POSIX script. Cancelling kills its process group. A missed `timeout` is a lost device."""
         with anyio.move_on_after(timeout):
-            shell = self._idle.pop() if self._idle else await Shell.start(self.open, self._env, self.mark)
+            shell = (
+                self._idle.pop()
+                if self._idle
+                else await Shell.start(self.open, self._env, self.mark)
+            )
             try:
                 done = await shell.run(script, on_output)
             except BaseException:
@@ -66,7 +74,9 @@ class Transport(ABC):
             return done
         raise DeviceLost(f"no answer for {timeout:g} s")
 
-    async def check(self, script: str, doing: str, *, timeout: float | None = COMMAND_TIMEOUT) -> str:
+    async def check(
+        self, script: str, doing: str, *, timeout: float | None = COMMAND_TIMEOUT
+    ) -> str:
         """The output of a script that must succeed."""
         done = await self.run(script, timeout=timeout)
         if done.status:

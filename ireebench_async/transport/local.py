@@ -54,7 +54,9 @@ class LocalTransport(Transport):
 
     async def open(self, command: str) -> Channel:
         loop = asyncio.get_running_loop()
-        _, channel = await loop.subprocess_exec(_LocalChannel, "/bin/sh", "-c", command, start_new_session=True)
+        _, channel = await loop.subprocess_exec(
+            _LocalChannel, "/bin/sh", "-c", command, start_new_session=True
+        )
         return channel
 
     async def put(self, source: Path, destination: str) -> None:
@@ -66,7 +68,9 @@ class LocalTransport(Transport):
     @staticmethod
     async def _copy(source: Path, destination: Path) -> None:
         try:
-            await anyio.to_thread.run_sync(shutil.copyfile, source, destination, abandon_on_cancel=True)
+            await anyio.to_thread.run_sync(
+                shutil.copyfile, source, destination, abandon_on_cancel=True
+            )
         except OSError as error:
             raise DeviceError(f"cannot copy {source} to {destination}: {error.strerror}") from None
 

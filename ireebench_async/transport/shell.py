@@ -80,7 +80,9 @@ class Shell:
         shell = cls(await open_channel(f"export {SHELL_MARK}={mark}; {_SHELL_WITH_LIFELINE}"))
         try:
             # Whatever start-up files printed arrives before this marker, and is dropped.
-            await shell._exchange(f"unset {_UNSET}; umask 022; export LC_ALL=C\n{exports(env)}:", None)
+            await shell._exchange(
+                f"unset {_UNSET}; umask 022; export LC_ALL=C\n{exports(env)}:", None
+            )
         except BaseException:
             shell.close()
             raise
@@ -92,7 +94,9 @@ class Shell:
 
     async def _exchange(self, command: str, on_output: OnOutput | None) -> Completed:
         marker = f"%{secrets.token_hex(8)}:"
-        streams = {name: (MarkedStream(marker.encode()), Capture()) for name in ("stdout", "stderr")}
+        streams = {
+            name: (MarkedStream(marker.encode()), Capture()) for name in ("stdout", "stderr")
+        }
         request = f"{command}; echo {marker}$?; echo {marker} >&2\n"
         await self._channel.send(request.encode(errors="surrogateescape"))
         while any(stream.trailer is None for stream, _ in streams.values()):

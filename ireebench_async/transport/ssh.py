@@ -24,7 +24,9 @@ class _SshChannel(asyncssh.SSHClientSession[bytes]):
     _channel: asyncssh.SSHClientChannel[bytes]
 
     def __init__(self) -> None:
-        self._inbox = Inbox(lambda on: self._channel.resume_reading() if on else self._channel.pause_reading())
+        self._inbox = Inbox(
+            lambda on: self._channel.resume_reading() if on else self._channel.pause_reading()
+        )
         self.receive = self._inbox.receive
         self._writable, self._changed = True, Signal()
 
@@ -80,7 +82,9 @@ class SshTransport(Transport):
 
     async def _start_transfer(self, script: str) -> _SshChannel:
         channel = await self.open('IFS= read -r script; eval "$script"')
-        await channel.send(os.fsencode(f"umask 022; newline=$(printf '\\nx'); newline=${{newline%x}}; {script}\n"))
+        await channel.send(
+            os.fsencode(f"umask 022; newline=$(printf '\\nx'); newline=${{newline%x}}; {script}\n")
+        )
         return channel
 
     async def put(self, source: Path, destination: str) -> None:

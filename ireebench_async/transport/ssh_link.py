@@ -66,7 +66,9 @@ class SshLink:
             options["client_keys"] = [device.identity_file]
         if device.known_hosts:
             # A missing file knows no host. None would turn the check off.
-            options["known_hosts"] = device.known_hosts if os.path.exists(device.known_hosts) else ([], [], [])
+            options["known_hosts"] = (
+                device.known_hosts if os.path.exists(device.known_hosts) else ([], [], [])
+            )
         return options
 
     async def _connect(self) -> asyncssh.SSHClientConnection:
@@ -88,7 +90,11 @@ class SshLink:
                     await anyio.sleep(random.uniform(0.05, 0.2) * (attempt + 1))
                 except (OSError, asyncssh.Error) as error:
                     numbered = isinstance(error, OSError) and not isinstance(error, socket.gaierror)
-                    problem = os.strerror(error.args[0]) if numbered and type(error.args[0]) is int else str(error)
+                    problem = (
+                        os.strerror(error.args[0])
+                        if numbered and type(error.args[0]) is int
+                        else str(error)
+                    )
                     break
         raise DeviceLost(f"unreachable: {host}: {problem}. Check that `ssh {host}` works")
 
@@ -111,7 +117,9 @@ class SshLink:
         for position in range(_MAX_CONNECTIONS):
             connection = await self.connection(position)
             try:
-                _, session = await connection.create_session(make, command, encoding=None, request_pty=False)
+                _, session = await connection.create_session(
+                    make, command, encoding=None, request_pty=False
+                )
                 return session  # type: ignore[return-value]
             except (OSError, asyncssh.Error) as error:
                 if connection.is_closed() or not isinstance(error, asyncssh.ChannelOpenError):
@@ -121,7 +129,9 @@ class SshLink:
     @asynccontextmanager
     async def forward(self, port: int) -> AsyncIterator[int]:
         try:
-            listener = await (await self.connection()).forward_local_port("127.0.0.1", 0, "127.0.0.1", port)
+            listener = await (await self.connection()).forward_local_port(
+                "127.0.0.1", 0, "127.0.0.1", port
+            )
         except asyncssh.Error as error:
             raise DeviceLost(f"the ssh connection closed ({error})") from None
         try:

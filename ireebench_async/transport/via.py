@@ -25,10 +25,17 @@ class RemoteAdbServer(AdbServer):
         except DeviceError as error:
             raise type(error)(f"its workstation {name}: {error}") from None
         try:
-            reader, writer = await connection.open_connection("127.0.0.1", self._workstation.adb_port)
+            reader, writer = await connection.open_connection(
+                "127.0.0.1", self._workstation.adb_port
+            )
         except asyncssh.Error as error:
-            if error.code == asyncssh.OPEN_ADMINISTRATIVELY_PROHIBITED and not connection.is_closed():
-                raise DeviceError(f"{name} forbids tunnels. Set AllowTcpForwarding in its sshd_config") from None
+            if (
+                error.code == asyncssh.OPEN_ADMINISTRATIVELY_PROHIBITED
+                and not connection.is_closed()
+            ):
+                raise DeviceError(
+                    f"{name} forbids tunnels. Set AllowTcpForwarding in its sshd_config"
+                ) from None
             if connection.is_closed():
                 raise DeviceLost(f"the ssh connection to its workstation {name} closed") from None
             raise ConnectionRefusedError(f"on {name}") from None

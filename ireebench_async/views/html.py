@@ -25,7 +25,10 @@ def html_report(report: Report, written_in: Path) -> str:
 
     def row(each: Result) -> dict[str, object]:
         key = each.device, each.case
-        points, steps = report.series.get(key, []), {change.time for change in report.steps.get(key, [])}
+        points, steps = (
+            report.series.get(key, []),
+            {change.time for change in report.steps.get(key, [])},
+        )
         notes = [None, *map(software_change, points, points[1:])]
         fields = {
             "device": each.device,
@@ -37,30 +40,51 @@ def html_report(report: Report, written_in: Path) -> str:
             "spread": spread(each),
             "memory": each.peak_memory_bytes,
             "notes": ", ".join(remarks(each)) if each.latency_ns else "",
-            "launches": [[round(launch.latency_ns), launch.throttled] for launch in each.launches[:200]],
+            "launches": [
+                [round(launch.latency_ns), launch.throttled] for launch in each.launches[:200]
+            ],
             "history": [
                 [round(p.median), p.label, p.time in steps or bool(p.confirmed), n]
                 for p, n in zip(points, notes, strict=False)
             ],
-            "dispatches": [[d.name, d.calls, d.time_ns, d.share] for d in each.dispatches[:_MOST_DISPATCHES]],
+            "dispatches": [
+                [d.name, d.calls, d.time_ns, d.share] for d in each.dispatches[:_MOST_DISPATCHES]
+            ],
             "trace": link(each.trace),
             "span": [round(each.started, 2), round(each.finished, 2)] if each.started else None,
         }
         return {name: value for name, value in fields.items() if value}
 
     changed = [
-        {"device": i.device, "case": i.case, "ratio": i.ratio, "label": i.label, "alarming": i.alarming, "detail": i.detail,
-         "dispatches": [[d.name, d.before_ns, d.after_ns] for d in i.dispatches[:_MOST_DISPATCHES]], "trace": link(i.trace)}
+        {
+            "device": i.device,
+            "case": i.case,
+            "ratio": i.ratio,
+            "label": i.label,
+            "alarming": i.alarming,
+            "detail": i.detail,
+            "dispatches": [
+                [d.name, d.before_ns, d.after_ns] for d in i.dispatches[:_MOST_DISPATCHES]
+            ],
+            "trace": link(i.trace),
+        }
         for i in report.changed
-    ]  # fmt: skip
+    ]
     data = {
-        "results": [row(each) for each in sorted(report.results, key=lambda each: (each.device, each.case))],
+        "results": [
+            row(each) for each in sorted(report.results, key=lambda each: (each.device, each.case))
+        ],
         "changed": changed,
-        "devices": {name: f"{profile.model}, {profile.os_build}" for name, profile in report.profiles.items()},
+        "devices": {
+            name: f"{profile.model}, {profile.os_build}"
+            for name, profile in report.profiles.items()
+        },
         "failedDevices": report.failed_devices,
         "neverRun": report.never_run,
     }
-    template = jinja2.Environment(loader=jinja2.FileSystemLoader(_ASSETS), autoescape=True).get_template("report.html")
+    template = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_ASSETS), autoescape=True
+    ).get_template("report.html")
     return template.render(
         report=report,
         devices=len({each.device for each in report.results} | report.failed_devices.keys()),

@@ -10,7 +10,9 @@ from ireebench_async.record.describe import describe
 
 
 def lines_of(event: Event, least: Level) -> tuple[Level, str] | None:
-    if least != "debug" and (isinstance(event, Output) or (isinstance(event, Launched) and not event.launch.throttled)):
+    if least != "debug" and (
+        isinstance(event, Output) or (isinstance(event, Launched) and not event.launch.throttled)
+    ):
         return None  # the most frequent events, not worth describing only to drop
     level, case, text = describe(event)
     if LEVELS.index(level) < LEVELS.index(least):

@@ -46,7 +46,9 @@ class Progress:
         self._finished: defaultdict[str, set[str]] = defaultdict(set)
         for slot, key in finished:
             self._finished[slot].add(key)
-        self._pace: dict[str, tuple[float, int, float]] = {}  # first start, cases measured, last finish
+        self._pace: dict[
+            str, tuple[float, int, float]
+        ] = {}  # first start, cases measured, last finish
 
     def observe(self, event: Event) -> None:
         if isinstance(event, events.RunStarted):
@@ -91,7 +93,16 @@ class Progress:
             table.add_column(name, no_wrap=True, ratio=1 if name == "case" else None)
         rows = list(self.rows.items())
         if len(rows) > height:  # the ones that need attention stay in sight
-            order = ["failed", "lost", "cooling", "waiting", "running", "building", "connecting", "done"]
+            order = [
+                "failed",
+                "lost",
+                "cooling",
+                "waiting",
+                "running",
+                "building",
+                "connecting",
+                "done",
+            ]
             rows.sort(key=lambda item: order.index(item[1].state))
             table.caption = f"and {len(rows) - height} more devices"
         for name, row in rows[:height]:
@@ -121,5 +132,11 @@ def live_view(finished: set[tuple[str, str]], least: Level) -> Iterator[Emit]:
     def render() -> Table:
         return progress.render(max(3, console.height - 4))
 
-    with Live(console=console, get_renderable=render, refresh_per_second=2, transient=True, redirect_stdout=False):
+    with Live(
+        console=console,
+        get_renderable=render,
+        refresh_per_second=2,
+        transient=True,
+        redirect_stdout=False,
+    ):
         yield show

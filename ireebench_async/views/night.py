@@ -15,6 +15,8 @@ def write_reports(folder: Path, history: History) -> str:
     """Returns the Markdown."""
     report = gather_report(folder, history)
     markdown = markdown_report(report)
-    for name, text in zip(REPORTS, (html_report(report, folder), markdown, junit_report(report)), strict=True):
+    for name, text in zip(
+        REPORTS, (html_report(report, folder), markdown, junit_report(report)), strict=True
+    ):
         write_atomically(folder / name, text)
     return markdown

@@ -18,7 +18,9 @@ class Ranking:
         return result.latency_ns.median / best.median if result.latency_ns and best else None
 
     def standing(self, result: Result) -> str:
-        if sum(each.status == "ok" for each in self.results) < 2 or not any(result is each for each in self.leaders):
+        if sum(each.status == "ok" for each in self.results) < 2 or not any(
+            result is each for each in self.leaders
+        ):
             return ""
         return "winner" if len(self.leaders) == 1 else "tie"
 
@@ -28,14 +30,17 @@ def is_sure(result: Result) -> bool:
 
 
 def rank(results: Iterable[Result]) -> Ranking:
-    ordered = sorted(results, key=lambda result: result.latency_ns.median if result.latency_ns else float("inf"))
+    ordered = sorted(
+        results, key=lambda result: result.latency_ns.median if result.latency_ns else float("inf")
+    )
     if not ordered or not (best := ordered[0].latency_ns):
         return Ranking(ordered, [])
 
     leaders = [
         result
         for result in ordered
-        if result.latency_ns and (result.latency_ns.low <= best.high or not (is_sure(result) and is_sure(ordered[0])))
+        if result.latency_ns
+        and (result.latency_ns.low <= best.high or not (is_sure(result) and is_sure(ordered[0])))
     ]
     return Ranking(ordered, leaders)
 

@@ -51,15 +51,27 @@ class Report(Overview):
     def headline(self) -> str:
         slower = sum(item.alarming for item in self.changed)
         missing = self.count("failed") + len(self.never_run)
-        first = f"{slower:,} confirmed slowdown{'s' * (slower != 1)}" if slower else "No confirmed slowdown"
+        first = (
+            f"{slower:,} confirmed slowdown{'s' * (slower != 1)}"
+            if slower
+            else "No confirmed slowdown"
+        )
         return f"{first}; {missing:,} case{'s' * (missing != 1)} missing" if missing else first
 
 
 def night_items(verdict: NightlyVerdict) -> list[Item]:
     items = []
-    for each in sorted(verdict.suspects, key=lambda suspect: list(_OUTCOMES).index(suspect.outcome)):
-        interval = f"between {each.ratio.low - 1:+.1%} and {each.ratio.high - 1:+.1%}" if each.ratio else ""
-        detail = "; ".join(filter(None, [interval, each.last_good and f"last good: {each.last_good}", each.note]))
+    for each in sorted(
+        verdict.suspects, key=lambda suspect: list(_OUTCOMES).index(suspect.outcome)
+    ):
+        interval = (
+            f"between {each.ratio.low - 1:+.1%} and {each.ratio.high - 1:+.1%}"
+            if each.ratio
+            else ""
+        )
+        detail = "; ".join(
+            filter(None, [interval, each.last_good and f"last good: {each.last_good}", each.note])
+        )
         ratio = each.ratio.estimate if each.ratio else each.against_history
         items.append(
             Item(
@@ -98,10 +110,14 @@ def gather_report(folder: Path, history: History) -> Report:
     listed, stepped = {(item.device, item.case) for item in report.changed}, []
     for change in trends.changes(history):
         key = change.device, change.case
-        if (points := report.series.get(key)) and any(point.time == change.time for point in points):
+        if (points := report.series.get(key)) and any(
+            point.time == change.time for point in points
+        ):
             report.steps.setdefault(key, []).append(change)
             if not change.accepted and key not in listed:
-                detail = "; ".join(filter(None, [change.commit and f"since {change.commit}", change.note]))
+                detail = "; ".join(
+                    filter(None, [change.commit and f"since {change.commit}", change.note])
+                )
                 stepped.append(Item(*key, change.ratio, "step in the history", False, detail))
     report.changed += sorted(stepped, key=lambda item: -abs(math.log(item.ratio)))
     return report

@@ -8,7 +8,11 @@ from ireebench_async.core.text import printable
 
 
 def table(
-    header: Sequence[str], rows: Iterable[Sequence[object]], *, right: Collection[str] = (), indent: str = ""
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    *,
+    right: Collection[str] = (),
+    indent: str = "",
 ) -> str:
     """Columns that are empty in every row are left out."""
     body = [[printable(str(cell)).replace("\n", " ") for cell in row] for row in rows]
@@ -16,7 +20,11 @@ def table(
     widths = {at: max(cell_len(row[at]) for row in [header, *body]) for at in shown}
 
     def line(row: Sequence[str]) -> str:
-        padded = ((row[at], " " * (widths[at] - cell_len(row[at])), header[at] in right) for at in shown)
-        return (indent + "  ".join(gap + text if flush else text + gap for text, gap, flush in padded)).rstrip()
+        padded = (
+            (row[at], " " * (widths[at] - cell_len(row[at])), header[at] in right) for at in shown
+        )
+        return (
+            indent + "  ".join(gap + text if flush else text + gap for text, gap, flush in padded)
+        ).rstrip()
 
     return "\n".join(map(line, [header, *body]))

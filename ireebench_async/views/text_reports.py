@@ -30,7 +30,11 @@ def _section(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]
         lines.append(f"| {' | '.join(map(_plain, row))} |")
         used += len(lines[-1])
     head = [f"### {title}", "", f"| {' | '.join(header)} |", "|---" * len(header) + "|"]
-    return "\n".join([*head, *lines, f"\n{left_out:,} more are in the HTML report." * bool(left_out)]) if lines else ""
+    return (
+        "\n".join([*head, *lines, f"\n{left_out:,} more are in the HTML report." * bool(left_out)])
+        if lines
+        else ""
+    )
 
 
 def _describe_growth(each: Growth) -> str:
@@ -40,27 +44,47 @@ def _describe_growth(each: Growth) -> str:
 def _grown(item: Item) -> list[str]:
     """The dispatches that explain at least a twentieth of what was added."""
     added = sum(max(each.after_ns - each.before_ns, 0) for each in item.dispatches)
-    return [_describe_growth(each) for each in item.dispatches[:_GROWN] if each.after_ns - each.before_ns > added / 20]
+    return [
+        _describe_growth(each)
+        for each in item.dispatches[:_GROWN]
+        if each.after_ns - each.before_ns > added / 20
+    ]
 
 
 def markdown_report(report: Report) -> str:
     expected = set(report.verdict.expected_failures)
     changed = (
-        [f"{i.ratio - 1:+.1%}", i.device, i.case, i.label, "; ".join(filter(None, [i.detail, *_grown(i)]))]
+        [
+            f"{i.ratio - 1:+.1%}",
+            i.device,
+            i.case,
+            i.label,
+            "; ".join(filter(None, [i.detail, *_grown(i)])),
+        ]
         for i in report.changed
     )
     missing: list[Sequence[object]] = [
         *([name, "", "device failed", why] for name, why in report.failed_devices.items()),
-        *([r.device, r.case, "expected failure" if (r.device, r.case) in expected else r.status, r.error]
-          for r in sorted(report.results, key=lambda r: r.status) if r.status != "ok"),
+        *(
+            [
+                r.device,
+                r.case,
+                "expected failure" if (r.device, r.case) in expected else r.status,
+                r.error,
+            ]
+            for r in sorted(report.results, key=lambda r: r.status)
+            if r.status != "ok"
+        ),
         *([slot, case, "never run", ""] for slot, case in report.never_run),
-    ]  # fmt: skip
+    ]
     timings = (
         [r.device, r.case, latency(r.latency_ns.median), spread(r), ", ".join(remarks(r))]
         for r in report.results
         if r.latency_ns
     )
-    counts = ", ".join(f"{report.count(status):,} {status}" for status in ("ok", "failed", "skipped"))
+    counts = ", ".join(
+        f"{report.count(status):,} {status}" for status in ("ok", "failed", "skipped")
+    )
     blocks = [
         f"## {report.headline}",
         counts + (f" at {_plain(report.commit)}." if report.commit else "."),
@@ -73,7 +97,10 @@ def markdown_report(report: Report) -> str:
 
 
 def junit_report(report: Report) -> str:
-    root, suites = ElementTree.Element("testsuites", name="ireebench"), dict[str, ElementTree.Element]()
+    root, suites = (
+        ElementTree.Element("testsuites", name="ireebench"),
+        dict[str, ElementTree.Element](),
+    )
     slower = {(item.device, item.case): item for item in report.changed if item.alarming}
     expected = set(report.verdict.expected_failures)
 
@@ -84,15 +111,27 @@ def junit_report(report: Report) -> str:
         if device not in suites:
             suites[device] = ElementTree.SubElement(root, "testsuite", name=clean(device))
         element = ElementTree.SubElement(
-            suites[device], "testcase", classname=clean(device), name=clean(case), time=f"{seconds:.9f}"
+            suites[device],
+            "testcase",
+            classname=clean(device),
+            name=clean(case),
+            time=f"{seconds:.9f}",
         )
         if kind:
             ElementTree.SubElement(element, kind, message=clean(message))
 
     for each in report.results:
-        key, seconds = (each.device, each.case), each.latency_ns.median / 1e9 if each.latency_ns else 0
+        key, seconds = (
+            (each.device, each.case),
+            each.latency_ns.median / 1e9 if each.latency_ns else 0,
+        )
         if item := slower.get(key):
-            add(*key, seconds, "failure", "; ".join([f"{item.ratio - 1:.1%} slower", item.detail, *_grown(item)]))
+            add(
+                *key,
+                seconds,
+                "failure",
+                "; ".join([f"{item.ratio - 1:.1%} slower", item.detail, *_grown(item)]),
+            )
         else:
             add(
                 *key,
@@ -114,9 +153,17 @@ def junit_report(report: Report) -> str:
 
 def night_summary(verdict: NightlyVerdict) -> str:
     items = night_items(verdict)
-    rows = ([f"{item.ratio - 1:+.1%}", item.device, item.case, item.label, item.detail] for item in items)
-    lines = [table(["change", "device", "case", "finding", "details"], rows, right=["change"]) or "Nothing got slower."]
+    rows = (
+        [f"{item.ratio - 1:+.1%}", item.device, item.case, item.label, item.detail]
+        for item in items
+    )
+    lines = [
+        table(["change", "device", "case", "finding", "details"], rows, right=["change"])
+        or "Nothing got slower."
+    ]
     lines += [
-        f"\n{item.case} on {item.device} grew in:\n  " + "\n  ".join(_grown(item)) for item in items if _grown(item)
+        f"\n{item.case} on {item.device} grew in:\n  " + "\n  ".join(_grown(item))
+        for item in items
+        if _grown(item)
     ]
     return printable("\n".join([*lines, *(f"warning: {text}" for text in verdict.warnings)]))

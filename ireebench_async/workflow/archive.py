@@ -22,15 +22,33 @@ KEPT_RESULTS = 10
 
 def folder_record(folder: Path, results: Iterable[Result] | None = None) -> RunRecord:
     source, verdict = str(folder.absolute()), read_verdict(folder)
-    confirmed = {(s.device, s.case): s.ratio.estimate for s in verdict.confirmed if s.ratio} if verdict else {}
+    confirmed = (
+        {(s.device, s.case): s.ratio.estimate for s in verdict.confirmed if s.ratio}
+        if verdict
+        else {}
+    )
     results = read_results(folder) if results is None else list(results)
     if not (folder / REQUEST).exists():  # only results.jsonl was kept
         label = next((result.commit for result in results if result.commit), None)
         return RunRecord(
-            digest_of(results), (folder / RESULTS).stat().st_mtime, "run", label, source, results, confirmed
+            digest_of(results),
+            (folder / RESULTS).stat().st_mtime,
+            "run",
+            label,
+            source,
+            results,
+            confirmed,
         )
     request = read_request(folder)
-    return RunRecord(request.id, request.created, request.command, request.settings.commit, source, results, confirmed)
+    return RunRecord(
+        request.id,
+        request.created,
+        request.command,
+        request.settings.commit,
+        source,
+        results,
+        confirmed,
+    )
 
 
 def _records_at(path: Path) -> Iterator[RunRecord]:
@@ -44,7 +62,12 @@ def _records_at(path: Path) -> Iterator[RunRecord]:
         folders = [each.parent for each in path.glob(f"*/{RESULTS}")]
         if not folders:
             raise UsageError(f"{path}: neither a run's folder nor a folder of runs.")
-        folders.sort(key=lambda each: (read_request(each).created if (each / REQUEST).exists() else 0, each.name))
+        folders.sort(
+            key=lambda each: (
+                read_request(each).created if (each / REQUEST).exists() else 0,
+                each.name,
+            )
+        )
         yield from map(folder_record, folders)
 
 
@@ -73,14 +96,21 @@ def prune(history: History, cache: Cache, days: float) -> int:
         (horizon, KEPT_RESULTS),
     )
     kept, freed = {name.decode() for (recipe,) in named for name in BLOB_NAME.findall(recipe)}, 0
-    for path in [*cache.root.glob("blobs/*"), *cache.root.glob("logs/*"), *cache.root.glob("digests/*")]:
+    for path in [
+        *cache.root.glob("blobs/*"),
+        *cache.root.glob("logs/*"),
+        *cache.root.glob("digests/*"),
+    ]:
         if path.name not in kept and (stat := path.stat()).st_mtime < horizon:
             path.unlink(missing_ok=True)
             freed += stat.st_size
     for folder in cache.root.glob("named/*"):
         if not any(link.exists() for link in folder.iterdir()):
             shutil.rmtree(folder, ignore_errors=True)
-    for folder in [*cache.root.glob("tmp/*"), *cache.root.glob("submitted/*")]:  # of killed sweeps and old jobs
+    for folder in [
+        *cache.root.glob("tmp/*"),
+        *cache.root.glob("submitted/*"),
+    ]:  # of killed sweeps and old jobs
         if folder.stat().st_mtime < min(horizon, time.time() - 86400):
             shutil.rmtree(folder, ignore_errors=True)
     return freed

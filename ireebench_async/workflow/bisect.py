@@ -27,16 +27,29 @@ async def bisect(folder: RunFolder, names: list[str], builds: Builds) -> Finding
 
     async def compare(earlier: int, later: int, margin: float) -> tuple[Step, float]:
         nonlocal steps
-        a, b = [await shop.cache.once(("bisect", at), lambda: builds(shop, at)) for at in (earlier, later)]  # noqa: B023
+        a, b = [
+            await shop.cache.once(("bisect", at), lambda: builds(shop, at))
+            for at in (earlier, later)
+        ]  # noqa: B023
         if not a or not b:
             return "broken", math.nan
         steps += 1
         report.note("info", f"step {steps}: {names[later]} against {names[earlier]}")
-        own = replace(request, suite=b, settings=replace(request.settings, margin=margin, capture_tarball=None))
+        own = replace(
+            request,
+            suite=b,
+            settings=replace(request.settings, margin=margin, capture_tarball=None),
+        )
         outcome = await side_sweep(folder, f"step{steps}", own, await pair_planner(shop, own, a, b))
         if outcome.failed_devices and not outcome.comparisons:
-            raise DeviceError("; ".join(f"{name}: {why}" for name, why in outcome.failed_devices.items()))
-        if slower := [each.ratio.estimate for each in outcome.comparisons if each.verdict == "slower" and each.ratio]:
+            raise DeviceError(
+                "; ".join(f"{name}: {why}" for name, why in outcome.failed_devices.items())
+            )
+        if slower := [
+            each.ratio.estimate
+            for each in outcome.comparisons
+            if each.verdict == "slower" and each.ratio
+        ]:
             return "slower", max(slower)
         if not outcome.comparisons or any(result.status == "failed" for result in outcome.results):
             return "broken", math.nan
@@ -60,16 +73,28 @@ async def commits_in(repo: Path, span: str) -> list[str]:
     if not dots or not good:
         raise UsageError(f"--git {span}: write the range as GOOD..BAD.")
     first, last = [
-        (await _git(repo, "rev-parse", "--verify", "--end-of-options", f"{end or 'HEAD'}^{{commit}}")).strip()
+        (
+            await _git(
+                repo, "rev-parse", "--verify", "--end-of-options", f"{end or 'HEAD'}^{{commit}}"
+            )
+        ).strip()
         for end in (good, bad)
     ]
-    if not (later := (await _git(repo, "rev-list", "--first-parent", "--reverse", f"{first}..{last}")).split()):
+    if not (
+        later := (
+            await _git(repo, "rev-list", "--first-parent", "--reverse", f"{first}..{last}")
+        ).split()
+    ):
         raise UsageError(f"--git {span}: that range holds no commit. The older one comes first.")
     return [first, *later]
 
 
 def git_builds(
-    folder: RunFolder, repo: Path, commits: list[str], command: str, suite_of: Callable[[Path], Suite]
+    folder: RunFolder,
+    repo: Path,
+    commits: list[str],
+    command: str,
+    suite_of: Callable[[Path], Suite],
 ) -> Builds:
     """Builds in a clone of its own, reused from commit to commit. The user's checkout is never touched."""
     clone = (folder.path / "checkout").absolute()
@@ -97,8 +122,12 @@ def git_builds(
 def built_models(out: Path) -> list[str]:
     """The models that a build command left. None if it left an IREE build."""
     models = sorted(
-        str(path) for path in out.iterdir() if path.suffix in (".vmfb", ".mlir", ".mlirbc", ".onnx", ".tflite")
+        str(path)
+        for path in out.iterdir()
+        if path.suffix in (".vmfb", ".mlir", ".mlirbc", ".onnx", ".tflite")
     )
-    if not models and not (in_build(str(out), "iree-compile") or in_build(str(out), BENCHMARK_TOOL)):
+    if not models and not (
+        in_build(str(out), "iree-compile") or in_build(str(out), BENCHMARK_TOOL)
+    ):
         raise UsageError("the build left neither a model nor IREE's programs in $IREEBENCH_OUT")
     return models

@@ -58,11 +58,20 @@ class Visit:
         self.findings.append(Finding(self.device.name, check, status, detail))
 
     @asynccontextmanager
-    async def holding(self, purpose: str, settings: Settings | None = None) -> AsyncIterator[Session]:
+    async def holding(
+        self, purpose: str, settings: Settings | None = None
+    ) -> AsyncIterator[Session]:
         """Taking the lease also ends a dead holder's leftovers and restores its clocks."""
         settings = settings or Settings(skip_busy=True, use_reservation=True, timeout=60)
-        async with hold(self.transport, self.device, self.profile, settings, self.report,
-                        blob=self.shop.cache.blob, purpose=f"ireebench {purpose}") as session:  # fmt: skip
+        async with hold(
+            self.transport,
+            self.device,
+            self.profile,
+            settings,
+            self.report,
+            blob=self.shop.cache.blob,
+            purpose=f"ireebench {purpose}",
+        ) as session:
             yield session
 
     @asynccontextmanager
@@ -89,7 +98,9 @@ async def visit_each(
             profile = await survey(transport, device, shop, report, gpus=gpus, thorough=False)
             await action(Visit(device, transport, profile, shop, report, findings))
         except DeviceError as error:
-            check = "lease" if isinstance(error, DeviceBusy) else "device" if findings else "reachable"
+            check = (
+                "lease" if isinstance(error, DeviceBusy) else "device" if findings else "reachable"
+            )
             findings.append(Finding(device.name, check, "problem", str(error)))
         return findings
 
@@ -104,9 +115,15 @@ async def examine(visit: Visit) -> None:
         await _examine_tools(visit, session)
         free = await session.store.free_bytes()
         if free is not None and free < _LOW_SPACE_BYTES:
-            visit.say("space", "problem", f"only {size(free)} free. Run `ireebench clean`, or set `workdir`")
+            visit.say(
+                "space",
+                "problem",
+                f"only {size(free)} free. Run `ireebench clean`, or set `workdir`",
+            )
         else:
-            visit.say("space", "ok", f"{size(free) if free else 'unknown'} free in {session.store.folder}")
+            visit.say(
+                "space", "ok", f"{size(free) if free else 'unknown'} free in {session.store.folder}"
+            )
         await _examine_clocks(visit, session)
         await _examine_sensors(visit, session)
         for gpu in profile.gpus:
@@ -118,7 +135,11 @@ async def examine(visit: Visit) -> None:
         health = Health(session.store.identity)
         if any(finding.status == "problem" for finding in visit.findings):
             if health.quarantine:
-                visit.say("quarantine", "problem", "it stays quarantined until the problems above are fixed")
+                visit.say(
+                    "quarantine",
+                    "problem",
+                    "it stays quarantined until the problems above are fixed",
+                )
         else:
             if health.quarantine:
                 visit.say("quarantine", "ok", "lifted")
@@ -130,7 +151,9 @@ async def _examine_tools(visit: Visit, session: Session) -> None:
         tool = await tool_for(visit.shop, visit.device, visit.profile, BENCHMARK_TOOL, None)
         if tool.flavour == GLIBC_FLAVOUR:
             target = cpu_target(visit.profile.cpu, android=True)
-            await prove_tools(session, visit.shop, Case(key="", model=Model(name="", source=""), target=target))
+            await prove_tools(
+                session, visit.shop, Case(key="", model=Model(name="", source=""), target=target)
+            )
         async with session.store.holding(tool.bundles.values()):
             done = (await launch(session, "", [*tool.argv, "--list_drivers"], (), {})).done
     except DeviceLost:
@@ -145,7 +168,11 @@ async def _examine_tools(visit: Visit, session: Session) -> None:
             f"{BENCHMARK_TOOL} {done.problem}. Check that `tools` is built for this device",
         )
         return
-    drivers = [line.partition(":")[0].strip() for line in done.text.splitlines() if ": " in line and line[0] != "#"]
+    drivers = [
+        line.partition(":")[0].strip()
+        for line in done.text.splitlines()
+        if ": " in line and line[0] != "#"
+    ]
     visit.say("tools", "ok", f"{tool.flavour} tools with the drivers {', '.join(drivers)}")
     try:
         await tool_for(visit.shop, visit.device, visit.profile, RUN_TOOL, None)
@@ -160,7 +187,11 @@ async def _examine_clocks(visit: Visit, session: Session) -> None:
     elif profile.properties.get("ro.debuggable") == "1":
         visit.say("root", "ok", "through `adb root`, when clocks are pinned")
     else:
-        visit.say("root", "warning", f"none, so clocks cannot be pinned. To pin them, {how_to_get_root(profile)}")
+        visit.say(
+            "root",
+            "warning",
+            f"none, so clocks cannot be pinned. To pin them, {how_to_get_root(profile)}",
+        )
     cpus, gpus = cpu_pins(profile.files, "top"), gpu_pins(profile.files, "top")
     if cpus:
         governors = sorted({profile.files[f"{pin.folder}/scaling_governor"] for pin in cpus})
@@ -170,7 +201,11 @@ async def _examine_clocks(visit: Visit, session: Session) -> None:
             f"{len(cpus)} CPU and {len(gpus)} GPU domains in sysfs; governor {', '.join(governors)}",
         )
     else:
-        visit.say("clocks", "warning", "no cpufreq controls, as in most virtual machines. Compare builds with `ab`")
+        visit.say(
+            "clocks",
+            "warning",
+            "no cpufreq controls, as in most virtual machines. Compare builds with `ab`",
+        )
     if not profile.cpu.clusters:
         visit.say("cores", "warning", "its clusters are unknown. Choose CPUs with --cores LIST")
 
@@ -181,7 +216,11 @@ async def _examine_sensors(visit: Visit, session: Session) -> None:
     if "hot" in reason:
         visit.say("heat", "problem", f"{reason}. Let it cool, or give it a fan")
     else:
-        visit.say("heat", "ok", f"{reading.temperature:.0f} C" if reading.temperature else "no temperature sensor")
+        visit.say(
+            "heat",
+            "ok",
+            f"{reading.temperature:.0f} C" if reading.temperature else "no temperature sensor",
+        )
     if reading.battery is not None and reading.battery < visit.device.min_battery:
         visit.say("battery", "problem", f"{reading.battery}%. Charge it, or use a powered hub")
     else:
@@ -197,13 +236,17 @@ async def clean(visit: Visit) -> None:
             freed = await session.lease.guarded(remove)
     except (DeviceBusy, DeviceLost):
         raise
-    except DeviceError:  # a full disk has no room for a lease, and nobody holds one, or this would be DeviceBusy
+    except (
+        DeviceError
+    ):  # a full disk has no room for a lease, and nobody holds one, or this would be DeviceBusy
         freed = await visit.transport.check(remove, "cleaning")
     kilobytes = int(freed.split()[0]) if freed.split() else 0
     visit.say("clean", "ok", f"removed {size(kilobytes * 1024)} from {folder}")
 
 
-def reserving(reservation: Reservation | None, *, force: bool) -> Callable[[Visit], Awaitable[None]]:
+def reserving(
+    reservation: Reservation | None, *, force: bool
+) -> Callable[[Visit], Awaitable[None]]:
     """None releases."""
 
     async def reserve(visit: Visit) -> None:
@@ -212,7 +255,11 @@ def reserving(reservation: Reservation | None, *, force: bool) -> Callable[[Visi
         if state.reservation and state.reservation.person != controller.person() and not force:
             raise DeviceBusy(f"{state.reservation}. Use --force to override")
         await lease.reserve(reservation)
-        running = f". A sweep keeps it until it ends: {state.holder}" if reservation and state.alive else ""
+        running = (
+            f". A sweep keeps it until it ends: {state.holder}"
+            if reservation and state.alive
+            else ""
+        )
         visit.say("reservation", "ok", f"{reservation or 'released'}{running}")
 
     return reserve

@@ -15,7 +15,14 @@ from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.suite.plan import needs_gpus, plan
 from ireebench_async.suite.suite import Suite, most_cases
 from ireebench_async.sweep.context import Planner
-from ireebench_async.workflow.run import Outcome, execute, finish, narrowed, open_workshop, ready_modules
+from ireebench_async.workflow.run import (
+    Outcome,
+    execute,
+    finish,
+    narrowed,
+    open_workshop,
+    ready_modules,
+)
 
 A, B = "@A", "@B"
 
@@ -23,16 +30,24 @@ A, B = "@A", "@B"
 def for_pairs(request: Request, command: str) -> Request:
     """Every verdict of the run shares one false alarm rate."""
     comparisons = most_cases(request.suite) * len({device.slot for device in request.devices})
-    return replace(request, command=command, settings=replace(request.settings, comparisons=comparisons))
+    return replace(
+        request, command=command, settings=replace(request.settings, comparisons=comparisons)
+    )
 
 
 async def pair_planner(shop: Workshop, request: Request, a: Suite, b: Suite) -> Planner:
     ready = await ready_modules(shop, a) | await ready_modules(shop, b)
-    single = len({entry.model.name for entry in a.entries}) == len({entry.model.name for entry in b.entries}) == 1
+    single = (
+        len({entry.model.name for entry in a.entries})
+        == len({entry.model.name for entry in b.entries})
+        == 1
+    )
 
     def place(case: Case, suite: Suite) -> tuple[object, ...]:
         """What A and B must have in common to be a pair."""
-        one_variant = all(len(suite.chosen_variants(entry.matrix)) == 1 for entry in suite.entries[:1])
+        one_variant = all(
+            len(suite.chosen_variants(entry.matrix)) == 1 for entry in suite.entries[:1]
+        )
         return (
             "" if single else case.model.name,
             "" if one_variant else case.variant.name,
@@ -45,12 +60,15 @@ async def pair_planner(shop: Workshop, request: Request, a: Suite, b: Suite) -> 
 
     def plan_for(device: Device, profile: Profile | None) -> list[Group]:
         first, second = (
-            {place(c, s): c for group in plan(s, ready, device, profile) for c in group.cases} for s in (a, b)
+            {place(c, s): c for group in plan(s, ready, device, profile) for c in group.cases}
+            for s in (a, b)
         )
         groups = []
         for key in first | second:
             sides = [
-                replace(side[key], key=side[key].key + tag) for side, tag in ((first, A), (second, B)) if key in side
+                replace(side[key], key=side[key].key + tag)
+                for side, tag in ((first, A), (second, B))
+                if key in side
             ]
             alone = replace(sides[0], skip=sides[0].skip or "the other side has no such case")
             groups.append(Group(tuple(sides), paired=True) if len(sides) == 2 else Group((alone,)))
@@ -62,7 +80,10 @@ async def pair_planner(shop: Workshop, request: Request, a: Suite, b: Suite) -> 
 
 async def compare_suites(outcome: Outcome, a: Suite, b: Suite) -> None:
     request = outcome.folder.request
-    await execute(outcome, await pair_planner(open_workshop(request.settings, outcome.folder.emit), request, a, b))
+    await execute(
+        outcome,
+        await pair_planner(open_workshop(request.settings, outcome.folder.emit), request, a, b),
+    )
 
 
 def all_comparisons(outcome: Outcome) -> list[Comparison]:
@@ -71,9 +92,19 @@ def all_comparisons(outcome: Outcome) -> list[Comparison]:
     judged = {(each.device, key) for each in found for key in (each.case, each.baseline)}
     broken: dict[str, Result] = {}
     for result in outcome.results:
-        if result.status != "ok" and result.cause != "stopped" and (result.device, result.case) not in judged:
-            broken.setdefault(f"{result.device}/{result.case.removesuffix(A).removesuffix(B)}", result)
-    only = {r.device for r in broken.values() if sum(each.device == r.device for each in outcome.results) <= 2}
+        if (
+            result.status != "ok"
+            and result.cause != "stopped"
+            and (result.device, result.case) not in judged
+        ):
+            broken.setdefault(
+                f"{result.device}/{result.case.removesuffix(A).removesuffix(B)}", result
+            )
+    only = {
+        r.device
+        for r in broken.values()
+        if sum(each.device == r.device for each in outcome.results) <= 2
+    }
     seen: set[str] = set()
     for result in broken.values():
         if result.device not in only & seen:  # two models that both failed are still one pair
@@ -93,7 +124,11 @@ def all_comparisons(outcome: Outcome) -> list[Comparison]:
 
 def stored_case(result: Result, recipe: Recipe, suffix: str = "") -> Case:
     """A case that launches exactly what `recipe` says, in the place where `result` ran."""
-    gpu = int(found[1]) if result.gpu and (found := re.search(r"/gpu(\d+)(?:@[AB])?$", result.case)) else None
+    gpu = (
+        int(found[1])
+        if result.gpu and (found := re.search(r"/gpu(\d+)(?:@[AB])?$", result.case))
+        else None
+    )
     return Case(
         key=result.case + suffix,
         model=Model(name=result.model, source=""),
@@ -110,7 +145,9 @@ def stored_case(result: Result, recipe: Recipe, suffix: str = "") -> Case:
 
 
 def fixed_planner(groups: Mapping[str, list[Group]]) -> Planner:
-    uses_gpus = any(case.gpu is not None for each in groups.values() for group in each for case in group.cases)
+    uses_gpus = any(
+        case.gpu is not None for each in groups.values() for group in each for case in group.cases
+    )
     return Planner(lambda device, _: groups.get(device.name, []), uses_gpus, uses_gpus)
 
 

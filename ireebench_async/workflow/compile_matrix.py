@@ -9,7 +9,12 @@ from typing import Literal, TypeVar
 import anyio
 
 from ireebench_async.artifacts.compiler import Module, build_module
-from ireebench_async.artifacts.targets import DEFAULT_VARIANT, compile_flags, named_target, variant_fits
+from ireebench_async.artifacts.targets import (
+    DEFAULT_VARIANT,
+    compile_flags,
+    named_target,
+    variant_fits,
+)
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model, Target, Variant
 from ireebench_async.core.errors import CaseError
@@ -41,14 +46,18 @@ class Cell:
     @property
     def stem(self) -> str:
         return file_name(
-            f"{self.model.name}-{self.target.name}-{self.variant.name}".replace(":", "-").replace(" ", "-")
+            f"{self.model.name}-{self.target.name}-{self.variant.name}".replace(":", "-").replace(
+                " ", "-"
+            )
         )
 
 
 async def plan_cells(suite: Suite, target_names: Sequence[str]) -> list[Cell]:
     async with Connections() as connections:
         native = (await probe(connections.transport(LOCAL))).cpu
-    targets = [named_target(name, native) for name in dict.fromkeys(name.lower() for name in target_names)]
+    targets = [
+        named_target(name, native) for name in dict.fromkeys(name.lower() for name in target_names)
+    ]
     cells = []
     for entry in suite.entries:
         if entry.model.format == "vmfb":
@@ -76,9 +85,14 @@ async def build_cells(
         async with in_flight:
             try:
                 if cell.status == "ok":
-                    cell.module = await build_module(shop, cell.model, cell.flags, build=suite.iree_build, label=label)
+                    cell.module = await build_module(
+                        shop, cell.model, cell.flags, build=suite.iree_build, label=label
+                    )
             except CaseError as error:
-                cell.status, cell.error = "skipped" if error.cause == "unsupported" else "failed", str(error)
+                cell.status, cell.error = (
+                    "skipped" if error.cause == "unsupported" else "failed",
+                    str(error),
+                )
             done += 1
             shop.say(f"[{done}/{len(cells)}] {cell.model.name} for {label}: {cell.status}")
             return await finish(cell)

@@ -8,7 +8,12 @@ import tomlkit
 
 from ireebench_async.core.events import Emit, Reporter
 from ireebench_async.core.text import plural
-from ireebench_async.device.inventory import DEFAULT_FILE, DEVICES_FORMAT, Inventory, parse_inventory
+from ireebench_async.device.inventory import (
+    DEFAULT_FILE,
+    DEVICES_FORMAT,
+    Inventory,
+    parse_inventory,
+)
 from ireebench_async.device.selection import unlisted_phones, workstations
 from ireebench_async.support.files import read_text, write_atomically
 from ireebench_async.workflow.inspect_devices import inspect_devices
@@ -28,7 +33,9 @@ class _Draft:
 
     def add(self, stem: str, fields: dict[str, object]) -> str:
         taken = {device.name for device in self.inventory.devices}
-        name = next(n for n in (stem, *(f"{stem}-{i}" for i in range(2, len(taken) + 3))) if n not in taken)
+        name = next(
+            n for n in (stem, *(f"{stem}-{i}" for i in range(2, len(taken) + 3))) if n not in taken
+        )
         # Appended as text, so that no comment of the user's ends up under another table.
         self._become(f"{self.text.rstrip()}\n\n[devices.{name}]\n{tomlkit.dumps(fields)}".lstrip())
         self.added.append(name)
@@ -51,8 +58,12 @@ async def extend_devices_file(
     original = draft.text if draft.path.exists() else ""
     for address in dict.fromkeys([*hosts, *gateways]):
         user, _, host = address.rpartition("@")
-        host, port = found.groups() if (found := re.fullmatch(r"([^:]+):(\d+)", host)) else (host, "")
-        if any(d.host == host and (not port or d.port == int(port)) for d in draft.inventory.devices):
+        host, port = (
+            found.groups() if (found := re.fullmatch(r"([^:]+):(\d+)", host)) else (host, "")
+        )
+        if any(
+            d.host == host and (not port or d.port == int(port)) for d in draft.inventory.devices
+        ):
             continue
         role = {"discover" if address in hosts else "gateway": True} if address in gateways else {}
         fields = {"transport": "ssh", "host": host, "user": user, "port": int(port or 0), **role}
@@ -65,7 +76,11 @@ async def extend_devices_file(
     old = [device for device in draft.inventory.devices if pool and device.transport == "adb"]
     phones = await inspect_devices([*old, *new], workstations(draft.inventory), emit, gpus=False)
     kinds = Counter((each.profile.model, each.profile.cpu) for each in phones if each.profile)
-    pools = {(e.profile.model, e.profile.cpu): e.device.pool for e in phones if e.profile and e.device.pool}
+    pools = {
+        (e.profile.model, e.profile.cpu): e.device.pool
+        for e in phones
+        if e.profile and e.device.pool
+    }
     for each in phones:
         device, profile = each.device, each.profile
         if not profile:
@@ -75,7 +90,8 @@ async def extend_devices_file(
         if device in new:
             name = draft.add(
                 _slug(profile.model),
-                {"transport": "adb", "serial": device.serial} | ({"via": device.via} if device.via else {}),
+                {"transport": "adb", "serial": device.serial}
+                | ({"via": device.via} if device.via else {}),
             )
         if pool and not device.pool and kinds[kind := (profile.model, profile.cpu)] > 1:
             if kind not in pools:

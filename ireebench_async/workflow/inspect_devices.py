@@ -38,14 +38,20 @@ async def inspect_devices(
     shop = Workshop()
 
     async def inspect(device: Device) -> Inspection:
-        transport, report, profile = connections.transport(device), Reporter(emit, device.name), None
+        transport, report, profile = (
+            connections.transport(device),
+            Reporter(emit, device.name),
+            None,
+        )
         try:
             await transport.connect()
             profile = await survey(transport, device, shop, report, gpus=gpus, thorough=thorough)
             if tidy:
                 await tidy_if_abandoned(transport, device, profile, report)
             occupant = (await Lease(transport, profile, "").state()).occupant
-            identity = await Store(transport, device, profile, shop.cache.blob, report).read_identity()
+            identity = await Store(
+                transport, device, profile, shop.cache.blob, report
+            ).read_identity()
         except DeviceError as error:
             return Inspection(device, str(error), profile)
         return Inspection(device, Health(identity).quarantine or str(occupant or READY), profile)

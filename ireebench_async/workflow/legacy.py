@@ -29,7 +29,11 @@ _CASES = "legacy.json"
 
 def the_attached_phone(devices: tuple[Device, ...]) -> tuple[Device, ...]:
     """As adb itself chooses."""
-    return tuple(device for device in devices if os.environ.get("ANDROID_SERIAL") in (None, "", device.serial))
+    return tuple(
+        device
+        for device in devices
+        if os.environ.get("ANDROID_SERIAL") in (None, "", device.serial)
+    )
 
 
 async def that_fit(
@@ -48,7 +52,13 @@ async def that_fit(
         for each in found
         if plain(target)
         in map(
-            plain, (each.profile.model if each.profile else None, each.device.name, each.device.pool, *each.device.tags)
+            plain,
+            (
+                each.profile.model if each.profile else None,
+                each.device.name,
+                each.device.pool,
+                *each.device.tags,
+            ),
         )
     )
     if not fitting and len({each.profile.model for each in found if each.profile}) > 1:
@@ -63,7 +73,10 @@ def open_folder(path: Path, request: Request, *, resume: bool) -> RunFolder:
         raise UsageError(f"{path}: another run is using it. Choose another --tmp_dir.")
     if resume and (path / REQUEST).exists():
         earlier = read_request(path)
-        write_atomically(path / REQUEST, to_json(replace(request, id=earlier.id, created=earlier.created), indent=True))
+        write_atomically(
+            path / REQUEST,
+            to_json(replace(request, id=earlier.id, created=earlier.created), indent=True),
+        )
         return RunFolder.resume(path)
     if (path / REQUEST).exists():
         shutil.rmtree(path)
@@ -71,7 +84,10 @@ def open_folder(path: Path, request: Request, *, resume: bool) -> RunFolder:
 
 
 def note_cases(folder: Path, cases: list[OldCase], device_info: dict[str, str]) -> None:
-    write_atomically(folder / _CASES, to_json({case.name: case.info | {"device_info": device_info} for case in cases}))
+    write_atomically(
+        folder / _CASES,
+        to_json({case.name: case.info | {"device_info": device_info} for case in cases}),
+    )
 
 
 async def run_old_cases(outcome: Outcome, olds: list[OldCase], options: Options) -> None:
@@ -81,9 +97,16 @@ async def run_old_cases(outcome: Outcome, olds: list[OldCase], options: Options)
 
     def plan(device: Device, profile: Profile | None) -> list[Group]:
         if profile and not options.compatible_only:
-            for name in sorted({old.architecture for old in olds} - architectures(profile, options.cpu_uarch)):
-                Reporter(emit, device.name).note("warning", f"some cases are for {name}, which this device may not be")
-        return [Group((place(case, old, profile, options),)) for case, old in zip(cases, olds, strict=True)]
+            for name in sorted(
+                {old.architecture for old in olds} - architectures(profile, options.cpu_uarch)
+            ):
+                Reporter(emit, device.name).note(
+                    "warning", f"some cases are for {name}, which this device may not be"
+                )
+        return [
+            Group((place(case, old, profile, options),))
+            for case, old in zip(cases, olds, strict=True)
+        ]
 
     gpus = any(old.driver not in CPU_DRIVERS for old in olds)
     await execute(outcome, Planner(plan, gpus, gpus), retry_failures=True)
@@ -96,7 +119,9 @@ def old_results_of(folder: Path) -> tuple[bytes, int]:
     results = [result for result in run.results if known is None or result.case in known]
     request = read_request(folder)
     formats = {entry.model.name: entry.model.format for entry in request.suite.entries}
-    document, left_out = old_results(results, run.profiles, request.settings.commit or "unknown", known or {}, formats)
+    document, left_out = old_results(
+        results, run.profiles, request.settings.commit or "unknown", known or {}, formats
+    )
     return to_json(document), left_out
 
 

@@ -55,14 +55,24 @@ def _models(cache: Cache, gpu: Gpu | None, profile: Profile) -> dict[str, Model]
         if not (path := cache.root / "programs" / f"{digest_of(text, shape)}.mlir").exists():
             write_atomically(path, text.format(shape))
         inputs = (f"{shape}=0.01", f"{shape}=0.01", f"&{shape}")
-        return Model(name=name, source=str(path), inputs=inputs, run_flags=() if gpu else ("--device_allocator=caching",),
-                     compile_flags=() if gpu else ("--iree-opt-data-tiling",), flops=fields.get("flops"),
-                     bytes_moved=fields.get("bytes_moved"))  # fmt: skip
+        return Model(
+            name=name,
+            source=str(path),
+            inputs=inputs,
+            run_flags=() if gpu else ("--device_allocator=caching",),
+            compile_flags=() if gpu else ("--iree-opt-data-tiling",),
+            flops=fields.get("flops"),
+            bytes_moved=fields.get("bytes_moved"),
+        )
 
     matmuls = {
-        f"fp{bits}": model(f"fp{bits}", _MATMUL, f"{side}x{side}xf{bits}", flops=2.0 * side**3) for bits in (32, 16)
+        f"fp{bits}": model(f"fp{bits}", _MATMUL, f"{side}x{side}xf{bits}", flops=2.0 * side**3)
+        for bits in (32, 16)
     }
-    return {"bandwidth": model("bandwidth", _ADD, f"{count}xf32", bytes_moved=12.0 * count), **matmuls}
+    return {
+        "bandwidth": model("bandwidth", _ADD, f"{count}xf32", bytes_moved=12.0 * count),
+        **matmuls,
+    }
 
 
 class PeakSurvey:
@@ -102,7 +112,11 @@ class PeakSurvey:
                 self._known.append(replace(known, device=device.name, cached=True))
             else:
                 own = {
-                    name: next(case for case in cases(model) if (case.lane, case.driver) == (lane.lane, lane.driver))
+                    name: next(
+                        case
+                        for case in cases(model)
+                        if (case.lane, case.driver) == (lane.lane, lane.driver)
+                    )
                     for name, model in _models(self._cache, gpu, profile).items()
                 }
                 self._planned.append((blank, key, own))
@@ -121,16 +135,33 @@ class PeakSurvey:
             }
             # Half precision is optional: many devices lack it.
             error = got["bandwidth"].error or got["fp32"].error
-            peak = replace(blank, compute_tflops_fp32=tflops["fp32"], compute_tflops_fp16=tflops["fp16"], error=error)
+            peak = replace(
+                blank,
+                compute_tflops_fp32=tflops["fp32"],
+                compute_tflops_fp16=tflops["fp16"],
+                error=error,
+            )
             if got["bandwidth"].raw:
                 moved = cases["bandwidth"].model.bytes_moved or 0
-                rows = [row for row in got["bandwidth"].raw["benchmarks"] if row["run_type"] == "iteration"]
-                deciles = statistics.quantiles([moved / row["real_time"] for row in rows], n=10, method="inclusive")
+                rows = [
+                    row
+                    for row in got["bandwidth"].raw["benchmarks"]
+                    if row["run_type"] == "iteration"
+                ]
+                deciles = statistics.quantiles(
+                    [moved / row["real_time"] for row in rows], n=10, method="inclusive"
+                )
                 p50, p90 = deciles[4], deciles[8]
                 seconds = sum(launch.seconds for each in got.values() for launch in each.launches)
-                peak = replace(peak, buffer_mb=moved / 3 / 2**20, runs=len(rows), p50_gbps=round(p50, 2), p90_gbps=round(p90, 2),
-                               noise_pct=round((p90 - p50) / p90 * 100, 2),
-                               runtime_s=round(seconds, 1))  # fmt: skip
+                peak = replace(
+                    peak,
+                    buffer_mb=moved / 3 / 2**20,
+                    runs=len(rows),
+                    p50_gbps=round(p50, 2),
+                    p90_gbps=round(p90, 2),
+                    noise_pct=round((p90 - p50) / p90 * 100, 2),
+                    runtime_s=round(seconds, 1),
+                )
             if not error:
                 self._cache.remember("peaks", key, peak)
             found.append(peak)
@@ -153,12 +184,15 @@ def read_probe(done: Completed, device: str, backend: str, source: str) -> list[
         if required is None or not all(0 < p50 < 1e9 and 0 < p90 < 1e9 for _, p50, p90 in required):
             raise TypeError
         named = [
-            each | {"device": device, "backend": backend, "gpu": each["device"], "source": source} for each in document
+            each | {"device": device, "backend": backend, "gpu": each["device"], "source": source}
+            for each in document
         ]
         return msgspec.convert(named, list[Peak])
     except (TypeError, KeyError, msgspec.ValidationError):
         said = excerpt(done.stdout, 200) or "nothing"
-        raise CaseError("tool", f"the probe did not print a JSON list of measurements: {said}") from None
+        raise CaseError(
+            "tool", f"the probe did not print a JSON list of measurements: {said}"
+        ) from None
 
 
 async def run_probe(visit: Visit, program: Path, settings: Settings, into: list[Peak]) -> None:
@@ -167,8 +201,13 @@ async def run_probe(visit: Visit, program: Path, settings: Settings, into: list[
     backend = (gpus[0].backend if gpus else None) or "probe"
     try:
         tool = await user_tool(visit.shop, program, profile, alone=True)
-        async with visit.measuring("peak", settings) as session, session.store.holding(tool.bundles.values()):
-            peaks = read_probe((await launch(session, "", tool.argv, (), {})).done, name, backend, program.name)
+        async with (
+            visit.measuring("peak", settings) as session,
+            session.store.holding(tool.bundles.values()),
+        ):
+            peaks = read_probe(
+                (await launch(session, "", tool.argv, (), {})).done, name, backend, program.name
+            )
     except CaseError as error:
         into.append(Peak(device=name, backend=backend, source=program.name, error=str(error)))
         return

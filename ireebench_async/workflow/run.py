@@ -70,11 +70,16 @@ class Outcome:
     @property
     def is_incomplete(self) -> bool:
         """Whether a resume would find something to do."""
-        return bool(self.unfinished) or any(result.retryable for result in self.folder.results.values())
+        return bool(self.unfinished) or any(
+            result.retryable for result in self.folder.results.values()
+        )
 
     @property
     def status(self) -> int:
-        troubled = any(result.status == "failed" or result.trace_error for result in self.folder.results.values())
+        troubled = any(
+            result.status == "failed" or result.trace_error
+            for result in self.folder.results.values()
+        )
         return int(bool(troubled or self.failed_devices or self.folder.write_error))
 
 
@@ -90,7 +95,9 @@ def check_files(devices: Iterable[Device], settings: Settings) -> None:
 
 
 def open_workshop(settings: Settings, emit: Emit) -> Workshop:
-    return Workshop(timeout=settings.compile_timeout, say=lambda text: Reporter(emit).note("info", text))
+    return Workshop(
+        timeout=settings.compile_timeout, say=lambda text: Reporter(emit).note("info", text)
+    )
 
 
 async def ready_modules(shop: Workshop, suite: Suite) -> dict[str, ModuleInfo]:
@@ -99,11 +106,19 @@ async def ready_modules(shop: Workshop, suite: Suite) -> dict[str, ModuleInfo]:
 
     async def read(model: Model) -> None:
         try:
-            found[model.source] = await inspect_module(shop, (await open_source(shop, model)).digest, suite.iree_build)
+            found[model.source] = await inspect_module(
+                shop, (await open_source(shop, model)).digest, suite.iree_build
+            )
         except CaseError:
             return
 
-    models = list({entry.model.source: entry.model for entry in suite.entries if entry.model.format == "vmfb"}.values())
+    models = list(
+        {
+            entry.model.source: entry.model
+            for entry in suite.entries
+            if entry.model.format == "vmfb"
+        }.values()
+    )
     for start in range(0, len(models), 16):
         await gather(read, models[start : start + 16])
     return found
@@ -116,7 +131,9 @@ def narrowed(
         groups = groups[shard[0] - 1 :: shard[1]]
     if only is None:
         return groups
-    kept = (tuple(case for case in group.cases if (device.slot, case.key) in only) for group in groups)
+    kept = (
+        tuple(case for case in group.cases if (device.slot, case.key) in only) for group in groups
+    )
     return [Group(cases) for cases in kept if cases]
 
 
@@ -130,17 +147,25 @@ async def suite_planner(shop: Workshop, request: Request) -> Planner:
     return Planner(plan_for, *needs_gpus(request.suite, ready))
 
 
-async def execute(outcome: Outcome, planner: Planner | None = None, *, retry_failures: bool = False) -> None:
+async def execute(
+    outcome: Outcome, planner: Planner | None = None, *, retry_failures: bool = False
+) -> None:
     """Sweep into the outcome's folder. Without a planner, the request's suite says what to run."""
     folder, request = outcome.folder, outcome.folder.request
     controller.raise_open_file_limit()
     shop = open_workshop(request.settings, folder.emit)
     with anyio.CancelScope() as scope:
         folder.on_write_error = scope.cancel
-        folder.emit(RunStarted(request.id, tuple(device.name for device in request.devices), folder.resumed))
+        folder.emit(
+            RunStarted(request.id, tuple(device.name for device in request.devices), folder.resumed)
+        )
         planner = planner or await suite_planner(shop, request)
         purpose = f"ireebench {request.command}, pid {os.getpid()}, run {request.id}"
-        kept = {key: result for key, result in folder.results.items() if result.status == "ok" or not retry_failures}
+        kept = {
+            key: result
+            for key, result in folder.results.items()
+            if result.status == "ok" or not retry_failures
+        }
         sweep = Sweep(request.settings, planner, shop, folder.emit, folder.path, purpose, kept)
         await run_sweep(sweep, request.devices, request.workstations)
 
@@ -153,13 +178,20 @@ def finish(outcome: Outcome, status: int) -> None:
     if tarball := folder.request.settings.capture_tarball:
         pack_traces(
             Path(tarball),
-            {result.trace: folder.path / result.trace for result in outcome.results if result.trace},
+            {
+                result.trace: folder.path / result.trace
+                for result in outcome.results
+                if result.trace
+            },
         )
 
 
 def pack_traces(tarball: Path, members: dict[str, Path]) -> None:
     try:
-        with replacing(tarball) as partial, tarfile.open(partial, "w:gz", compresslevel=1) as archive:
+        with (
+            replacing(tarball) as partial,
+            tarfile.open(partial, "w:gz", compresslevel=1) as archive,
+        ):
             for name, path in members.items():
                 archive.add(path, name)
     except OSError as error:

@@ -40,11 +40,17 @@ class Sizes(Struct, frozen=True, kw_only=True):
     transient_bytes: int | None = None
     compile_seconds: float | None = None
     error: str | None = None
-    growth: float | None = None  # of the module or its gzip, whichever grew more since an earlier report
+    growth: float | None = (
+        None  # of the module or its gzip, whichever grew more since an earlier report
+    )
 
 
 def _compress(module: Path, to: Path) -> int:
-    with module.open("rb") as source, to.open("wb") as raw, gzip.GzipFile("", "wb", 9, raw, mtime=0) as packed:
+    with (
+        module.open("rb") as source,
+        to.open("wb") as raw,
+        gzip.GzipFile("", "wb", 9, raw, mtime=0) as packed,
+    ):
         shutil.copyfileobj(source, packed)
     return to.stat().st_size
 
@@ -65,9 +71,15 @@ def _parts(module: Path) -> dict[str, Any]:
     }
 
 
-async def measure_sizes(shop: Workshop, cell: Cell, *, build: str | None, keep: Path | None, web: Path | None) -> Sizes:
+async def measure_sizes(
+    shop: Workshop, cell: Cell, *, build: str | None, keep: Path | None, web: Path | None
+) -> Sizes:
     sizes = Sizes(
-        model=cell.model.name, target=cell.target.name, variant=cell.variant.name, status=cell.status, error=cell.error
+        model=cell.model.name,
+        target=cell.target.name,
+        variant=cell.variant.name,
+        status=cell.status,
+        error=cell.error,
     )
     if not cell.module:
         return sizes
@@ -77,8 +89,13 @@ async def measure_sizes(shop: Workshop, cell: Cell, *, build: str | None, keep: 
         if keep and statistics:
             # A compile of its own, because dumping changes a wasm module's bytes.
             folder = (keep / cell.stem).absolute()
-            dumps = [f"--iree-hal-dump-executable-{kind}-to={folder / kind}" for kind in ("sources", "binaries")]
-            await build_module(shop, cell.model, [*cell.flags, *dumps], build=build, label="its dumps", fresh=True)
+            dumps = [
+                f"--iree-hal-dump-executable-{kind}-to={folder / kind}"
+                for kind in ("sources", "binaries")
+            ]
+            await build_module(
+                shop, cell.model, [*cell.flags, *dumps], build=build, label="its dumps", fresh=True
+            )
             folder.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(shop.cache.blob(statistics), folder / "statistics.json")
     except CaseError as error:
@@ -90,7 +107,9 @@ async def measure_sizes(shop: Workshop, cell: Cell, *, build: str | None, keep: 
             with replacing(Path(f"{place_module(shop, cell, web)}.gz")) as partial:
                 shutil.copyfile(scratch / "gz", partial)
     totals = (
-        orjson.loads(shop.cache.blob(statistics).read_bytes())["stream-aggregate"]["execution"] if statistics else {}
+        orjson.loads(shop.cache.blob(statistics).read_bytes())["stream-aggregate"]["execution"]
+        if statistics
+        else {}
     )
     return replace(
         sizes,
@@ -115,7 +134,13 @@ def with_growth(now: Iterable[Sizes], earlier: Iterable[Sizes]) -> list[Sizes]:
 
     def grown(sizes: Sizes) -> Sizes:
         old = before.get((sizes.model, sizes.target, sizes.variant))
-        pairs = [(sizes.module_bytes, old.module_bytes), (sizes.gzip_bytes, old.gzip_bytes)] if old else []
-        return replace(sizes, growth=max((new / was - 1 for new, was in pairs if new and was), default=None))
+        pairs = (
+            [(sizes.module_bytes, old.module_bytes), (sizes.gzip_bytes, old.gzip_bytes)]
+            if old
+            else []
+        )
+        return replace(
+            sizes, growth=max((new / was - 1 for new, was in pairs if new and was), default=None)
+        )
 
     return list(map(grown, now))

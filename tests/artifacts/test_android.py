@@ -26,7 +26,9 @@ def test_both_flavours_are_built_and_the_lines_for_devices_toml_printed(cli, tmp
         write(Path(missing), "")
     folders = tomllib.loads(cli(*command).stdout)["defaults"]["adb"]
     assert Path(folders["traced_tools"], "iree-benchmark-module").read_text().endswith("traced\n")
-    _, _, normal, _, traced, _ = (set(line.split("|")) for line in Path("calls").read_text().splitlines())
+    _, _, normal, _, traced, _ = (
+        set(line.split("|")) for line in Path("calls").read_text().splitlines()
+    )
     assert {
         f"{tmp_path}/my iree",
         "-DANDROID_ABI=arm64-v8a",

@@ -27,14 +27,21 @@ def compiles(run):
 def test_the_default_suite_works_offline(lab, cli, own_cache):
     run = cli.sweep(*QUICK)
     assert {r["model"]: (r["status"], r["verified"]) for r in run.results} == {
-        "matmul": ("ok", True), "attention": ("ok", True), "convolution": ("ok", True), "all-MiniLM-L6-v2": ("skipped", None),
-    }  # fmt: skip
+        "matmul": ("ok", True),
+        "attention": ("ok", True),
+        "convolution": ("ok", True),
+        "all-MiniLM-L6-v2": ("skipped", None),
+    }
     assert "cannot be downloaded" in run.stdout
 
 
 def test_minilm_from_hugging_face_matches_onnx_runtime(cli, online):
     result = cli.sweep(
-        "hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx", "--dim=sequence_length=8", *QUICK, prefix=online, status=None
+        "hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx",
+        "--dim=sequence_length=8",
+        *QUICK,
+        prefix=online,
+        status=None,
     ).result
     if result["cause"] == "download":
         pytest.skip(result["error"])
@@ -43,11 +50,17 @@ def test_minilm_from_hugging_face_matches_onnx_runtime(cli, online):
 
 
 def test_a_module_is_compiled_again_only_when_content_or_flags_change(cli, own_cache):
-    model, flags = elementwise("f"), [*QUICK, "--no-verify", "--driver=local-sync", "--driver=local-task"]
+    model, flags = (
+        elementwise("f"),
+        [*QUICK, "--no-verify", "--driver=local-sync", "--driver=local-task"],
+    )
     assert len(compiles(cli.sweep(model, *flags))) == 1
     model.touch()
     assert compiles(cli.sweep(model, *flags)) == []
-    assert len(compiles(cli.sweep(model, *flags, "--compile-flag=--iree-llvmcpu-target-cpu=generic"))) == 1
+    assert (
+        len(compiles(cli.sweep(model, *flags, "--compile-flag=--iree-llvmcpu-target-cpu=generic")))
+        == 1
+    )
     assert len(compiles(cli.sweep(elementwise("f", "mulf"), *flags))) == 1
 
 
@@ -60,19 +73,30 @@ def test_a_broken_model_costs_only_its_own_cases(cli):
 
 
 def test_the_users_own_build_supplies_compiler_and_tools(cli, tmp_path):
-    for name, real in (("iree-compile", compiler_folder()), ("iree-benchmark-module", runtime_folder())):
+    for name, real in (
+        ("iree-compile", compiler_folder()),
+        ("iree-benchmark-module", runtime_folder()),
+    ):
         write(
-            Path("my build/tools", name), f'#!/bin/sh\necho {name} >>{tmp_path}/used\nexec {real / name} "$@"\n', 0o755
+            Path("my build/tools", name),
+            f'#!/bin/sh\necho {name} >>{tmp_path}/used\nexec {real / name} "$@"\n',
+            0o755,
         )
     assert cli.sweep(elementwise("f"), "--iree-build", "my build", *QUICK).result["verified"]
     assert set(Path("used").read_text().split()) == {"iree-compile", "iree-benchmark-module"}
 
 
 def test_downloads_are_checked_and_cached(cli, tmp_path):
-    subprocess.run([compiler_folder() / "iree-opt", elementwise("f"), "--emit-bytecode", "-o", "f.mlirbc"], check=True)
+    subprocess.run(
+        [compiler_folder() / "iree-opt", elementwise("f"), "--emit-bytecode", "-o", "f.mlirbc"],
+        check=True,
+    )
     checksum = hashlib.sha256(Path("f.mlirbc").read_bytes()).hexdigest()
     with web_server(tmp_path) as url:
-        assert checksum in cli.sweep(f"{url}/f.mlirbc#sha256={'0' * 64}", *QUICK, status=1).result["error"]
+        assert (
+            checksum
+            in cli.sweep(f"{url}/f.mlirbc#sha256={'0' * 64}", *QUICK, status=1).result["error"]
+        )
         assert "HTTP 404" in cli.sweep(f"{url}/g.mlirbc", *QUICK, status=1).result["error"]
         cli.sweep(f"{url}/f.mlirbc#sha256={checksum}", *QUICK)
     assert cli.sweep(f"{url}/f.mlirbc#sha256={checksum}", *QUICK).result["verified"]
@@ -82,7 +106,9 @@ def test_a_suite_with_dynamic_dimensions_external_weights_and_parameters(cli):
     graph = onnx.parser.parse_model(
         '<ir_version: 8, opset_import: ["": 13]> g (float[n, 64] x) => (float[n, 64] y) { y = MatMul(x, w) }'
     )
-    graph.graph.initializer.append(onnx.numpy_helper.from_array(np.eye(64, dtype=np.float32) * 3, "w"))
+    graph.graph.initializer.append(
+        onnx.numpy_helper.from_array(np.eye(64, dtype=np.float32) * 3, "w")
+    )
     Path("s").mkdir()
     onnx.save(graph, "s/net.onnx", save_as_external_data=True, location="weights")
     Path("s/p.mlir").write_text(
@@ -111,9 +137,13 @@ def test_a_suite_with_dynamic_dimensions_external_weights_and_parameters(cli):
 def test_a_wrong_answer_has_no_latency_and_a_right_one_is_remembered(cli):
     flags = [elementwise("f"), *QUICK, "--input=64xf32=1", "--input=64xf32=2"]
     wrong = cli.sweep(*flags, "--expected-output=64xf32=4", status=1).result
-    assert (wrong["verified"], wrong["latency_ns"]) == (False, None) and "is 3, not 4" in wrong["error"]
+    assert (wrong["verified"], wrong["latency_ns"]) == (False, None) and "is 3, not 4" in wrong[
+        "error"
+    ]
     runs = [cli.sweep(*flags, "--expected-output=64xf32=3") for _ in range(2)]
-    assert [("EXEC @f" in json.dumps(run.events("output")), run.result["verified"]) for run in runs] == [
+    assert [
+        ("EXEC @f" in json.dumps(run.events("output")), run.result["verified"]) for run in runs
+    ] == [
         (True, True),
         (False, True),
     ]
@@ -122,7 +152,10 @@ def test_a_wrong_answer_has_no_latency_and_a_right_one_is_remembered(cli):
 def test_the_adreno_build_is_caught_computing_nonsense_on_lavapipe(cli, needs):
     needs(LAVAPIPE)
     flags = [data("models/pretrainedResnet.onnx"), *QUICK, "--driver=vulkan"]
-    assert cli.sweep(*flags, "--compile-flag=--iree-vulkan-target=adreno", status=1).result["verified"] is False
+    assert (
+        cli.sweep(*flags, "--compile-flag=--iree-vulkan-target=adreno", status=1).result["verified"]
+        is False
+    )
 
 
 def test_ready_modules_run_only_where_they_fit(cli):
@@ -136,19 +169,31 @@ def test_ready_modules_run_only_where_they_fit(cli):
             "--iree-llvmcpu-target-abi=lp64d",
             "--iree-llvmcpu-target-cpu-features=+m,+f,+d",
         ],
-        "extinct": [*cpu, "--iree-llvmcpu-target-triple=x86_64", "--iree-llvmcpu-target-cpu=bdver2"],
+        "extinct": [
+            *cpu,
+            "--iree-llvmcpu-target-triple=x86_64",
+            "--iree-llvmcpu-target-cpu=bdver2",
+        ],
         "gpu": ["--iree-hal-target-device=metal", "--iree-metal-compile-to-metallib=false"],
     }
     for name, flags in builds.items():
-        subprocess.run([compiler_folder() / "iree-compile", elementwise("f"), *flags, "-o", f"{name}.vmfb"], check=True)
+        subprocess.run(
+            [compiler_folder() / "iree-compile", elementwise("f"), *flags, "-o", f"{name}.vmfb"],
+            check=True,
+        )
     Path("s.toml").write_text(
         "".join(f'[[models]]\nsource = "{n}.vmfb"\n' for n in builds)
         + '[[models]]\nname = "huge"\nsource = "fits.vmfb"\nmemory_mb = 99999999\n'
     )
-    skips = {row["case"].partition("/")[0]: row["skip"] for row in cli("s.toml", "--dry-run", "--json").json}
+    skips = {
+        row["case"].partition("/")[0]: row["skip"]
+        for row in cli("s.toml", "--dry-run", "--json").json
+    }
     assert skips["fits"] is None and "riscv64" in skips["foreign"] and "xop" in skips["extinct"]
     assert "no GPU for metal" in skips["gpu"] and "of memory" in skips["huge"]
-    assert {result["model"]: result["error"] for result in cli.sweep("s.toml", *QUICK).results} == skips
+    assert {
+        result["model"]: result["error"] for result in cli.sweep("s.toml", *QUICK).results
+    } == skips
 
 
 @given(st.lists(st.floats(-1e4, 1e4, width=32), min_size=1, max_size=30), st.data())

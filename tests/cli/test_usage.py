@@ -37,7 +37,9 @@ from tests.helpers import MATMUL, QUICK, REPO
     ],
 )
 def test_bad_input_gets_one_line_and_status_2(arguments, message, capsys):
-    Path("huge.toml").write_text(f'threads = {list(range(1, 2000))}\ncores = {list(range(600))}\nmodels = ["{MATMUL}"]')
+    Path("huge.toml").write_text(
+        f'threads = {list(range(1, 2000))}\ncores = {list(range(600))}\nmodels = ["{MATMUL}"]'
+    )
     Path("typo.toml").write_text(f'[[models]]\nsource = "{MATMUL}"\ninput = "1"')
     assert main(arguments) == 2
     printed = capsys.readouterr()
@@ -58,36 +60,70 @@ def test_every_command_has_help(command, capsys):
     assert f"ireebench {command}" in capsys.readouterr().out
 
 
-def test_the_launcher_installs_once_and_again_when_dependencies_or_extras_change(tmp_path, monkeypatch):
+def test_the_launcher_installs_once_and_again_when_dependencies_or_extras_change(
+    tmp_path, monkeypatch
+):
     for name in ("bench.py", "pyproject.toml"):
         shutil.copy(REPO / name, name)
     write(Path("python"), '#!/bin/sh\necho $$ "$@"\n', 0o755)
-    write(Path("bin/uv"), '#!/bin/sh\necho "$@" >>calls; mkdir -p .venv/bin; cp python .venv/bin\n', 0o755)
+    write(
+        Path("bin/uv"),
+        '#!/bin/sh\necho "$@" >>calls; mkdir -p .venv/bin; cp python .venv/bin\n',
+        0o755,
+    )
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
     monkeypatch.delenv("IREEBENCH_EXTRAS", raising=False)
 
     def installs(*arguments):
-        with subprocess.Popen([sys.executable, "bench.py", *arguments], stdout=-1, stderr=-1, text=True) as process:
+        with subprocess.Popen(
+            [sys.executable, "bench.py", *arguments], stdout=-1, stderr=-1, text=True
+        ) as process:
             out, err = process.communicate()
-        assert out.split() == [str(process.pid), "-P", "-m", "ireebench_async", *arguments]  # it became the runner
+        assert out.split() == [
+            str(process.pid),
+            "-P",
+            "-m",
+            "ireebench_async",
+            *arguments,
+        ]  # it became the runner
         return "setting up" in err
 
-    assert [installs("--help"), installs("devices"), installs("lab"), installs("lab")] == [True, False, True, False]
+    assert [installs("--help"), installs("devices"), installs("lab"), installs("lab")] == [
+        True,
+        False,
+        True,
+        False,
+    ]
     Path("pyproject.toml").write_text("# changed")
     assert installs() and Path("calls").read_text().strip().endswith("[lab]")
 
 
 def test_a_built_wheel_runs_outside_the_checkout(online, tmp_path):
-    build = [*online, sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target=site", REPO]
+    build = [
+        *online,
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "-q",
+        "--no-deps",
+        "--target=site",
+        REPO,
+    ]
     subprocess.run(build, check=True, capture_output=True)
     env = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     done = subprocess.run(
-        ["site/bin/ireebench", "--dry-run", "--driver=local-sync"], env=env, capture_output=True, text=True
+        ["site/bin/ireebench", "--dry-run", "--driver=local-sync"],
+        env=env,
+        capture_output=True,
+        text=True,
     )
     assert "attention/iree/default/local-sync" in done.stdout, done.stderr
     shipped = {path.relative_to("site") for path in Path("site/ireebench_async").rglob("*")}
     assert {
-        p.relative_to(REPO) for p in (REPO / "ireebench_async").rglob("*") if "__pycache__" not in p.parts
+        p.relative_to(REPO)
+        for p in (REPO / "ireebench_async").rglob("*")
+        if "__pycache__" not in p.parts
     } <= shipped
 
 

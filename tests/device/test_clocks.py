@@ -84,8 +84,9 @@ def test_a_sustainable_clock_on_the_cpu_mali_and_devfreq(lab, cli):
     before = clock_files(phones[1])
     run = cli.sweep(*modules(), *PIN, "--clock=sustainable")
     assert [(phone.root / "data/local/tmp/seen").read_text().split() for phone in phones] == [
-        ["1401000", "always_on", "572", "572"], ["1401000", "performance", "600", "600"],
-    ]  # fmt: skip
+        ["1401000", "always_on", "572", "572"],
+        ["1401000", "performance", "600", "600"],
+    ]
     assert [result["pinned"] for result in run.results] == [True, True]
     assert (phones[0].root / MALI[1:] / "power_policy").read_text() == "coarse_demand\n"
     assert clock_files(phones[1]) == before
@@ -94,13 +95,21 @@ def test_a_sustainable_clock_on_the_cpu_mali_and_devfreq(lab, cli):
 def test_what_does_not_hold_is_never_labelled_pinned(lab, cli):
     lab.add_phone(phone_with(su=None), tools=STAND_IN)
     lab.add_phone(
-        phone_with(su=None, scripts={"su": 'echo 0; case $* in *grep*) eval "$4" 2>/dev/null;; esac; true'}),
+        phone_with(
+            su=None, scripts={"su": 'echo 0; case $* in *grep*) eval "$4" 2>/dev/null;; esac; true'}
+        ),
         tools=STAND_IN,
     )
-    (lab.add_phone(tools=STAND_IN).root / CPUFREQ / "policy6/cpuinfo_cur_freq").write_text("1800000\n")
+    (lab.add_phone(tools=STAND_IN).root / CPUFREQ / "policy6/cpuinfo_cur_freq").write_text(
+        "1800000\n"
+    )
     run = cli.sweep(*modules(), *SIMULATED, "--pin-cpu-freq")
     assert [result["pinned"] for result in run.results] == [False] * 3
-    for complaint in ("no root", "reads 'sched_pixel' after writing 'performance'", "runs at 1800000 kHz"):
+    for complaint in (
+        "no root",
+        "reads 'sched_pixel' after writing 'performance'",
+        "runs at 1800000 kHz",
+    ):
         assert complaint in run.stderr
 
 
@@ -117,7 +126,8 @@ def test_the_per_cpu_layout_through_sudo_on_a_host(lab, cli, needs):
     (lab.root / "sudoers").write_text("Defaults !fqdn, !pam_acct_mgmt\nlab ALL=NOPASSWD: ALL\n")
     mounts = f"mount --bind {sysfs} /sys/devices/system/cpu; mount --bind {lab.root}/sudoers /etc/sudoers"
     host = lab.add_host(
-        mounts=mounts, tools=tools_with("cat /sys/devices/system/cpu/cpu0/cpufreq/scaling_governor >~/seen")
+        mounts=mounts,
+        tools=tools_with("cat /sys/devices/system/cpu/cpu0/cpufreq/scaling_governor >~/seen"),
     )
     assert cli.sweep(*modules(), *SIMULATED, "--pin-cpu-freq").result["pinned"]
     assert (host.root / "seen").read_text() == "performance\n"
@@ -165,7 +175,11 @@ def test_the_screen_is_off_while_measuring_and_comes_back(lab, cli):
 
 @pytest.mark.parametrize(
     ("subject", "value"),
-    [("/etc/passwd", "x"), ("/sys/class/../../etc/governor", "x"), (f"/{CPUFREQ}/policy0/scaling_governor", "x; id")],
+    [
+        ("/etc/passwd", "x"),
+        ("/sys/class/../../etc/governor", "x"),
+        (f"/{CPUFREQ}/policy0/scaling_governor", "x; id"),
+    ],
 )
 def test_an_undo_record_can_name_only_clock_controls(subject, value):
     assert Undo("file", f"/{CPUFREQ}/policy0/scaling_governor", "sched_pixel").is_valid

@@ -15,17 +15,30 @@ GOOD = '[defaults.ssh]\nuser = "lab"\n[devices.box]\ntransport = "SSH"\nhost = "
 def test_files_as_people_save_them(encoding):
     Path("devices.toml").write_bytes(GOOD.replace("\n", "\r\n").encode(encoding))
     (box,) = load_inventory(None).devices
-    assert (box.transport, box.user, box.port, box.tags, box.env) == ("ssh", "lab", 2222, ("a",), {"N": "1"})
+    assert (box.transport, box.user, box.port, box.tags, box.env) == (
+        "ssh",
+        "lab",
+        2222,
+        ("a",),
+        {"N": "1"},
+    )
     assert box.tools == str(Path.home() / "t")
 
 
 def test_paths_are_relative_to_the_file():
-    assert parse_inventory(Path("/lab/d.toml"), '[devices.p]\nserial = 123\ntools = "t"').devices[0].tools == "/lab/t"
+    assert (
+        parse_inventory(Path("/lab/d.toml"), '[devices.p]\nserial = 123\ntools = "t"')
+        .devices[0]
+        .tools
+        == "/lab/t"
+    )
 
 
 def test_the_shipped_file_and_its_examples_load():
     text = (REPO / "devices.toml").read_text()
-    examples = "\n".join(line.removeprefix("# ") for line in text[text.index("# [devices.") :].splitlines())
+    examples = "\n".join(
+        line.removeprefix("# ") for line in text[text.index("# [devices.") :].splitlines()
+    )
     assert [device.name for device in parse_inventory(Path("d"), text + examples).devices] == [
         "local",
         "pixel8",
@@ -40,8 +53,14 @@ def test_the_shipped_file_and_its_examples_load():
         ('[device.p]\nserial = "1"', "Did you mean 'devices'"),
         ('[devices.p]\ntransport = "abd"', "Did you mean 'adb'"),
         ('[devices.p]\ntransport = "adb"', "add the key 'serial'"),
-        ('[devices.a]\nserial = "1"\n[devices.b]\nserial = "1"', r"duplicate serial '1', also in \[devices.a\]"),
-        ('[devices.a]\nserial = "1"\nvia = "rak"\n[devices.rack]\nhost = "h"', "Did you mean 'rack'"),
+        (
+            '[devices.a]\nserial = "1"\n[devices.b]\nserial = "1"',
+            r"duplicate serial '1', also in \[devices.a\]",
+        ),
+        (
+            '[devices.a]\nserial = "1"\nvia = "rak"\n[devices.rack]\nhost = "h"',
+            "Did you mean 'rack'",
+        ),
         ('[devices.h]\nhost = "h"\nport = "ssh"', "port = 'ssh': Expected a whole number"),
         ('[devices.h]\nhost = "h"\nenv = { "A B" = "1" }', "not a variable's name"),
         ("[devices.h]\nhost = \u201ch\u201d", "straight quotes"),
@@ -55,12 +74,45 @@ def test_mistakes_name_the_file_the_key_and_the_fix(text, message):
         parse_inventory(Path("d.toml"), text)
 
 
-@given(st.dictionaries(
-    st.sampled_from(["transport", "serial", "host", "port", "tags", "env", "tools", "recover", "via", "gateway"]),
-    st.sampled_from(['"adb"', '"ssh"', '""', "1", "-1", "nan", "true", "[]", "[[1]]", "{}", "{a=[]}", "1979-05-27", '"\\u0000"']),
-))  # fmt: skip
+@given(
+    st.dictionaries(
+        st.sampled_from(
+            [
+                "transport",
+                "serial",
+                "host",
+                "port",
+                "tags",
+                "env",
+                "tools",
+                "recover",
+                "via",
+                "gateway",
+            ]
+        ),
+        st.sampled_from(
+            [
+                '"adb"',
+                '"ssh"',
+                '""',
+                "1",
+                "-1",
+                "nan",
+                "true",
+                "[]",
+                "[[1]]",
+                "{}",
+                "{a=[]}",
+                "1979-05-27",
+                '"\\u0000"',
+            ]
+        ),
+    )
+)
 def test_any_table_loads_or_is_a_usage_error(table):
     try:
-        assert parse_inventory(Path("d"), "[devices.d]\n" + "\n".join(f"{k} = {v}" for k, v in table.items())).devices
+        assert parse_inventory(
+            Path("d"), "[devices.d]\n" + "\n".join(f"{k} = {v}" for k, v in table.items())
+        ).devices
     except UsageError as error:
         assert "[devices.d]" in str(error)

@@ -2,7 +2,15 @@ import signal
 from pathlib import Path
 
 from ireebench_async.device.lease import EXPIRY_SECONDS, Holder, encode, parse_state
-from tests.helpers import SIMULATED, STAND_IN, assert_left_clean, governors, modules, tools_with, wait_for_tool
+from tests.helpers import (
+    SIMULATED,
+    STAND_IN,
+    assert_left_clean,
+    governors,
+    modules,
+    tools_with,
+    wait_for_tool,
+)
 
 UNTIL_GO = "while [ ! -e /tmp/go ] && [ ! -e /data/go ]; do sleep 0.1; done"
 
@@ -13,7 +21,11 @@ def test_a_holder_on_another_controller_expires_by_the_devices_clock():
     def alive(now, boot="B"):
         return parse_state(f"now {now}\nhold.3 {holder} B 50\nbeat.{'a' * 16} B 100\n", boot).alive
 
-    assert alive(100 + EXPIRY_SECONDS) and not alive(101 + EXPIRY_SECONDS) and not alive(100, "rebooted")
+    assert (
+        alive(100 + EXPIRY_SECONDS)
+        and not alive(101 + EXPIRY_SECONDS)
+        and not alive(100, "rebooted")
+    )
 
 
 def test_another_user_with_another_workdir_sees_the_holder_and_waits_or_skips(lab, cli):
@@ -31,7 +43,9 @@ def test_another_user_with_another_workdir_sees_the_holder_and_waits_or_skips(la
 
 
 def test_two_entries_for_one_machine_never_measure_together(lab, cli):
-    host = lab.add_host(tools=tools_with('mkdir /tmp/busy || exit 9; "$real" "$@"; rmdir /tmp/busy; exit'))
+    host = lab.add_host(
+        tools=tools_with('mkdir /tmp/busy || exit 9; "$real" "$@"; rmdir /tmp/busy; exit')
+    )
     table = "".join(f'{key} = "{value}"\n' for key, value in host.entry.items())
     Path("devices.toml").write_text(f'[devices.a]\n{table}[devices.b]\nworkdir = "b"\n{table}')
     results = cli(*modules(3, hold_ms=300), *SIMULATED, "--lease-wait=0", "--json").json
@@ -54,7 +68,9 @@ def test_a_paused_holder_loses_the_device_and_its_sample(lab, cli):
     (phone.root / "data/go").touch()
     paused.process.send_signal(signal.SIGCONT)
     assert paused.wait().result["status"] == "ok"
-    assert [event["time"] > successor.result["finished"] for event in paused.events("launched")] == [True]
+    assert [
+        event["time"] > successor.result["finished"] for event in paused.events("launched")
+    ] == [True]
     assert governors(phone) == {"sched_pixel"}
     assert_left_clean(lab)
 
@@ -71,7 +87,10 @@ def test_a_reservation_has_a_note_and_an_expiry(lab, cli):
     lab.add_phone(tools=STAND_IN)
     cli("reserve", *cli.devices, "--device=phone1", "--note", "it's $(mine) \\n", "--for=1h")
     assert "it's $(mine) \\n" in cli.sweep(*modules(), *SIMULATED, "--skip-busy").result["error"]
-    assert cli.sweep(*modules(), *SIMULATED, "--skip-busy", "--use-reservation").result["status"] == "ok"
+    assert (
+        cli.sweep(*modules(), *SIMULATED, "--skip-busy", "--use-reservation").result["status"]
+        == "ok"
+    )
     cli("reserve", *cli.devices, "--device=phone1", "--release")
     assert cli("devices", "--json", *cli.devices).json[0]["state"] == "ready"
     cli("reserve", *cli.devices, "--device=phone1", "--for=2s")

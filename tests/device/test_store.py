@@ -4,7 +4,11 @@ from tests.helpers import SIMULATED, STAND_IN, modules, phone_with, tools_with
 
 
 def pushed(run):
-    return [event["text"].split()[1] for event in run.events("note") if event["text"].startswith("pushed")]
+    return [
+        event["text"].split()[1]
+        for event in run.events("note")
+        if event["text"].startswith("pushed")
+    ]
 
 
 def stored(phone):
@@ -33,7 +37,9 @@ def test_a_second_run_pushes_only_what_was_truncated_or_altered(lab, cli):
 
 def test_a_file_damaged_during_the_sweep_is_replaced(lab, cli):
     lab.add_phone(
-        tools=tools_with("[ -e ../../once ] || { touch ../../once; for m in ../store/*/module.vmfb; do : >$m; done; }")
+        tools=tools_with(
+            "[ -e ../../once ] || { touch ../../once; for m in ../store/*/module.vmfb; do : >$m; done; }"
+        )
     )
     assert pushed(cli.sweep(*modules(), *SIMULATED)).count("module.vmfb") == 2
 
@@ -58,5 +64,7 @@ def test_clean_removes_only_what_is_ours(lab, cli):
     cli.sweep(*modules(), *SIMULATED)
     (host.root / "my work/thesis.txt").write_text("mine")
     cli("clean", *cli.devices)
-    left = [path.name.partition(".")[0] for path in (host.root / "my work").rglob("*") if path.is_file()]
+    left = [
+        path.name.partition(".")[0] for path in (host.root / "my work").rglob("*") if path.is_file()
+    ]
     assert sorted(left) == ["identity", "thesis"]

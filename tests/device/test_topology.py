@@ -15,16 +15,36 @@ from tests.helpers import data, data_files
 
 # Read from each dump's core types and clocks, for those whose source states no layout that can be used.
 LAYOUTS = {
-    "dimensity-9000": "7 4-6 0-3", "dimensity-9300": "4-7 0-3", "exynos-2400": "9 4-8 0-3", "exynos-9820": "6-7 4-5 0-3",
-    "graviton2": "0-15", "graviton3": "0", "intel-hybrid-6p-8e": "0-11 12-19", "jetson-agx-orin": "0-11",
-    "jetson-nano": "0-3", "jetson-tx2-mode1": "0,3-5", "nvidia-dgx-gb10": "5-9,15-19 0-4,10-14", "raspberry-pi-1": "0",
-    "raspberry-pi-4": "0-3", "raspberry-pi-5": "0-3", "rk3588": "4-7 0-3", "snapdragon-8-gen1": "7 4-6 0-3",
-    "snapdragon-8-gen2": "7 3-4 5-6 0-2", "snapdragon-8-gen3": "7 2-6 0-1", "snapdragon-855": "4-7 0-3",
-    "snapdragon-865": "4-7 0-3", "starfive-jh7110": "0-3", "tensor-g1": "6-7 4-5 0-3", "tensor-g2": "6-7 4-5 0-3",
+    "dimensity-9000": "7 4-6 0-3",
+    "dimensity-9300": "4-7 0-3",
+    "exynos-2400": "9 4-8 0-3",
+    "exynos-9820": "6-7 4-5 0-3",
+    "graviton2": "0-15",
+    "graviton3": "0",
+    "intel-hybrid-6p-8e": "0-11 12-19",
+    "jetson-agx-orin": "0-11",
+    "jetson-nano": "0-3",
+    "jetson-tx2-mode1": "0,3-5",
+    "nvidia-dgx-gb10": "5-9,15-19 0-4,10-14",
+    "raspberry-pi-1": "0",
+    "raspberry-pi-4": "0-3",
+    "raspberry-pi-5": "0-3",
+    "rk3588": "4-7 0-3",
+    "snapdragon-8-gen1": "7 4-6 0-3",
+    "snapdragon-8-gen2": "7 3-4 5-6 0-2",
+    "snapdragon-8-gen3": "7 2-6 0-1",
+    "snapdragon-855": "4-7 0-3",
+    "snapdragon-865": "4-7 0-3",
+    "starfive-jh7110": "0-3",
+    "tensor-g1": "6-7 4-5 0-3",
+    "tensor-g2": "6-7 4-5 0-3",
     "zenfone-2": "0-3",  # two modules of equal cores
     # Not enough evidence: a cluster without a clock or a type, or two types that nothing orders.
-    "huawei-p8-lite": "", "meizu-pro-6": "", "snapdragon-8-elite": "", "jetson-tx2-mode0": "",
-}  # fmt: skip
+    "huawei-p8-lite": "",
+    "meizu-pro-6": "",
+    "snapdragon-8-elite": "",
+    "jetson-tx2-mode0": "",
+}
 
 
 def cpu_of(path):
@@ -39,7 +59,10 @@ def test_every_real_dump_is_right_or_unknown(path):
     cpu, dump = cpu_of(path)
     expected = LAYOUTS.get(path.stem)
     if expected is None:
-        online = [set(cluster["cpus"]) & set(cpu.online) for cluster in dump["expected"]["clusters_fastest_first"]]
+        online = [
+            set(cluster["cpus"]) & set(cpu.online)
+            for cluster in dump["expected"]["clusters_fastest_first"]
+        ]
         expected = " ".join(cpu_list(cpus) for cpus in online if cpus)
     assert " ".join(cpu_list(cluster.cpus) for cluster in cpu.clusters) == expected
 
@@ -55,9 +78,18 @@ PHONE = {name: text.strip() for name, text in plain_phone().files.items()}
 
 @pytest.mark.parametrize(
     ("cores", "threads", "mask"),
-    [("big", None, "c0"), ("big", 1, "80"), ("mid", None, "30"), ("little", None, "f"), ("little", 1, "8"),
-     ("all", None, "ff"), ("all", 3, "e0"), ("fastest", None, "80"), ("1-2", 1, "6")],
-)  # fmt: skip
+    [
+        ("big", None, "c0"),
+        ("big", 1, "80"),
+        ("mid", None, "30"),
+        ("little", None, "f"),
+        ("little", 1, "8"),
+        ("all", None, "ff"),
+        ("all", 3, "e0"),
+        ("fastest", None, "80"),
+        ("1-2", 1, "6"),
+    ],
+)
 def test_masks(cores, threads, mask):
     assert cpu_mask(choose_cpus(read_cpu(PHONE, "x86_64", android=True), cores, threads)[0]) == mask
 
@@ -72,9 +104,15 @@ def test_offline_cores_are_never_chosen():
 def test_a_mac_has_performance_levels_and_cannot_pin():
     sysctl = "hw.logicalcpu: 10\nhw.nperflevels: 2\nhw.perflevel0.logicalcpu: 8\nhw.perflevel1.logicalcpu: 2\n"
     profile = parse_probe(
-        f"@@ireebench uname\nDarwin mac 23.1 arm64\n@@ireebench sysctl\n{sysctl}".replace("\n", "\r\n").encode()
+        f"@@ireebench uname\nDarwin mac 23.1 arm64\n@@ireebench sysctl\n{sysctl}".replace(
+            "\n", "\r\n"
+        ).encode()
     )
-    assert (profile.cpu.arch, [cpu_list(c.cpus) for c in profile.cpu.clusters], profile.can_pin) == (
+    assert (
+        profile.cpu.arch,
+        [cpu_list(c.cpus) for c in profile.cpu.clusters],
+        profile.can_pin,
+    ) == (
         "aarch64",
         ["2-9", "0-1"],
         False,
@@ -92,10 +130,17 @@ def test_cpu_lists_round_trip(cpus):
     assert set(parse_cpu_list(cpu_list(cpus))) == cpus
 
 
-@given(st.dictionaries(st.sampled_from(sorted(PHONE)), st.text("0123456789 -x", max_size=4), max_size=12))
+@given(
+    st.dictionaries(
+        st.sampled_from(sorted(PHONE)), st.text("0123456789 -x", max_size=4), max_size=12
+    )
+)
 def test_clusters_always_partition_the_online_cores(damage):
     cpu = read_cpu(PHONE | damage, "aarch64", android=True)
-    assert sorted(number for cluster in cpu.clusters for number in cluster.cpus) in ([], list(cpu.online))
+    assert sorted(number for cluster in cpu.clusters for number in cluster.cpus) in (
+        [],
+        list(cpu.online),
+    )
 
 
 def test_live_temperatures_count_and_cached_or_unfitted_ones_do_not():
@@ -109,9 +154,13 @@ def test_live_temperatures_count_and_cached_or_unfitted_ones_do_not():
 
 @pytest.mark.parametrize(
     ("name", "expected"),
-    [("thermalservice/galaxy-a52-android12.txt", (25.6, None, None)), ("thermalservice/shield-tv-2019.partial.txt", (None, None, None)),
-     ("battery/samsung.txt", (None, 100, 30.9)), ("battery/zero-temperature.txt", (None, 89, None))],
-)  # fmt: skip
+    [
+        ("thermalservice/galaxy-a52-android12.txt", (25.6, None, None)),
+        ("thermalservice/shield-tv-2019.partial.txt", (None, None, None)),
+        ("battery/samsung.txt", (None, 100, 30.9)),
+        ("battery/zero-temperature.txt", (None, 89, None)),
+    ],
+)
 def test_real_dumpsys_output(name, expected):
     reading = parse_sample(data(f"tools/dumpsys-{name}").read_text()).reading
     assert (reading.temperature, reading.battery, reading.battery_temperature) == expected

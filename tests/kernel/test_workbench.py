@@ -12,10 +12,18 @@ BRIEF = ["--min-time=5ms", "--repetitions=1"]
 
 
 def extract(cli):
-    run = cli("kernel", "extract", elementwise("f"), "--out=k", "--driver=local-sync", *cli.devices, "--json")
-    assert [dispatch["share"] for dispatch in run.json["dispatches"]] == [1] and "f_dispatch_0" in Path(
-        "k/index.md"
-    ).read_text()
+    run = cli(
+        "kernel",
+        "extract",
+        elementwise("f"),
+        "--out=k",
+        "--driver=local-sync",
+        *cli.devices,
+        "--json",
+    )
+    assert [dispatch["share"] for dispatch in run.json["dispatches"]] == [
+        1
+    ] and "f_dispatch_0" in Path("k/index.md").read_text()
     (assembly,) = Path("k").glob("*.s")
     return assembly
 
@@ -33,10 +41,15 @@ def test_one_changed_instruction_changes_the_outputs_and_edits_are_never_lost(cl
     assert cli("kernel", "run", "k", "--launches=1", "--json").json["outputs_match"]
     edited = re.sub(r"addps", "subps", assembly.read_text(), count=1)
     assembly.write_bytes(edited.replace("\n", "\r\n").encode("utf-8-sig"))
-    assert cli("kernel", "run", "k", "--launches=1", "--json", status=1).json["outputs_match"] is False
+    assert (
+        cli("kernel", "run", "k", "--launches=1", "--json", status=1).json["outputs_match"] is False
+    )
     assert "has been edited" in cli("kernel", "extract", "f.mlir", "--out=k", status=2).stderr
     assembly.write_text(edited.replace("subps", "bogus"))
-    assert f"f.s:{edited[: edited.index('subps')].count(chr(10)) + 1}: " in cli("kernel", "run", "k", status=2).stderr
+    assert (
+        f"f.s:{edited[: edited.index('subps')].count(chr(10)) + 1}: "
+        in cli("kernel", "run", "k", status=2).stderr
+    )
     assembly.write_text(re.sub(r".*subps.*", "ud2", edited))
     assert "SIGILL" in cli("kernel", "run", "k", "--json", status=1).json["error"]
 
@@ -53,10 +66,15 @@ def test_a_delay_loop_is_slower_with_matching_outputs_and_perf_finds_it(lab, cli
         )
     line = add_delay(extract(cli))
     found = cli("kernel", "run", "k", *BRIEF, "--json", status=3).json
-    assert (found["outputs_match"], found["verdict"]) == (True, "slower") and found["ratio"]["low"] > 1
+    assert (found["outputs_match"], found["verdict"]) == (True, "slower") and found["ratio"][
+        "low"
+    ] > 1
     hottest = cli("kernel", "profile", "k", "--json").json["functions"][0]
     assert hottest["name"].startswith("f_dispatch_0")
-    assert sum(each["share"] for each in hottest["instructions"] if each["line"] in (line, line + 1)) > 0.7
+    assert (
+        sum(each["share"] for each in hottest["instructions"] if each["line"] in (line, line + 1))
+        > 0.7
+    )
 
 
 def test_llvms_tools_do_where_binutils_are_missing(cli, needs, monkeypatch):
@@ -69,7 +87,10 @@ def test_llvms_tools_do_where_binutils_are_missing(cli, needs, monkeypatch):
     line = add_delay(assembly := extract(cli))
     assert cli("kernel", "run", "k", "--launches=1", *BRIEF, "--json").json["outputs_match"]
     hottest = cli("kernel", "profile", "k", "--json").json["functions"][0]
-    assert sum(each["share"] for each in hottest["instructions"] if each["line"] in (line, line + 1)) > 0.7
+    assert (
+        sum(each["share"] for each in hottest["instructions"] if each["line"] in (line, line + 1))
+        > 0.7
+    )
     assembly.write_text(assembly.read_text().replace("decq %r11", "bogus"))
     assert f"f.s:{line}: " in cli("kernel", "run", "k", status=2).stderr
 
@@ -81,7 +102,9 @@ def test_arm_assembly_under_qemu(lab, cli, needs, online):
     assembly = extract(cli)
     assert cli("kernel", "run", "k", "--launches=1", *BRIEF, "--json").json["outputs_match"]
     assembly.write_text(assembly.read_text().replace("fadd", "fsub", 1))
-    assert not cli("kernel", "run", "k", "--launches=1", *BRIEF, "--json", status=1).json["outputs_match"]
+    assert not cli("kernel", "run", "k", "--launches=1", *BRIEF, "--json", status=1).json[
+        "outputs_match"
+    ]
     assert (
         "Install binutils-aarch64-linux-gnu"
         in cli("kernel", "run", "k", status=2, prefix=["env", "PATH=/nowhere"]).stderr
@@ -91,11 +114,20 @@ def test_arm_assembly_under_qemu(lab, cli, needs, online):
 def test_simpleperf_and_vtune_against_stand_ins(lab, cli):
     simpleperf = 'case $1 in record) echo data >$5; shift 5; exec "$@";; *) echo "90.0%  9  0x10  f_dispatch_0"; echo "10.0%  1  0x20  memcpy";; esac'
     vtune = 'case $1 in -collect) mkdir $4; shift 5; exec "$@";; *) echo "Function,CPU Time"; echo "f_dispatch_0,0.75"; echo "other,0.25";; esac'
-    lab.add_phone(phone_with(scripts={"simpleperf": simpleperf, "amplxe-cl": vtune}), tools=WHEEL_TOOLS)
+    lab.add_phone(
+        phone_with(scripts={"simpleperf": simpleperf, "amplxe-cl": vtune}), tools=WHEEL_TOOLS
+    )
     extract(cli)
     for flags, share in (([], 0.9), (["--profiler=vtune"], 0.75)):
-        assert cli("kernel", "profile", "k", "--seconds=0.01", "--json", *flags).json["functions"][0]["share"] == share
-    assert "perf is not installed" in cli("kernel", "profile", "k", "--profiler=perf", status=1).stderr
+        assert (
+            cli("kernel", "profile", "k", "--seconds=0.01", "--json", *flags).json["functions"][0][
+                "share"
+            ]
+            == share
+        )
+    assert (
+        "perf is not installed" in cli("kernel", "profile", "k", "--profiler=perf", status=1).stderr
+    )
 
 
 OPERATOR = r"""#include <cstdio>
@@ -125,7 +157,10 @@ def test_a_jittor_operator(cli, needs, monkeypatch):
     def jittor(name, **options):
         return cli("kernel", "jittor", "x_op.cc", name, **options)
 
-    assert "asm_tuner.py" in jittor("cc_to_so").stderr and Path("x_op.so.key").read_text() == command + "\n"
+    assert (
+        "asm_tuner.py" in jittor("cc_to_so").stderr
+        and Path("x_op.so.key").read_text() == command + "\n"
+    )
     assert "answer 4242" in jittor("run_so").stdout
     jittor("cc_to_s")
     Path("x_op.s").write_text(edited := Path("x_op.s").read_text().replace("4242", "777"))
@@ -133,7 +168,10 @@ def test_a_jittor_operator(cli, needs, monkeypatch):
     assert "answer 777" in jittor("run_so").stdout and "fake_main" in jittor("perf_so").stdout
     jittor("cc_to_so")
     assert edited in [path.read_text() for path in folder.glob("*.kept.s")]
-    assert "not installed" in jittor("vtune_so", status=1).stderr and "invalid choice" in jittor("fly", status=2).stderr
+    assert (
+        "not installed" in jittor("vtune_so", status=1).stderr
+        and "invalid choice" in jittor("fly", status=2).stderr
+    )
     assert "does not exist" in cli("kernel", "jittor", "nodot", "run_so", status=2).stderr
     monkeypatch.setenv("CRASH", "1")
     assert "SIGABRT" in jittor("run_so", status=1).stderr

@@ -32,9 +32,20 @@ class Server:
             "--dynamic-config-value=matching.numTaskqueueWritePartitions=1",
         ]
         self._process = daemon(*command)
-        ready = ["temporal", "operator", "namespace", "describe", "-n", "default", f"--address=127.0.0.1:{self.port}"]
+        ready = [
+            "temporal",
+            "operator",
+            "namespace",
+            "describe",
+            "-n",
+            "default",
+            f"--address=127.0.0.1:{self.port}",
+        ]
         wait_until(
-            lambda: listens("127.0.0.1", self.port) and not subprocess.run(ready, capture_output=True).returncode,
+            lambda: (
+                listens("127.0.0.1", self.port)
+                and not subprocess.run(ready, capture_output=True).returncode
+            ),
             "Temporal",
         )
 
@@ -59,7 +70,11 @@ def workstation(server, cli, tmp_path):
             testbed = stack.enter_context(Testbed())
             phones = [testbed.add_phone(**entry) for _ in names]
             testbed.machines = dict(zip(names, phones, strict=True))
-            own = ["env", f"ANDROID_ADB_SERVER_PORT={testbed.adb_port}", f"IREEBENCH_CACHE={tmp_path}/cache-{names[0]}"]
+            own = [
+                "env",
+                f"ANDROID_ADB_SERVER_PORT={testbed.adb_port}",
+                f"IREEBENCH_CACHE={tmp_path}/cache-{names[0]}",
+            ]
             worker = cli.spawn(
                 "lab",
                 "worker",
@@ -69,7 +84,10 @@ def workstation(server, cli, tmp_path):
                 f"--name=at-{names[0]}",
                 prefix=own,
             )
-            wait_until(lambda: worker.stderr.count("serving") == len(names) or worker.process.poll(), "the worker")
+            wait_until(
+                lambda: worker.stderr.count("serving") == len(names) or worker.process.poll(),
+                "the worker",
+            )
             assert worker.process.poll() is None, worker.stderr
             return worker, phones
 

@@ -15,15 +15,36 @@ from tests.traces import trace_bytes
 @pytest.fixture
 def bucket(lab, needs, tmp_path, monkeypatch):
     needs("weed")
-    identity = {"name": "lab", "credentials": [{"accessKey": "key", "secretKey": "secret"}], "actions": ["Admin"]}
+    identity = {
+        "name": "lab",
+        "credentials": [{"accessKey": "key", "secretKey": "secret"}],
+        "actions": ["Admin"],
+    }
     Path("s3.json").write_text(json.dumps({"identities": [identity]}))
     Path("s3").mkdir()
     # Its other ports are fixed, which the test's private network allows.
-    process = daemon("weed", "server", "-ip=127.0.0.1", "-dir=s3", "-s3", "-s3.port=8333", "-s3.config=s3.json",
-                     "-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.max=20",
-                     "-volume.minFreeSpace=0", log="weed.log")  # fmt: skip
-    settings = {"AWS_ENDPOINT_URL": "http://127.0.0.1:8333", "AWS_ACCESS_KEY_ID": "key", "AWS_SECRET_ACCESS_KEY": "secret",
-                "AWS_DEFAULT_REGION": "us-east-1", "AWS_EC2_METADATA_DISABLED": "true", "NO_PROXY": "127.0.0.1"}  # fmt: skip
+    process = daemon(
+        "weed",
+        "server",
+        "-ip=127.0.0.1",
+        "-dir=s3",
+        "-s3",
+        "-s3.port=8333",
+        "-s3.config=s3.json",
+        "-master.telemetry=false",
+        "-master.volumeSizeLimitMB=64",
+        "-volume.max=20",
+        "-volume.minFreeSpace=0",
+        log="weed.log",
+    )
+    settings = {
+        "AWS_ENDPOINT_URL": "http://127.0.0.1:8333",
+        "AWS_ACCESS_KEY_ID": "key",
+        "AWS_SECRET_ACCESS_KEY": "secret",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "NO_PROXY": "127.0.0.1",
+    }
     for name, value in settings.items():
         monkeypatch.setenv(name, value)
     try:
@@ -37,8 +58,19 @@ def bucket(lab, needs, tmp_path, monkeypatch):
 
 def test_models_and_traces_travel_through_s3(cli, server, bucket, workstation, monkeypatch):
     workstation("a")
-    run = cli.sweep("lab", "submit", server.flag, "--wait", elementwise("f"), *QUICK, "--trace", f"--store={bucket}")
-    assert run.result["verified"] and b"_dispatch_0" in trace_bytes(run.folder / run.result["trace"])
+    run = cli.sweep(
+        "lab",
+        "submit",
+        server.flag,
+        "--wait",
+        elementwise("f"),
+        *QUICK,
+        "--trace",
+        f"--store={bucket}",
+    )
+    assert run.result["verified"] and b"_dispatch_0" in trace_bytes(
+        run.folder / run.result["trace"]
+    )
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     refused = cli("lab", "submit", server.flag, *modules(), f"--store={bucket}", status=1)
     assert f"the store {bucket}: " in refused.stderr
@@ -49,12 +81,34 @@ def guarded(server, needs, tmp_path):
     """Puts the server behind a proxy that wants a certificate and a key. Yields Temporal's settings for it."""
     needs("nginx", "openssl")
     for name in ("server", "client"):
-        subprocess.run(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2", "-subj", f"/CN={name}",
-                        "-addext", "subjectAltName=DNS:localhost", "-addext", "basicConstraints=CA:FALSE",
-                        "-keyout", f"{name}.key", "-out", f"{name}.pem"], check=True, capture_output=True)  # fmt: skip
+        subprocess.run(
+            [
+                "openssl",
+                "req",
+                "-x509",
+                "-newkey",
+                "rsa:2048",
+                "-nodes",
+                "-days",
+                "2",
+                "-subj",
+                f"/CN={name}",
+                "-addext",
+                "subjectAltName=DNS:localhost",
+                "-addext",
+                "basicConstraints=CA:FALSE",
+                "-keyout",
+                f"{name}.key",
+                "-out",
+                f"{name}.pem",
+            ],
+            check=True,
+            capture_output=True,
+        )
     port = free_port()
     folders = "".join(
-        f"{kind}_temp_path {tmp_path}/nginx;" for kind in ("client_body", "proxy", "fastcgi", "scgi", "uwsgi")
+        f"{kind}_temp_path {tmp_path}/nginx;"
+        for kind in ("client_body", "proxy", "fastcgi", "scgi", "uwsgi")
     )
     Path("nginx.conf").write_text(f"""
         user root root; daemon off; master_process off; pid {tmp_path}/nginx.pid; events {{}}
@@ -77,12 +131,21 @@ def guarded(server, needs, tmp_path):
     process.wait()
 
 
-def test_tls_and_api_keys_come_from_temporals_own_settings(cli, server, guarded, workstation, monkeypatch):
+def test_tls_and_api_keys_come_from_temporals_own_settings(
+    cli, server, guarded, workstation, monkeypatch
+):
     for name, value in guarded.items():
         monkeypatch.setenv(name, value)
     workstation("a", tools=STAND_IN)
-    assert cli.sweep("lab", "submit", server.flag, "--wait", *modules(), *SIMULATED).result["status"] == "ok"
+    assert (
+        cli.sweep("lab", "submit", server.flag, "--wait", *modules(), *SIMULATED).result["status"]
+        == "ok"
+    )
     no_certificate = ["-uTEMPORAL_TLS_CLIENT_CERT_PATH", "-uTEMPORAL_TLS_CLIENT_KEY_PATH"]
-    for change in (["TEMPORAL_API_KEY=wrong"], no_certificate, ["TEMPORAL_TLS_CLIENT_KEY_PATH=missing"]):
+    for change in (
+        ["TEMPORAL_API_KEY=wrong"],
+        no_certificate,
+        ["TEMPORAL_TLS_CLIENT_KEY_PATH=missing"],
+    ):
         refused = cli("lab", "status", server.flag, prefix=["env", *change], status=1)
         assert "TEMPORAL_" in refused.stderr

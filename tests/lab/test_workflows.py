@@ -8,7 +8,16 @@ from temporalio import activity
 from temporalio.client import Client
 from temporalio.worker import Worker
 
-from ireebench_async.lab.workflows import MAIN_QUEUE, Attempt, Entry, JobRef, Share, SweepShare, Task, slot_queue
+from ireebench_async.lab.workflows import (
+    MAIN_QUEUE,
+    Attempt,
+    Entry,
+    JobRef,
+    Share,
+    SweepShare,
+    Task,
+    slot_queue,
+)
 
 
 async def test_the_log_is_in_the_order_of_the_history_however_late_a_worker_looks(server):
@@ -26,18 +35,28 @@ async def test_the_log_is_in_the_order_of_the_history_however_late_a_worker_look
 
     def decider():
         return Worker(
-            client, task_queue=MAIN_QUEUE, workflows=[SweepShare], activities=[record], max_cached_workflows=0
+            client,
+            task_queue=MAIN_QUEUE,
+            workflows=[SweepShare],
+            activities=[record],
+            max_cached_workflows=0,
         )
 
     async with AsyncExitStack() as stack:
         stack.enter_context(anyio.fail_after(120))
-        await stack.enter_async_context(Worker(client, task_queue=slot_queue("p"), activities=[measure]))
+        await stack.enter_async_context(
+            Worker(client, task_queue=slot_queue("p"), activities=[measure])
+        )
         async with decider():
             share = Share(JobRef("store", "job"), "p", twins=2, patience=600, groups=3)
-            job = await client.start_workflow(SweepShare.run, share, id="job", task_queue=MAIN_QUEUE)
+            job = await client.start_workflow(
+                SweepShare.run, share, id="job", task_queue=MAIN_QUEUE
+            )
             running = dict([await tokens.get() for _ in range(3)])
         for index in (2, 0, 1):
-            await client.get_async_activity_handle(task_token=running[index]).complete(Attempt(str(index)))
+            await client.get_async_activity_handle(task_token=running[index]).complete(
+                Attempt(str(index))
+            )
         async with decider():
             await job.result()
     assert log == {0: "2", 1: "0", 2: "1"}

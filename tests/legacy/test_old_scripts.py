@@ -9,7 +9,16 @@ import pytest
 from ireebench_async.artifacts.toolchain import compiler_folder
 from ireebench_async.legacy.config import load_config
 from ireebench_async.testbed.stand_in import write_module
-from tests.helpers import STAND_IN, TRACED_TOOLS, WHEEL_TOOLS, data, data_files, phone_with, tools_with, web_server
+from tests.helpers import (
+    STAND_IN,
+    TRACED_TOOLS,
+    WHEEL_TOOLS,
+    data,
+    data_files,
+    phone_with,
+    tools_with,
+    web_server,
+)
 
 CPU = [
     "--iree-hal-target-device=local",
@@ -44,10 +53,18 @@ def assert_old_readers_accept(document):
             "cpu_features",
             "gpu_name",
         }
-        assert info["runner"].removesuffix("-sync") in ("iree-llvm-cpu", "iree-vmvx", "iree-vulkan", "iree-cuda")
+        assert info["runner"].removesuffix("-sync") in (
+            "iree-llvm-cpu",
+            "iree-vmvx",
+            "iree-vulkan",
+            "iree-cuda",
+        )
         assert {key: set(value) for key, value in metrics.items() if key != "raw_data"} == {
             **{key: {"mean", "median", "stddev", "unit"} for key in ("real_time", "cpu_time")},
-            **{key: {"peak", "allocated", "freed", "live", "unit"} for key in ("host_memory", "device_memory")},
+            **{
+                key: {"peak", "allocated", "freed", "live", "unit"}
+                for key in ("host_memory", "device_memory")
+            },
         }
         assert (
             type(metrics["real_time"]["mean"]) is int
@@ -95,24 +112,49 @@ def test_a_real_configs_cases_run_on_the_phones_that_fit_to_results_and_a_tarbal
     cases = [
         c
         for c in load_config(path).cases
-        if c.device == "pixel-6-pro" and c.model["name"] == "DeepLabV3_fp32" and c.driver == "local-task"
+        if c.device == "pixel-6-pro"
+        and c.model["name"] == "DeepLabV3_fp32"
+        and c.driver == "local-task"
     ]
     for folder in {case.module_folder for case in cases}:
         compile_identity(f"artifacts/{folder}", "1x257x257x3xf32")
-    pixels = [lab.add_phone(phone_with(properties={"ro.product.model": "Pixel 6 Pro"})) for _ in range(2)]
+    pixels = [
+        lab.add_phone(phone_with(properties={"ro.product.model": "Pixel 6 Pro"})) for _ in range(2)
+    ]
     other = lab.add_phone()
     Path("tmp").mkdir(), Path("tmp/mine").touch()
-    cli("legacy", "android", "--e2e_test_artifacts_dir=artifacts", f"--execution_benchmark_config={path}", "--target_device_name=pixel-6-pro",
-        f"--normal-benchmark-tool-dir={WHEEL_TOOLS}", f"--traced_benchmark_tool_dir={TRACED_TOOLS}", f"--trace_capture_tool={TRACED_TOOLS}/iree-tracy-capture",
-        "--capture_tarball=c.tgz", "--model_name_regex=DeepLabV3_fp32", "--driver-filter-regex=local-task", "--mode_regex=.*system-sched",
-        "--benchmark_min_time=0.01", "--tmpdir=tmp", "-o", "out.json", "--pin-cpu-freq", "--commit=abc", "--all-devices")  # fmt: skip
+    cli(
+        "legacy",
+        "android",
+        "--e2e_test_artifacts_dir=artifacts",
+        f"--execution_benchmark_config={path}",
+        "--target_device_name=pixel-6-pro",
+        f"--normal-benchmark-tool-dir={WHEEL_TOOLS}",
+        f"--traced_benchmark_tool_dir={TRACED_TOOLS}",
+        f"--trace_capture_tool={TRACED_TOOLS}/iree-tracy-capture",
+        "--capture_tarball=c.tgz",
+        "--model_name_regex=DeepLabV3_fp32",
+        "--driver-filter-regex=local-task",
+        "--mode_regex=.*system-sched",
+        "--benchmark_min_time=0.01",
+        "--tmpdir=tmp",
+        "-o",
+        "out.json",
+        "--pin-cpu-freq",
+        "--commit=abc",
+        "--all-devices",
+    )
     infos = assert_old_readers_accept(json.loads(Path("out.json").read_text()))
     assert len(cases) >= 4 and {(i["name"], i["device_info"]["model"]) for i in infos} == {
         (case.name, "Pixel-6-Pro") for case in cases
     }
     with tarfile.open("c.tgz") as archive:
-        assert set(archive.getnames()) == {f"{Path.cwd()}/tmp/abc/captures/{case.name}.tracy"[1:] for case in cases}
-    masks = [set((phone.root / "data/taskset.log").read_text().split()) for phone in (*pixels, other)]
+        assert set(archive.getnames()) == {
+            f"{Path.cwd()}/tmp/abc/captures/{case.name}.tracy"[1:] for case in cases
+        }
+    masks = [
+        set((phone.root / "data/taskset.log").read_text().split()) for phone in (*pixels, other)
+    ]
     assert masks[0] and masks[1] and not masks[2] and {"80", "f0", "8", "f"} <= masks[0] | masks[1]
     assert Path("tmp/mine").exists()
 
@@ -120,7 +162,13 @@ def test_a_real_configs_cases_run_on_the_phones_that_fit_to_results_and_a_tarbal
 def own_config(names, **model):
     """A 2024-style config, written here. A name's first word is its driver."""
     objects = {
-        "models:m": {"name": "Net", "tags": [], "source_type": "EXPORTED_TFLITE", "input_types": ["4xf32"], **model},
+        "models:m": {
+            "name": "Net",
+            "tags": [],
+            "source_type": "EXPORTED_TFLITE",
+            "input_types": ["4xf32"],
+            **model,
+        },
         "iree_imported_models:i": {"model": "m"},
         "iree_compile_configs:c": {"tags": ["default-flags"]},
         "device_specs:d": {
@@ -149,7 +197,11 @@ def own_config(names, **model):
             "target_device_spec": "d",
             "run_flags": ["--function=main", f"--device={driver}"],
         }
-    shard = {"index": 0, "module_dir_paths": [], "run_configs": {"root_obj": names, "keyed_obj_map": objects}}
+    shard = {
+        "index": 0,
+        "module_dir_paths": [],
+        "run_configs": {"root_obj": names, "keyed_obj_map": objects},
+    }
     Path("config.json").write_text(json.dumps({"dev": {"shards": [shard]}}))
     Path("a").mkdir(exist_ok=True)
     return [
@@ -162,7 +214,9 @@ def own_config(names, **model):
 
 
 def written():
-    return [info["name"] for info in assert_old_readers_accept(json.loads(Path("out.json").read_text()))]
+    return [
+        info["name"] for info in assert_old_readers_accept(json.loads(Path("out.json").read_text()))
+    ]
 
 
 def test_failures_a_missing_vulkan_and_continuing(lab, cli):
@@ -176,13 +230,15 @@ def test_failures_a_missing_vulkan_and_continuing(lab, cli):
     write_module(Path("a/iree_module_local-sync_a/module.vmfb"))
     cli(*flags, status=1)
     assert "local-sync b" not in written()
-    assert "ARMV8_2_A_GENERIC" in cli(*flags, "--keep_going", status=1).stderr and written() == ["local-sync a"]
+    assert "ARMV8_2_A_GENERIC" in cli(*flags, "--keep_going", status=1).stderr and written() == [
+        "local-sync a"
+    ]
     write_module(Path("a/iree_module_local-sync_b/module.vmfb"))
     (phone.root / "data/taskset.log").write_text("")
     cli(*flags, "--continue-from-previous")
-    assert written() == ["local-sync a", "local-sync b"] and (phone.root / "data/taskset.log").read_text().split() == [
-        "30"
-    ]
+    assert written() == ["local-sync a", "local-sync b"] and (
+        phone.root / "data/taskset.log"
+    ).read_text().split() == ["30"]
     cli(*flags, "--compatible_only")
     assert written() == []
     tools = tools_with("")
@@ -192,7 +248,10 @@ def test_failures_a_missing_vulkan_and_continuing(lab, cli):
 
 @pytest.mark.parametrize(("offset", "status"), [(0.05, 0), (0.5, 1)])
 def test_linux_with_artifacts_by_url_and_verify(cli, tmp_path, own_cache, offset, status):
-    np.save("input_0.npy", np.ones(4, np.float32)), np.save("output_0.npy", np.full(4, 2 + offset, np.float32))
+    (
+        np.save("input_0.npy", np.ones(4, np.float32)),
+        np.save("output_0.npy", np.full(4, 2 + offset, np.float32)),
+    )
     with tarfile.open("data.tgz", "w:gz") as archive:
         archive.add("input_0.npy"), archive.add("output_0.npy")
     compile_identity("a/iree_module_local-task_a", "4xf32")
@@ -214,7 +273,8 @@ def test_linux_with_artifacts_by_url_and_verify(cli, tmp_path, own_cache, offset
             status=status,
         )
     assert [
-        each["info"]["device_info"]["model"] for each in json.loads(Path("out.json").read_text())["benchmarks"]
+        each["info"]["device_info"]["model"]
+        for each in json.loads(Path("out.json").read_text())["benchmarks"]
     ] == ["c2"] * (1 - status)
 
 
@@ -222,4 +282,6 @@ def test_any_run_exports_to_the_old_format_and_imports_again(lab, cli):
     lab.add_phone(tools=STAND_IN), lab.add_host(tools=STAND_IN)
     run = cli.sweep(write_module(Path("m.vmfb")), "--launches=3")
     cli("export", run.folder, "--format=legacy", "-o", "out.json")
-    assert len(written()) == 2 and cli("history", "import", "out.json", "--json").json["results"] == 2
+    assert (
+        len(written()) == 2 and cli("history", "import", "out.json", "--json").json["results"] == 2
+    )

@@ -21,7 +21,8 @@ def old_file(commit, latencies):
 def test_changes_are_ranked_reported_once_and_can_be_accepted(cli):
     rng, odd = random.Random(1), "x'; DROP TABLE points; --"
     levels = [
-        {f"calm{n}": 1 for n in range(200)} | {odd: 1 + (at >= 20), "small": 1 - 0.15 * (at >= 10)} for at in range(30)
+        {f"calm{n}": 1 for n in range(200)} | {odd: 1 + (at >= 20), "small": 1 - 0.15 * (at >= 10)}
+        for at in range(30)
     ]
     files = [
         old_file(f"c{at}", {name: level * rng.gauss(1e6, 2e4) for name, level in night.items()})
@@ -39,13 +40,17 @@ def test_changes_are_ranked_reported_once_and_can_be_accepted(cli):
 
 
 def test_real_old_result_files_import(cli):
-    assert cli("history", "import", *sorted(data("legacy/results").iterdir()), "--json").json["runs"] == 2
+    assert (
+        cli("history", "import", *sorted(data("legacy/results").iterdir()), "--json").json["runs"]
+        == 2
+    )
     assert len(cli("history", "show", "PoseNet*", "--json").json[0]["points"]) == 2
 
 
 def test_concurrent_writers_lose_nothing(cli):
     writers = [
-        cli.spawn("history", "import", *(old_file(f"w{w}-{n}", {"case": 5}) for n in range(20))) for w in range(4)
+        cli.spawn("history", "import", *(old_file(f"w{w}-{n}", {"case": 5}) for n in range(20)))
+        for w in range(4)
     ]
     for writer in writers:
         writer.wait()
@@ -70,11 +75,18 @@ def test_series_keep_conditions_apart_mark_a_new_os_and_rebuild_from_folders(lab
 
 def test_foreign_newer_and_damaged_files_are_refused_untouched(cli):
     cli("history", "changes", "--history=newer.db")
-    for name, statement in (("newer.db", "PRAGMA user_version = 99"), ("foreign.db", "CREATE TABLE mine (x)")):
+    for name, statement in (
+        ("newer.db", "PRAGMA user_version = 99"),
+        ("foreign.db", "CREATE TABLE mine (x)"),
+    ):
         (database := sqlite3.connect(name)).execute(statement)
         database.close()
     Path("text.db").write_text("my notes " * 50)
-    for name, complaint in (("newer.db", "Upgrade"), ("foreign.db", "another program"), ("text.db", "not a database")):
+    for name, complaint in (
+        ("newer.db", "Upgrade"),
+        ("foreign.db", "another program"),
+        ("text.db", "not a database"),
+    ):
         before = Path(name).read_bytes()
         assert (
             complaint in cli("history", "changes", f"--history={name}", status=2).stderr

@@ -90,7 +90,11 @@ def test_fields_of_nights_and_the_history(lab, cli):
 def test_fields_of_the_other_commands(lab, cli):
     lab.add_phone(tools=STAND_IN)
     model = elementwise("f")
-    write(Path("probe"), """#!/bin/sh\necho '[{"device": "X", "p50_gbps": 1, "p90_gbps": 2}]'""", 0o755)
+    write(
+        Path("probe"),
+        """#!/bin/sh\necho '[{"device": "X", "p50_gbps": 1, "p90_gbps": 2}]'""",
+        0o755,
+    )
     documents = {
         "devices": cli("devices", *cli.devices, "--json").json,
         "doctor": cli("doctor", *cli.devices, "--json").json,

@@ -101,7 +101,12 @@ def test_fingerprints_on_a_phone(lab, cli):
     own_flags = ["--input=4xf32=1", "--input=4xf32=2", "--run-flag=--task_topology_group_count=1"]
     pinned = cli.sweep(ADD, "--driver=local-task", *own_flags, "--pin-cpu-freq", *SIMULATED)
     others = cli.sweep(
-        ONNX, TFLITE, *ALL_RUNTIMES[1:], "--litert-delegate=xnnpack", "--litert-delegate=gpu", *SIMULATED
+        ONNX,
+        TFLITE,
+        *ALL_RUNTIMES[1:],
+        "--litert-delegate=xnnpack",
+        "--litert-delegate=gpu",
+        *SIMULATED,
     )
     found = {"iree": identities(iree), "pinned": identities(pinned), "others": identities(others)}
     assert_same("phone", found)
@@ -119,7 +124,9 @@ def test_fingerprints_on_gpus(lab, cli):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the wheels' programs differ")
 def test_fingerprints_with_the_wheels(cli):
-    run = cli.sweep(ADD, ONNX, TFLITE, *ALL_RUNTIMES, GENERIC_CPU, "--cores=0", "--driver=local-task", *QUICK)
+    run = cli.sweep(
+        ADD, ONNX, TFLITE, *ALL_RUNTIMES, GENERIC_CPU, "--cores=0", "--driver=local-task", *QUICK
+    )
     found = identities(run)
     for key, case in found.items():
         case["conditions"].pop("machine", None)

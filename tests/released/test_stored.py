@@ -93,4 +93,6 @@ async def test_a_queued_job(old):
     plan = await read_plan(store, folder.name, "local")
     assert [case.key for (case,) in plan] == [f"ready{n}/iree/default/local-task/0" for n in (0, 1)]
     lines = b"".join(path.read_bytes() for path in folder.glob("local/log/*")).splitlines()
-    assert [parse_event(line).time for line in lines] == [json.loads(line)["time"] for line in lines]
+    assert [parse_event(line).time for line in lines] == [
+        json.loads(line)["time"] for line in lines
+    ]

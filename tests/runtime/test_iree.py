@@ -13,17 +13,26 @@ from tests.helpers import data, data_files
 
 def output(*rows, between=""):
     text = f",{between}".join(
-        json.dumps({"name": "BM_f", "run_type": "iteration", "time_unit": "ns"} | row) for row in rows
+        json.dumps({"name": "BM_f", "run_type": "iteration", "time_unit": "ns"} | row)
+        for row in rows
     )
     return Completed(0, f'{{"context": {{}}, "benchmarks": [{text}]}}'.encode("latin-1"), b"")
 
 
-@given(st.lists(st.tuples(st.floats(1e-3, 1e6), st.sampled_from(["ns", "us", "ms", "s"])), min_size=1, max_size=9))
+@given(
+    st.lists(
+        st.tuples(st.floats(1e-3, 1e6), st.sampled_from(["ns", "us", "ms", "s"])),
+        min_size=1,
+        max_size=9,
+    )
+)
 def test_units_are_honoured_and_aggregates_and_chatter_ignored(times):
     rows = [{"real_time": time, "time_unit": unit, "counter": float("nan")} for time, unit in times]
     rows.append({"real_time": 0.01, "run_type": "aggregate"})
     expected = median(time * 1000 ** ["ns", "us", "ms", "s"].index(unit) for time, unit in times)
-    assert read_timing(output(*rows, between="\xff driver says {hi}\r\n")).latency_ns == pytest.approx(expected)
+    assert read_timing(
+        output(*rows, between="\xff driver says {hi}\r\n")
+    ).latency_ns == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("time", [0, -1, float("nan"), float("inf"), "1,5", None])
@@ -41,7 +50,11 @@ def test_garbage_is_never_a_timing(noise):
 @data_files("tools/iree-benchmark-module/*.stdout.json")
 def test_real_output_of_2023_and_today(path):
     timing = read_timing(
-        Completed(0, path.read_bytes(), path.with_name(path.name.replace("stdout.json", "stderr.txt")).read_bytes())
+        Completed(
+            0,
+            path.read_bytes(),
+            path.with_name(path.name.replace("stdout.json", "stderr.txt")).read_bytes(),
+        )
     )
     rows = json.loads(path.read_text())["benchmarks"]
     assert timing.latency_ns == pytest.approx(
@@ -57,10 +70,17 @@ def recorded(name):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("filter_none", "no timing"), ("missing_input", "expected 2 arguments"), ("multi", "several functions"),
-     ("version_mismatch", "required module features"), ("missing_driver", "without the driver metal"),
-     ("truncated_module", "out of bounds"), ("cuda_absent", "libcuda"), ("wrong_shape", "mismatch")],
-)  # fmt: skip
+    [
+        ("filter_none", "no timing"),
+        ("missing_input", "expected 2 arguments"),
+        ("multi", "several functions"),
+        ("version_mismatch", "required module features"),
+        ("missing_driver", "without the driver metal"),
+        ("truncated_module", "out of bounds"),
+        ("cuda_absent", "libcuda"),
+        ("wrong_shape", "mismatch"),
+    ],
+)
 def test_real_failures_name_their_cause(name, cause):
     with pytest.raises(CaseError, match=cause):
         read_timing(recorded(name))

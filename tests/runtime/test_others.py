@@ -27,13 +27,17 @@ def said(text, status=0):
     ],
 )
 def test_real_benchmark_model_output(name, microseconds):
-    assert read_benchmark_model(said(data(f"tools/{name}").read_text())).latency_ns == pytest.approx(microseconds * 1e3)
+    assert read_benchmark_model(
+        said(data(f"tools/{name}").read_text())
+    ).latency_ns == pytest.approx(microseconds * 1e3)
 
 
 def test_newer_and_cut_short_forms():
     warm_up = "INFO: count=4 first=9 curr=9 min=9 max=9 avg=9 std=0\n"
     assert (
-        read_benchmark_model(said(f"{warm_up}INFO: count=5 first=1 curr=2 avg=1.24027e+06 std=1 p5=1")).latency_ns
+        read_benchmark_model(
+            said(f"{warm_up}INFO: count=5 first=1 curr=2 avg=1.24027e+06 std=1 p5=1")
+        ).latency_ns
         == 1.24027e9
     )
     assert read_benchmark_model(said("count=1 curr=9\ncount=1 curr=70")).latency_ns == 70e3
@@ -45,23 +49,45 @@ def test_newer_and_cut_short_forms():
 
 def test_the_wheels_run_locally_and_on_a_host_interleaved_with_iree(lab, cli):
     lab.add_host()
-    Path("devices.toml").write_text(Path("devices.toml").read_text() + lab.devices_file().read_text())
+    Path("devices.toml").write_text(
+        Path("devices.toml").read_text() + lab.devices_file().read_text()
+    )
     runtimes = ["--runtime=iree", "--runtime=litert", "--runtime=onnxruntime"]
     run = cli(
-        tflite_model(), onnx_model(), *runtimes, *QUICK, "--launches=3", "--threads=1", "--out=run", folder=Path("run")
+        tflite_model(),
+        onnx_model(),
+        *runtimes,
+        *QUICK,
+        "--launches=3",
+        "--threads=1",
+        "--out=run",
+        folder=Path("run"),
     )
     measured = [result for result in run.results if result["status"] == "ok"]
-    assert len(measured) == 8 and len(run.results) == 12 and all(result["verified"] for result in measured)
+    assert (
+        len(measured) == 8
+        and len(run.results) == 12
+        and all(result["verified"] for result in measured)
+    )
     assert (
         len(
             {
-                (r["model"], r["mask"], r["threads"], r["recipe"]["bundles"]["inputs"]["files"]["0.bin"])
+                (
+                    r["model"],
+                    r["mask"],
+                    r["threads"],
+                    r["recipe"]["bundles"]["inputs"]["files"]["0.bin"],
+                )
                 for r in measured
             }
         )
         == 2
     )
-    order = [event["case"] for event in run.events("launched", device="host1") if event["case"].startswith("lite")]
+    order = [
+        event["case"]
+        for event in run.events("launched", device="host1")
+        if event["case"].startswith("lite")
+    ]
     assert all(len(set(order[at : at + 2])) == 2 for at in (0, 2, 4))
     assert "vs best" in run.stdout
 
@@ -73,8 +99,12 @@ def test_native_programs_on_a_phone_get_the_same_cores_and_inputs(lab, cli):
         f"#!/bin/sh\n{record}\necho 'Inference timings in us: Init: 1, Inference (avg): 250.5' >&2",
         0o755,
     )
-    write(Path("ort/perf"), f"#!/bin/sh\n{record}\necho 'Average inference time cost: 0.5 ms'", 0o755)
-    phone = lab.add_phone(tools=str(Path("t").absolute()), onnxruntime_tool=str(Path("ort/perf").absolute()))
+    write(
+        Path("ort/perf"), f"#!/bin/sh\n{record}\necho 'Average inference time cost: 0.5 ms'", 0o755
+    )
+    phone = lab.add_phone(
+        tools=str(Path("t").absolute()), onnxruntime_tool=str(Path("ort/perf").absolute())
+    )
     flags = [
         "--runtime=litert",
         "--runtime=onnxruntime",
@@ -83,7 +113,11 @@ def test_native_programs_on_a_phone_get_the_same_cores_and_inputs(lab, cli):
         "--cores=little",
     ]
     run = cli.sweep(tflite_model(), onnx_model(), *flags, *QUICK)
-    assert sorted(r["latency_ns"]["median"] for r in run.results if r["latency_ns"]) == [250500, 250500, 500000]
+    assert sorted(r["latency_ns"]["median"] for r in run.results if r["latency_ns"]) == [
+        250500,
+        250500,
+        500000,
+    ]
     args = (phone.root / "data/local/tmp/args").read_text()
     assert all(
         word in args
@@ -103,7 +137,13 @@ def test_csv_keeps_text_as_text_and_failures_empty(lab, cli):
     lab.add_phone(tools=STAND_IN)
     Path("broken.vmfb").write_text("not a module")
     run = cli.sweep(
-        *modules(prefix="=cmd|"), "broken.vmfb", *QUICK, "--launches=3", "--cores=big", "--cores=all", status=1
+        *modules(prefix="=cmd|"),
+        "broken.vmfb",
+        *QUICK,
+        "--launches=3",
+        "--cores=big",
+        "--cores=all",
+        status=1,
     )
     rows = list(csv.DictReader(io.StringIO(cli("export", run.folder, "--format=csv").stdout)))
     assert [(row["model"], bool(row["latency_ms"])) for row in rows] == [("'=cmd|0", True)] * 2 + [
@@ -111,5 +151,6 @@ def test_csv_keeps_text_as_text_and_failures_empty(lab, cli):
     ] * 2
     old = cli("export", run.folder, "--old-columns=mobile").stdout.splitlines()
     assert (
-        old[0] == "device,model,runtime,driver/delegate,taskset,threads,latency (ms),vmhwm (KB),vmrss (KB),rssfile (KB)"
+        old[0]
+        == "device,model,runtime,driver/delegate,taskset,threads,latency (ms),vmhwm (KB),vmrss (KB),rssfile (KB)"
     )

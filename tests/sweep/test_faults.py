@@ -38,7 +38,11 @@ def test_a_restarted_adb_server_and_a_dropped_ssh_connection(lab, cli):
     for machine in (phone, host):
         wait_for_tool(machine, "sleep 301")
     lab.adb("kill-server")
-    sh("kill", "-KILL", *Path(f"/proc/{host.init_pid}/task/{host.init_pid}/children").read_text().split())
+    sh(
+        "kill",
+        "-KILL",
+        *Path(f"/proc/{host.init_pid}/task/{host.init_pid}/children").read_text().split(),
+    )
     for pid in host.processes():  # sshd's unprivileged child holds the connection too
         parent = Path(f"/proc/{pid}/stat").read_text().split()[3]
         if Path(f"/proc/{parent}/comm").read_text() == "sshd\n" and int(parent) != host.init_pid:
@@ -61,7 +65,11 @@ def test_a_dead_device_costs_only_its_cases_and_a_resume_finishes_them(lab, cli)
         ("phone1", "ok"): 1,
         ("phone1", "failed"): 2,
     }
-    assert all(result["case"] in run.stdout.partition("Failed")[2] for result in run.results if result["error"])
+    assert all(
+        result["case"] in run.stdout.partition("Failed")[2]
+        for result in run.results
+        if result["error"]
+    )
     dying.start()
     dying.wait_until_up()
     assert len(cli("run", "--rerun-failed", run.folder, "--json").json) == 2
@@ -71,7 +79,9 @@ def test_a_dead_device_costs_only_its_cases_and_a_resume_finishes_them(lab, cli)
 
 def test_a_case_that_takes_its_device_down_twice_is_set_aside(lab, cli):
     lab.add_phone(
-        tools=tools_with('for a; do case $a in --module=*) grep -q 00007777 "${a#*=}" && kill -KILL 0;; esac; done')
+        tools=tools_with(
+            'for a; do case $a in --module=*) grep -q 00007777 "${a#*=}" && kill -KILL 0;; esac; done'
+        )
     )
     run = cli.sweep(*modules(prefix="killer", latency_us=7777), *modules(2), *SIMULATED, status=1)
     assert sorted((r["model"], (r["error"] or "ok")[:9]) for r in run.results) == [
@@ -87,12 +97,17 @@ MISBEHAVIOUR = {
     "oom": ("kill -KILL $$", "out-of-memory"),
     "silent": ("exit 0", "reported no timing"),
     "bytes": ("printf 'bad \\377\\033[2J byte' >&2; exit 1", "status 1: bad \ufffd byte"),
-    "nan": ("""echo '{"name": "BM_f", "real_time": NaN, "time_unit": "ns"}'; exit""", "not a number"),
+    "nan": (
+        """echo '{"name": "BM_f", "real_time": NaN, "time_unit": "ns"}'; exit""",
+        "not a number",
+    ),
 }
 
 
 def test_misbehaving_tools_fail_their_case_with_its_cause(lab, cli):
-    cases = "\n".join(f"*--function={name}*) {script};;" for name, (script, _) in MISBEHAVIOUR.items())
+    cases = "\n".join(
+        f"*--function={name}*) {script};;" for name, (script, _) in MISBEHAVIOUR.items()
+    )
     tools = tools_with(f"case $* in\n{cases}\nesac")
     lab.add_phone(tools=tools), lab.add_host(tools=tools)
     (module,) = modules()
@@ -116,14 +131,19 @@ def test_misbehaving_tools_fail_their_case_with_its_cause(lab, cli):
 def test_a_flood_is_stopped_and_stays_out_of_the_journal(lab, cli):
     lab.add_phone(tools=tools_with("cat /dev/zero"))
     run = cli.sweep(*modules(), *SIMULATED, status=1)
-    assert "printed more than" in run.result["error"] and (run.folder / "events.jsonl").stat().st_size < 100_000
+    assert (
+        "printed more than" in run.result["error"]
+        and (run.folder / "events.jsonl").stat().st_size < 100_000
+    )
 
 
 def test_a_full_controller_disk_stops_cleanly_and_resumes(lab, cli):
     lab.add_phone(tools=STAND_IN)
     (disk := lab.root / "disk").mkdir()
     sh("mount", "-t", "tmpfs", "-o", "size=64k", "none", disk)
-    run = cli(*modules(12), *SIMULATED, *cli.devices, "--out", disk / "run", folder=disk / "run", status=1)
+    run = cli(
+        *modules(12), *SIMULATED, *cli.devices, "--out", disk / "run", folder=disk / "run", status=1
+    )
     assert "No space left" in run.stdout and len(run.results) < 12
     assert_left_clean(lab)
     sh("mount", "-o", "remount,size=9m", disk)
@@ -133,13 +153,17 @@ def test_a_full_controller_disk_stops_cleanly_and_resumes(lab, cli):
 
 @pytest.mark.parametrize(("name", "status"), [("SIGKILL", -9), ("SIGINT", 130), ("SIGTERM", 143)])
 def test_resume_repeats_nothing_but_what_changed(lab, cli, name, status):
-    phone = lab.add_phone(tools=tools_with("echo >>../../n; [ $(wc -l <../../n) != 3 ] || sleep 301"))
+    phone = lab.add_phone(
+        tools=tools_with("echo >>../../n; [ $(wc -l <../../n) != 3 ] || sleep 301")
+    )
     run = cli.start(*modules(4), *SIMULATED)
     wait_for_tool(phone, "sleep 301")
     assert "still writing" in cli("run", "--resume", run.folder, status=2).stderr
     run.process.send_signal(getattr(signal, name))
     kept, changed = run.wait(status).results
-    assert name == "SIGKILL" or "2 planned cases not run" in (run.folder / "summary.txt").read_text()
+    assert (
+        name == "SIGKILL" or "2 planned cases not run" in (run.folder / "summary.txt").read_text()
+    )
     assert_left_clean(lab)
     for file in ("events.jsonl", "results.jsonl"):
         with (run.folder / file).open("a") as journal:
@@ -151,7 +175,9 @@ def test_resume_repeats_nothing_but_what_changed(lab, cli, name, status):
 
 
 def test_twins_share_a_list_and_take_over_a_dead_twins_case(lab, cli):
-    tools = tools_with("[ ! -e /data/hang ] || sleep 301; until [ -e /data/go ]; do sleep 0.1; done")
+    tools = tools_with(
+        "[ ! -e /data/hang ] || sleep 301; until [ -e /data/go ]; do sleep 0.1; done"
+    )
     twins = [lab.add_phone(tools=tools, pool="p") for _ in range(3)]
     (twins[0].root / "data/hang").touch()
     run = cli.start(*modules(8), *SIMULATED, "--reconnect=1")
@@ -162,7 +188,10 @@ def test_twins_share_a_list_and_take_over_a_dead_twins_case(lab, cli):
     run.until("case_finished", 7)
     twins[0].kill()
     assert list(keys(run.wait(1)).values()) == [1] * 8
-    assert {(result["device"], result["status"]) for result in run.results} == {("phone2", "ok"), ("phone3", "ok")}
+    assert {(result["device"], result["status"]) for result in run.results} == {
+        ("phone2", "ok"),
+        ("phone3", "ok"),
+    }
 
 
 def test_a_pool_starts_with_what_took_longest(lab, cli, own_cache):
@@ -174,7 +203,8 @@ def test_a_pool_starts_with_what_took_longest(lab, cli, own_cache):
 
 def test_the_recovery_command_is_tried_and_a_dying_device_is_quarantined(lab, cli, tmp_path):
     phone = lab.add_phone(
-        tools=tools_with("[ ! -e /data/hang ] || sleep 301"), recover=f'echo "$IREEBENCH_DEVICE" >>{tmp_path}/recovered'
+        tools=tools_with("[ ! -e /data/hang ] || sleep 301"),
+        recover=f'echo "$IREEBENCH_DEVICE" >>{tmp_path}/recovered',
     )
     (phone.root / "data/hang").touch()
     for _ in range(3):
@@ -202,10 +232,15 @@ def test_a_recovery_command_brings_a_device_back(lab, cli):
 def test_a_budget_ends_the_sweep_and_shards_divide_it(lab, cli):
     lab.add_phone(tools=STAND_IN)
     run = cli.sweep(*modules(2, hold_ms=200_000), *SIMULATED, "--budget=2")
-    assert [(result["status"], result["cause"]) for result in run.results] == [("skipped", "budget")] * 2
+    assert [(result["status"], result["cause"]) for result in run.results] == [
+        ("skipped", "budget")
+    ] * 2
     assert_left_clean(lab)
     shards = [
-        [row["case"] for row in cli(*modules(5), *cli.devices, "--dry-run", "--json", f"--shard={i}/2").json]
+        [
+            row["case"]
+            for row in cli(*modules(5), *cli.devices, "--dry-run", "--json", f"--shard={i}/2").json
+        ]
         for i in (1, 2)
     ]
     assert list(map(len, shards)) == [3, 2] and len({*shards[0], *shards[1]}) == 5

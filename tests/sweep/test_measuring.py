@@ -40,7 +40,9 @@ def test_real_timings_from_phones_and_hosts_with_one_compile(lab, cli, own_cache
     assert sorted(result["device"] for result in run.results) == sorted(lab.machines)
     for result in run.results:
         latency = result["latency_ns"]
-        assert 0 < latency["low"] <= latency["median"] <= latency["high"] and result["cpu_time_ns"] > 0
+        assert (
+            0 < latency["low"] <= latency["median"] <= latency["high"] and result["cpu_time_ns"] > 0
+        )
         assert result["verified"] and result["allocator"]["device"]["peak"] >= 256 * 256 * 4
         assert 2e6 < result["peak_memory_bytes"] < 2e8
         assert result["case"] in (run.folder / "logs" / f"{result['device']}.log").read_text()
@@ -56,7 +58,8 @@ def test_devices_run_at_the_same_time(lab, cli):
     phone, host = lab.add_phone(tools=tools), lab.add_host(tools=tools)
     run = cli.start(*modules(), *SIMULATED)
     wait_until(
-        lambda: (phone.root / "data/local/tmp/here").exists() and (host.root / "tmp/here").exists(), "both at once"
+        lambda: (phone.root / "data/local/tmp/here").exists() and (host.root / "tmp/here").exists(),
+        "both at once",
     )
     (phone.root / "data/go").touch()
     assert run.until("case_finished").result["device"] == "phone1"
@@ -74,10 +77,15 @@ def test_irees_workers_stay_inside_the_mask(lab, cli):
 def test_sampling_stops_when_precise_or_flags_noise(lab, cli):
     lab.add_phone(tools=STAND_IN)
     run = cli.sweep(
-        *modules(prefix="steady"), *modules(prefix="wild", noise_percent=20), "--no-verify", "--case-budget=1"
+        *modules(prefix="steady"),
+        *modules(prefix="wild", noise_percent=20),
+        "--no-verify",
+        "--case-budget=1",
     )
     steady, wild = sorted(run.results, key=lambda result: result["model"])
-    assert not steady["noisy"] and len(steady["launches"]) in (6, 7) and steady["confidence"] == 0.95
+    assert (
+        not steady["noisy"] and len(steady["launches"]) in (6, 7) and steady["confidence"] == 0.95
+    )
     assert wild["noisy"] and "noisy" in run.stdout
     launch = steady["launches"][0]
     assert (
@@ -89,14 +97,24 @@ def test_sampling_stops_when_precise_or_flags_noise(lab, cli):
 
 @pytest.mark.parametrize(
     ("path", "bad", "good", "reason"),
-    [(HOT, "80000", "35000", "80 C"), ("data/dumpsys/thermalservice", "Thermal Status: 3", "Thermal Status: 0", "thermal status 3"),
-     ("data/dumpsys/battery", "level: 4", "level: 60", "battery low")],
-)  # fmt: skip
+    [
+        (HOT, "80000", "35000", "80 C"),
+        (
+            "data/dumpsys/thermalservice",
+            "Thermal Status: 3",
+            "Thermal Status: 0",
+            "thermal status 3",
+        ),
+        ("data/dumpsys/battery", "level: 4", "level: 60", "battery low"),
+    ],
+)
 def test_a_launch_waits_for_the_sensors_with_a_deadline(lab, cli, path, bad, good, reason):
     phone = lab.add_phone(phone_with({f"/{path}": f"{bad}\n"}), tools=STAND_IN)
     flags = [*modules(), "--launches=1", "--no-verify"]
     assert reason in cli.sweep(*flags, "--settle-timeout=0.2", status=1).result["error"]
-    assert "problem" in [finding["status"] for finding in cli("doctor", *cli.devices, "--json", status=1).json]
+    assert "problem" in [
+        finding["status"] for finding in cli("doctor", *cli.devices, "--json", status=1).json
+    ]
     run = cli.start(*flags).until("device_state", state="cooling")
     assert not run.events("launched")
     (phone.root / path).write_text(f"{good}\n")
@@ -108,7 +126,13 @@ def test_throttled_launches_are_marked_repeated_and_left_out(lab, cli):
     script = f'echo >>../../count; case $(wc -l <../../count) in 2) su root sh -c "echo 900000 >{cap}";; 3) su root sh -c "echo 2802000 >{cap}";; esac'
     lab.add_phone(tools=tools_with(script))
     run = cli.sweep(*modules(), *SIMULATED, "--launches=3")
-    assert ["throttled" in launch for launch in run.result["launches"]] == [False, True, True, False, False]
+    assert ["throttled" in launch for launch in run.result["launches"]] == [
+        False,
+        True,
+        True,
+        False,
+        False,
+    ]
     assert "2 throttled left out" in run.stdout
 
 
@@ -143,7 +167,11 @@ def test_this_machine_is_not_measured_while_the_compiler_runs(lab, cli, tmp_path
     cli.sweep(*(elementwise(f"f{n}") for n in range(5)), "--iree-build=b", *SIMULATED)
     order = "".join(Path("order").read_text().split())
     assert order.count("mM") == 5
-    assert all(order[:at].count("c") == order[:at].count("C") for at, step in enumerate(order) if step == "m")
+    assert all(
+        order[:at].count("c") == order[:at].count("C")
+        for at, step in enumerate(order)
+        if step == "m"
+    )
 
 
 async def test_a_download_waits_for_a_local_timing(tmp_path, own_cache):
@@ -160,8 +188,12 @@ def test_tail_follows_filters_and_ends_with_the_sweep(lab, cli):
     phones = [lab.add_phone(tools=tools) for _ in range(2)]
     (phones[0].root / "data/logcat").write_text("E/thermal: warm\n")
     run = cli.start(*modules(), *SIMULATED)
-    tail = cli.spawn("tail", run.until("output", 2).folder, "--device=phone1", "--output", "--logcat")
-    wait_until(lambda: "tool speaking" in tail.stdout and "E/thermal" in tail.stdout, "tail's output")
+    tail = cli.spawn(
+        "tail", run.until("output", 2).folder, "--device=phone1", "--output", "--logcat"
+    )
+    wait_until(
+        lambda: "tool speaking" in tail.stdout and "E/thermal" in tail.stdout, "tail's output"
+    )
     for phone in phones:
         (phone.root / "data/go").touch()
     assert "1 launch" in tail.wait().stdout and "phone2" not in tail.stdout
@@ -172,7 +204,12 @@ def test_a_terminal_gets_a_live_table(lab, cli, monkeypatch):
     lab.add_phone(tools=STAND_IN)
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setenv("COLUMNS", "140")
-    argv = [sys.executable, "-m", "ireebench_async", *map(str, [*modules(3, hold_ms=1200), *SIMULATED, *cli.devices])]
+    argv = [
+        sys.executable,
+        "-m",
+        "ireebench_async",
+        *map(str, [*modules(3, hold_ms=1200), *SIMULATED, *cli.devices]),
+    ]
     shown = subprocess.run(
         [sys.executable, "-c", f"import pty; pty.spawn({argv})"],
         capture_output=True,

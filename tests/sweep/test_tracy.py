@@ -31,19 +31,36 @@ def capture_tool(script):
 
 
 def test_four_devices_at_once_each_get_their_own_trace(lab, cli, tmp_path):
-    lab.add_phone(tools=WHEEL_TOOLS, traced_tools=TRACED_TOOLS), lab.add_phone(), lab.add_host(), lab.add_host()
-    foreign = lab.adb("-s", lab.machines["phone1"].entry["serial"], "forward", "tcp:0", "tcp:8086").strip()
+    (
+        lab.add_phone(tools=WHEEL_TOOLS, traced_tools=TRACED_TOOLS),
+        lab.add_phone(),
+        lab.add_host(),
+        lab.add_host(),
+    )
+    foreign = lab.adb(
+        "-s", lab.machines["phone1"].entry["serial"], "forward", "tcp:0", "tcp:8086"
+    ).strip()
     Path("s.toml").write_text(
-        "".join(f'[[models]]\nsource = "{elementwise(f"on_{n}")}"\ndevices = "{n}"\n' for n in lab.machines)
+        "".join(
+            f'[[models]]\nsource = "{elementwise(f"on_{n}")}"\ndevices = "{n}"\n'
+            for n in lab.machines
+        )
     )
     together = f'touch {tmp_path}/at.$5; until [ $(ls {tmp_path}/at.* | wc -l) -ge 4 ]; do sleep 0.05; done; exec {CAPTURE} "$@"'
-    run = cli.sweep("s.toml", *QUICK, "--trace", "--capture-tarball=traces.tgz", capture_tool(together))
+    run = cli.sweep(
+        "s.toml", *QUICK, "--trace", "--capture-tarball=traces.tgz", capture_tool(together)
+    )
     for result in run.results:
         content = trace_bytes(run.folder / result["trace"])
-        assert [name for name in lab.machines if f"on_{name}_dispatch_0".encode() in content] == [result["device"]]
+        assert [name for name in lab.machines if f"on_{name}_dispatch_0".encode() in content] == [
+            result["device"]
+        ]
         assert len(result["launches"]) == 1 and (run.folder / result["trace"]).stat().st_size < 2e6
     with tarfile.open("traces.tgz") as archive:
-        assert sorted(archive.getnames()) == sorted(result["trace"] for result in run.results) and len(run.results) == 4
+        assert (
+            sorted(archive.getnames()) == sorted(result["trace"] for result in run.results)
+            and len(run.results) == 4
+        )
     lab.adb(
         "-s", lab.machines["phone1"].entry["serial"], "forward", "--remove", f"tcp:{foreign}"
     )  # fails if it is gone
@@ -54,12 +71,20 @@ def test_locally_by_pattern_past_a_stranger_on_the_port(lab, cli):
     with socket.create_server(("127.0.0.1", 0)) as stranger:
         ports = f"iter([{stranger.getsockname()[1]}, 21999]).__next__"
         code = f"import sys; from ireebench_async.sweep import tracy; from ireebench_async.cli.main import main; tracy.choose_port = {ports}; sys.exit(main(sys.argv[4:]))"
-        run = cli.sweep(MATMUL, elementwise("other"), *QUICK, "--trace-only=mat*", prefix=[sys.executable, "-c", code])
+        run = cli.sweep(
+            MATMUL,
+            elementwise("other"),
+            *QUICK,
+            "--trace-only=mat*",
+            prefix=[sys.executable, "-c", code],
+        )
         stranger.setblocking(False)
         with pytest.raises(BlockingIOError):
             stranger.accept()
     traces = {result["model"]: result["trace"] for result in run.results}
-    assert traces["other"] is None and b"matmul_dispatch_0" in trace_bytes(run.folder / traces["matmul"])
+    assert traces["other"] is None and b"matmul_dispatch_0" in trace_bytes(
+        run.folder / traces["matmul"]
+    )
 
 
 KEEPS_A_LIBRARY = 'touch "$IREE_PRESERVE_DYLIB_TEMP_FILES/kept.so"; '
@@ -89,16 +114,27 @@ def assert_only_the_timing_is_left(lab, run, reason):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_failed_capture_keeps_the_timing_and_leaves_nothing(lab, cli, fault):
     tool, capture, reason = FAULTS[fault]
-    lab.add_phone(tools=WHEEL_TOOLS, traced_tools=tools_with(KEEPS_A_LIBRARY + tool, real=TRACED_TOOLS))
+    lab.add_phone(
+        tools=WHEEL_TOOLS, traced_tools=tools_with(KEEPS_A_LIBRARY + tool, real=TRACED_TOOLS)
+    )
     run = cli.sweep(
-        MATMUL, *SIMULATED, "--trace", "--trace-timeout=6", *[capture_tool(capture)] * bool(capture), status=1
+        MATMUL,
+        *SIMULATED,
+        "--trace",
+        "--trace-timeout=6",
+        *[capture_tool(capture)] * bool(capture),
+        status=1,
     )
     assert_only_the_timing_is_left(lab, run, reason)
 
 
 def test_a_device_lost_in_mid_capture(lab, cli):
-    phone = lab.add_phone(tools=WHEEL_TOOLS, traced_tools=tools_with(KEEPS_A_LIBRARY, real=TRACED_TOOLS))
-    run = cli.start(MATMUL, *SIMULATED, "--trace", capture_tool(f"touch {Path.cwd()}/capturing; sleep 301"))
+    phone = lab.add_phone(
+        tools=WHEEL_TOOLS, traced_tools=tools_with(KEEPS_A_LIBRARY, real=TRACED_TOOLS)
+    )
+    run = cli.start(
+        MATMUL, *SIMULATED, "--trace", capture_tool(f"touch {Path.cwd()}/capturing; sleep 301")
+    )
     wait_until(Path("capturing").exists, "the capture")
     phone.reboot()
     assert_only_the_timing_is_left(lab, run.wait(1), "lost")
@@ -116,7 +152,9 @@ def test_a_killed_controllers_forward_is_removed_at_the_next_contact(lab, cli):
 
 def test_a_protocol_mismatch_fails_once_with_its_remedy(lab, cli, tmp_path):
     lab.add_host()
-    tool = capture_tool(f"echo >>{tmp_path}/tries; echo 'The client uses incompatible protocol version.'; exit 1")
+    tool = capture_tool(
+        f"echo >>{tmp_path}/tries; echo 'The client uses incompatible protocol version.'; exit 1"
+    )
     run = cli.sweep(MATMUL, elementwise("other"), *SIMULATED, "--trace", tool, status=1)
     assert_only_the_timing_is_left(lab, run, "from the same IREE build")
     assert Path("tries").read_text() == "\n" and run.stderr.count("protocol version") == 1
@@ -130,7 +168,11 @@ def test_dispatch_tables_on_the_cpu_and_on_vulkan_over_ssh(lab, cli, needs):
     needs("/usr/share/vulkan/icd.d/lvp_icd.x86_64.json")
     lab.add_host()
     run = cli.sweep(MATMUL, *QUICK, "--dispatches", "--driver=local-task", "--driver=vulkan")
-    assert len(run.results) == 2 and "Where the time went" in run.stdout and "software GPU" in run.stdout
+    assert (
+        len(run.results) == 2
+        and "Where the time went" in run.stdout
+        and "software GPU" in run.stdout
+    )
     for result in run.results:
         (dispatch,) = result["dispatches"]
         assert result["verified"] and "matmul_256x256x256" in dispatch["name"]

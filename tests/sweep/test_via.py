@@ -4,12 +4,27 @@ import tomllib
 from pathlib import Path
 
 from ireebench_async.testbed.install import sh
-from tests.helpers import MATMUL, QUICK, SIMULATED, STAND_IN, modules, phone_with, tools_with, wait_for_tool
+from tests.helpers import (
+    MATMUL,
+    QUICK,
+    SIMULATED,
+    STAND_IN,
+    modules,
+    phone_with,
+    tools_with,
+    wait_for_tool,
+)
 from tests.traces import trace_bytes
 
 
 def adb_on(lab, host, *arguments):
-    login = ["ssh", "-i", lab.root / "id", f"-oUserKnownHostsFile={lab.root}/known_hosts", f"lab@{host.address}"]
+    login = [
+        "ssh",
+        "-i",
+        lab.root / "id",
+        f"-oUserKnownHostsFile={lab.root}/known_hosts",
+        f"lab@{host.address}",
+    ]
     return sh(*login, "ADB_MDNS=0 adb", *arguments, "2>/dev/null")
 
 
@@ -17,17 +32,27 @@ def test_a_phone_behind_a_gateway_is_discovered_benchmarked_and_traced(lab, cli)
     gateway, phone = lab.add_host(gateway=True), lab.add_phone(attach=False)
     adb_on(lab, gateway, "connect", serial := phone.entry["serial"])
     Path("devices.toml").write_text(lab.devices_file().read_text().partition("[devices.phone1]")[0])
-    (result,) = cli(MATMUL, *QUICK, "--all-devices", "--trace", "--pin-cpu-freq", "--out=run", "--json").json
-    assert (result["device"], result["verified"], result["pinned"]) == (f"host1:{serial}", True, True)
+    (result,) = cli(
+        MATMUL, *QUICK, "--all-devices", "--trace", "--pin-cpu-freq", "--out=run", "--json"
+    ).json
+    assert (result["device"], result["verified"], result["pinned"]) == (
+        f"host1:{serial}",
+        True,
+        True,
+    )
     assert b"matmul_dispatch_0" in trace_bytes(Path("run", result["trace"]))
-    assert serial not in lab.adb("devices") and adb_on(lab, gateway, "forward", "--list").strip() == ""
+    assert (
+        serial not in lab.adb("devices") and adb_on(lab, gateway, "forward", "--list").strip() == ""
+    )
 
 
 def test_thirty_phones_share_one_connection(lab, cli):
     gateway = lab.add_host(gateway=True, sshd="MaxSessions 2")
     for _ in range(30):
         lab.add_phone(attach=False, via="host1", tools=STAND_IN)
-    assert [result["status"] for result in cli.sweep(*modules(hold_ms=500), *SIMULATED).results] == ["ok"] * 30
+    assert [
+        result["status"] for result in cli.sweep(*modules(hold_ms=500), *SIMULATED).results
+    ] == ["ok"] * 30
     assert Path(f"{gateway.root}.log").read_text().count("Accepted publickey") == 1
 
 
@@ -43,8 +68,15 @@ def test_losing_a_workstation_costs_only_its_phones(lab, cli):
 
 
 def test_init_names_and_pools_phones_and_keeps_comments(lab, cli):
-    lab.add_phone(), lab.add_phone(), lab.add_phone(phone_with(properties={"ro.product.model": "Pixel 8 Pro"}))
-    rack, far = lab.add_host(), lab.add_phone(phone_with(properties={"ro.product.model": "Far"}), attach=False)
+    (
+        lab.add_phone(),
+        lab.add_phone(),
+        lab.add_phone(phone_with(properties={"ro.product.model": "Pixel 8 Pro"})),
+    )
+    rack, far = (
+        lab.add_host(),
+        lab.add_phone(phone_with(properties={"ro.product.model": "Far"}), attach=False),
+    )
     adb_on(lab, rack, "connect", far.entry["serial"])
     mine = f'# my lab\n[defaults.ssh]\nidentity_file = "{lab.root}/id"  # shared\nknown_hosts = "{lab.root}/known_hosts"\n# the end\n'
     Path("devices.toml").write_text(mine)

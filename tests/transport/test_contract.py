@@ -17,7 +17,18 @@ from ireebench_async.testbed.devices import free_port, listens
 from ireebench_async.transport.connections import Connections
 from ireebench_async.transport.shell import MarkedStream, words
 
-AWKWARD = ["a b", "it's", '"q"', "$HOME `id` $(id)", "模型 é", "back\\slash\\n", "*", "-n", "a\nb", "a,b;c!"]
+AWKWARD = [
+    "a b",
+    "it's",
+    '"q"',
+    "$HOME `id` $(id)",
+    "模型 é",
+    "back\\slash\\n",
+    "*",
+    "-n",
+    "a\nb",
+    "a,b;c!",
+]
 
 
 @pytest.fixture(params=["local", "adb", "ssh", "ssh-tcsh-noisy-one-session"])
@@ -36,7 +47,9 @@ async def end(request, tmp_path, needs):
                 lab.add_host(shell="/bin/tcsh", sshd=f"MaxSessions 1\nBanner {lab.root}/banner"),
                 "/home/lab",
             )
-            (machine.root / ".tcshrc").write_text("echo welcome\nsetenv PATH /nowhere\nsetenv LC_ALL de_DE.UTF-8\n")
+            (machine.root / ".tcshrc").write_text(
+                "echo welcome\nsetenv PATH /nowhere\nsetenv LC_ALL de_DE.UTF-8\n"
+            )
         entry = machine.entry
     connections = Connections()
     transport = connections.transport(Device(name="d", env={"GREETING": "a $b"}, **entry))
@@ -63,14 +76,19 @@ async def test_files_travel_whole_under_any_name(end, tmp_path):
         content = random.Random(name).randbytes(3_000_000 if name == "a b" else len(name) - 1)
         Path("source").write_bytes(content)
         await end.transport.put(Path("source"), f"{end.folder}/{name}")
-        assert int((await end.run(f"wc -c <{quote(f'{end.folder}/{name}')}")).stdout) == len(content)
+        assert int((await end.run(f"wc -c <{quote(f'{end.folder}/{name}')}")).stdout) == len(
+            content
+        )
         await end.transport.get(f"{end.folder}/{name}", Path("back"))
         assert Path("back").read_bytes() == content
 
 
 async def test_a_refused_transfer_is_not_a_lost_device(end):
     Path("source").write_bytes(bytes(5_000_000))
-    for transfer in (end.transport.put(Path("source"), "/proc/none/x"), end.transport.get("/none", Path("back"))):
+    for transfer in (
+        end.transport.put(Path("source"), "/proc/none/x"),
+        end.transport.get("/none", Path("back")),
+    ):
         with pytest.raises(DeviceError) as raised:
             await transfer
         assert not isinstance(raised.value, DeviceLost)
@@ -140,5 +158,7 @@ async def test_death_in_mid_command_is_never_a_status(end):
 def test_the_marker_is_found_however_the_bytes_are_split(output, cuts):
     whole, stream = output + b"%0123abcd:42\nlater", MarkedStream(b"%0123abcd:")
     edges = [0, *sorted(cuts), len(whole)]
-    assert b"".join(stream.feed(whole[a:b]) for a, b in zip(edges, edges[1:], strict=False)) == output  # noqa: RUF007
+    assert (
+        b"".join(stream.feed(whole[a:b]) for a, b in zip(edges, edges[1:], strict=False)) == output
+    )  # noqa: RUF007
     assert stream.trailer == b"42"

@@ -20,7 +20,11 @@ def states(cli, *arguments):
 @data_files("tools/adb-devices/*")
 def test_real_device_listings(path):
     text = path.read_text()
-    lines = [line for line in text.splitlines() if line.strip() and not re.match(r"\*|List|adb server", line)]
+    lines = [
+        line
+        for line in text.splitlines()
+        if line.strip() and not re.match(r"\*|List|adb server", line)
+    ]
     found = parse_devices(text)
     assert len(found) == len(lines)
     assert all(
@@ -32,9 +36,13 @@ def test_real_device_listings(path):
 def test_each_adb_state_comes_with_advice():
     listing = "* daemon started\nA (2)._tcp  device model:Pixel_8\nB\tunauthorized usb:1\nC no permissions; see x\n"
     assert [(d.serial, d.state, d.model) for d in parse_devices(listing)] == [
-        ("A (2)._tcp", "device", "Pixel_8"), ("B", "unauthorized", None), ("C", "no permissions", None),
-    ]  # fmt: skip
-    assert "accept the USB debugging prompt" in explain_state("device unauthorized.\nThis adb server's ...")
+        ("A (2)._tcp", "device", "Pixel_8"),
+        ("B", "unauthorized", None),
+        ("C", "no permissions", None),
+    ]
+    assert "accept the USB debugging prompt" in explain_state(
+        "device unauthorized.\nThis adb server's ..."
+    )
 
 
 def test_the_adb_server_is_started_and_network_phones_are_connected(lab, cli, monkeypatch):
@@ -47,9 +55,13 @@ def test_the_adb_server_is_started_and_network_phones_are_connected(lab, cli, mo
 
 def test_android_serial_chooses_the_phone(lab, cli, monkeypatch):
     _, second = lab.add_phone(), lab.add_phone()
-    Path("devices.toml").write_text(f'[defaults.adb]\ntools = "{STAND_IN}"\n[devices.local]\ntransport = "local"\n')
+    Path("devices.toml").write_text(
+        f'[defaults.adb]\ntools = "{STAND_IN}"\n[devices.local]\ntransport = "local"\n'
+    )
     monkeypatch.setenv("ANDROID_SERIAL", second.entry["serial"])
-    assert [each["device"] for each in cli(*modules(), *SIMULATED, "--json").json] == [second.entry["serial"]]
+    assert [each["device"] for each in cli(*modules(), *SIMULATED, "--json").json] == [
+        second.entry["serial"]
+    ]
 
 
 def test_absent_devices_say_what_to_do(lab, cli):
@@ -63,7 +75,9 @@ def test_absent_devices_say_what_to_do(lab, cli):
 def test_an_unknown_host_key_is_refused_with_a_command_that_fixes_it(lab, cli, tmp_path):
     lab.add_host(known_hosts=str(tmp_path / "no hosts yet"))
     program, *arguments = shlex.split(re.search("`(.*)`", states(cli, *cli.devices)["host1"])[1])
-    subprocess.run([program, "-oStrictHostKeyChecking=accept-new", *arguments], check=True, capture_output=True)
+    subprocess.run(
+        [program, "-oStrictHostKeyChecking=accept-new", *arguments], check=True, capture_output=True
+    )
     assert states(cli, *cli.devices) == {"host1": "ready"}
 
 
@@ -97,7 +111,9 @@ def test_logins_turned_away_by_max_startups_are_tried_again(lab, cli):
     assert "MaxStartups" in Path(f"{host.root}.log").read_text()
 
 
-@pytest.mark.parametrize("greeting", ["echo welcome; export BENCHMARK_FILTER=none LC_ALL=de_DE; umask 777; cd /"])
+@pytest.mark.parametrize(
+    "greeting", ["echo welcome; export BENCHMARK_FILTER=none LC_ALL=de_DE; umask 777; cd /"]
+)
 def test_start_up_files_do_not_reach_a_real_measurement(lab, cli, greeting):
     from tests.helpers import MATMUL, QUICK
 

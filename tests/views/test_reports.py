@@ -24,12 +24,21 @@ def write_run(count):
     }
     results = [Result(device="constructor", case=HOSTILE, status="failed", error=HOSTILE, **common)]
     results += [
-        Result(device=f"d{n % 50}", case=f"case{n}", status="ok", latency_ns=Interval(n + 10, n + 9, n + 11), trace="traces/a b.tracy",
-               launches=(Launch(latency_ns=n + 9), Launch(latency_ns=n + 11)), **common)
+        Result(
+            device=f"d{n % 50}",
+            case=f"case{n}",
+            status="ok",
+            latency_ns=Interval(n + 10, n + 9, n + 11),
+            trace="traces/a b.tracy",
+            launches=(Launch(latency_ns=n + 9), Launch(latency_ns=n + 11)),
+            **common,
+        )
         for n in range(count)
-    ]  # fmt: skip
+    ]
     Path("run").mkdir()
-    Path("run/events.jsonl").write_bytes(b"".join(to_json(CaseFinished(result)) for result in results))
+    Path("run/events.jsonl").write_bytes(
+        b"".join(to_json(CaseFinished(result)) for result in results)
+    )
 
 
 def test_the_page_works_offline_with_5000_results_and_keeps_text_as_text(cli, needs):
@@ -39,7 +48,9 @@ def test_the_page_works_offline_with_5000_results_and_keeps_text_as_text(cli, ne
     problems, requests = [], []
     with sync_playwright() as playwright:
         flags = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags).new_page()
+        page = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=flags
+        ).new_page()
         page.on("pageerror", problems.append), page.on("dialog", problems.append)
         page.on("request", lambda request: requests.append(request.url))
         page.goto(address := f"file://{os.getcwd()}/r.html")
@@ -66,6 +77,6 @@ def test_markdown_and_junit_keep_text_as_text(cli):
     assert len(text) < 65_000 and "@team" not in html and "&lt;img src=x" in html
     assert not any(tag in html for tag in ("<img", "<a ", "<strong", "<code", "<h1"))
     root = ElementTree.parse("r.xml").getroot()
-    assert (root.get("tests"), root.get("failures")) == ("5001", "1") and "<img" in root.find(".//failure").get(
-        "message"
-    )
+    assert (root.get("tests"), root.get("failures")) == ("5001", "1") and "<img" in root.find(
+        ".//failure"
+    ).get("message")

@@ -46,11 +46,14 @@ def test_a_planted_slowdown_is_confirmed_alone_with_its_dispatch(lab, cli):
     assert list(run.folder.rglob("*.tracy")) == [run.folder / confirmed["trace"]]
     assert b"net_dispatch" in trace_bytes(run.folder / confirmed["trace"])
     assert (
-        "100000" in (run.folder / "report.md").read_text() and 'failures="1"' in (run.folder / "junit.xml").read_text()
+        "100000" in (run.folder / "report.md").read_text()
+        and 'failures="1"' in (run.folder / "junit.xml").read_text()
     )
 
 
-def test_a_slowdown_is_announced_once_until_accepted_and_a_slow_device_is_not_blamed_on_the_build(lab, cli):
+def test_a_slowdown_is_announced_once_until_accepted_and_a_slow_device_is_not_blamed_on_the_build(
+    lab, cli
+):
 
     # While /data/tired exists, the phone reports every module a thousand times slower.
     tired = """[ ! -e /data/tired ] || { "$real" "$@" | sed 's/"ns"/"us"/'; exit; }"""
@@ -59,7 +62,13 @@ def test_a_slowdown_is_announced_once_until_accepted_and_a_slow_device_is_not_bl
     def night(latency_us, salt, status=0):
         write_module(Path("m.vmfb"), latency_us=latency_us, salt=salt)
         found = cli.sweep(
-            "nightly", "m.vmfb", "--launches=3", "--repetitions=25", "--no-trace", "--json", status=status
+            "nightly",
+            "m.vmfb",
+            "--launches=3",
+            "--repetitions=25",
+            "--no-trace",
+            "--json",
+            status=status,
         ).json
         return [each["outcome"] for each in found["suspects"]]
 
@@ -90,7 +99,10 @@ def test_expected_failures_the_webhook_and_pruning(lab, cli, own_cache):
         os.utime(blob, (0, 0))
     write_module(Path("m.vmfb"), salt=1)
     with web_server(None, Hook) as url:
-        assert "'renamed' on '*' matches no case" in cli.sweep(*night, f"--webhook={url}/secret", status=0).stdout
+        assert (
+            "'renamed' on '*' matches no case"
+            in cli.sweep(*night, f"--webhook={url}/secret", status=0).stdout
+        )
     assert posted[0]["status"] == 0 and "expected failure" in posted[0]["text"]
     assert not (own_cache / "blobs" / ("0" * 64)).exists()
     cli("replay", first.folder, "m")
