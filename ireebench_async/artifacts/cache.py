@@ -16,6 +16,7 @@ import anyio.to_thread
 import msgspec
 
 from ireebench_async.core.case import Bundle, digest_of
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
 from ireebench_async.support import controller
 from ireebench_async.support.files import replacing, write_atomically
@@ -57,7 +58,7 @@ class Cache:
         try:
             stat = path.stat()
         except OSError as error:
-            raise CaseError("missing", f"{path}: {error.strerror}") from None
+            raise CaseError(Cause.MISSING_FILE, f"{path}: {error.strerror}") from None
         seen = digest_of(
             os.fsencode(path), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
         )
@@ -75,7 +76,7 @@ class Cache:
                     write_atomically(note, digest)
             except OSError as error:
                 raise CaseError(
-                    "device", f"cannot copy {path} to the cache {self.root}: {error.strerror}"
+                    Cause.DEVICE, f"cannot copy {path} to the cache {self.root}: {error.strerror}"
                 ) from None
             return digest
 
@@ -147,7 +148,7 @@ class Cache:
                 self.remember(kind, key, value)
             except OSError as error:
                 raise CaseError(
-                    "device", f"cannot write to the cache {self.root}: {error}"
+                    Cause.DEVICE, f"cannot write to the cache {self.root}: {error}"
                 ) from None
             return value
 

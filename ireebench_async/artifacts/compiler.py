@@ -26,6 +26,7 @@ from ireebench_async.artifacts.toolchain import (
 )
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model, digest_of
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.text import file_name, printable
 from ireebench_async.support.files import write_atomically
@@ -130,11 +131,13 @@ async def build_module(
                     else ""
                 )
                 raise CaseError(
-                    "compile",
+                    Cause.COMPILE,
                     f"iree-compile {done.problem}{operator}. The command and its log: {log}",
                 )
             if path == source.path and path.stat().st_ctime_ns != before:
-                raise CaseError("compile", f"{path} changed while it was being compiled. Run again")
+                raise CaseError(
+                    Cause.COMPILE, f"{path} changed while it was being compiled. Run again"
+                )
             statistics = (
                 await shop.cache.take(folder / "statistics")
                 if (folder / "statistics").exists()
@@ -153,7 +156,7 @@ async def inspect_module(shop: Workshop, digest: str, build: str | None = None) 
         tool = in_build(build, "iree-dump-module") or runtime_folder() / "iree-dump-module"
         done = await run_program([tool, "--output=metadata", path], timeout=120)
         if not path.stat().st_size:
-            raise CaseError("import", "the module is an empty file")
+            raise CaseError(Cause.IMPORT, "the module is an empty file")
         # One that this release cannot read may still suit the device's tools, which have the last word.
         return await anyio.to_thread.run_sync(read_module, path, "" if done.status else done.text)
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from ireebench_async.artifacts.sources import fetch
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Bundle
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
 from ireebench_async.support.process import run_program
 
@@ -88,7 +89,7 @@ async def _from_packages(shop: Workshop, arch: str, origin: str | None) -> Bundl
             )
             if done.status:
                 raise CaseError(
-                    "download", f"no glibc for the phone: apt-get {done.problem}. {advice}"
+                    Cause.DOWNLOAD, f"no glibc for the phone: apt-get {done.problem}. {advice}"
                 )
             debs = sorted(folder.glob("*.deb"))
         else:
@@ -97,10 +98,13 @@ async def _from_packages(shop: Workshop, arch: str, origin: str | None) -> Bundl
             try:
                 await _unpack(deb, folder / "root")
             except (ValueError, EOFError, tarfile.TarError, lzma.LZMAError) as error:
-                raise CaseError("tools", f"{deb} is not a whole Debian package: {error}") from None
+                raise CaseError(
+                    Cause.NO_USABLE_TOOL, f"{deb} is not a whole Debian package: {error}"
+                ) from None
         if not (files := _libraries_in(folder / "root", arch, deep=True)):
             raise CaseError(
-                "tools", f"no complete glibc for {arch} in {origin or 'this machine'}. {advice}"
+                Cause.NO_USABLE_TOOL,
+                f"no complete glibc for {arch} in {origin or 'this machine'}. {advice}",
             )
         return await shop.cache.bundle(files)
 
@@ -112,7 +116,7 @@ async def _from_mirror(shop: Workshop, mirror: str, packages: list[str]) -> list
     release = (await fetch(shop, f"{dists}/Release")).read_text(errors="replace")
     if not (listed := re.search(rf"(?m)^ ([0-9a-f]{{64}}) +\d+ {index}$", release)):
         raise CaseError(
-            "download", f"{dists}/Release does not list {index}. Is it a Debian mirror?"
+            Cause.DOWNLOAD, f"{dists}/Release does not list {index}. Is it a Debian mirror?"
         )
     text = lzma.decompress((await fetch(shop, f"{dists}/{index}", listed[1])).read_bytes()).decode(
         errors="replace"
@@ -122,7 +126,7 @@ async def _from_mirror(shop: Workshop, mirror: str, packages: list[str]) -> list
         stanza = re.search(rf"(?m)^Package: {re.escape(package)}\n(?:.+\n)*", text)
         fields = dict(re.findall(r"(?m)^(Filename|SHA256): (\S+)", stanza[0] if stanza else ""))
         if len(fields) < 2:
-            raise CaseError("download", f"{dists} has no package {package}")
+            raise CaseError(Cause.DOWNLOAD, f"{dists} has no package {package}")
         debs.append(await fetch(shop, f"{base.rstrip('/')}/{fields['Filename']}", fields["SHA256"]))
     return debs
 

@@ -10,6 +10,7 @@ from ireebench_async.artifacts.signature import Function
 from ireebench_async.artifacts.sources import fetch
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model, digest_of
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, Unsupported
 
 _IMPORTERS = {"onnx": ("iree-base-compiler", "onnx"), "tflite": ("tosa-converter-for-tflite",)}
@@ -49,7 +50,7 @@ async def _open(shop: Workshop, model: Model) -> Source:
     try:
         path = await fetch(shop, model.source, model.sha256)
     except CaseError as error:
-        if model.optional and error.cause == "download":
+        if model.optional and error.cause == Cause.DOWNLOAD:
             raise Unsupported(
                 f"{model.name} is optional, and cannot be downloaded: {error}"
             ) from None
@@ -62,10 +63,10 @@ async def _open(shop: Workshop, model: Model) -> Source:
         with shop.cache.scratch() as folder:
             try:
                 return await shop.call(
-                    f"describe_{model.format}", folder, Description, "import", path=str(path)
+                    f"describe_{model.format}", folder, Description, Cause.IMPORT, path=str(path)
                 )
             except CaseError as error:
-                raise CaseError("import", f"cannot read {model.source}: {error}") from None
+                raise CaseError(Cause.IMPORT, f"cannot read {model.source}: {error}") from None
 
     description = await shop.cache.memo("descriptions", digest, Description, describe)
     weights = [await shop.cache.digest(path.parent / name) for name in description.external_files]
@@ -78,7 +79,7 @@ async def compiler_input(shop: Workshop, model: Model, source: Source) -> Path:
         return source.path
     if description.custom_operators:
         raise CaseError(
-            "import", f"unsupported custom operator: {', '.join(description.custom_operators)}"
+            Cause.IMPORT, f"unsupported custom operator: {', '.join(description.custom_operators)}"
         )
 
     async def convert() -> str:
@@ -90,12 +91,12 @@ async def compiler_input(shop: Workshop, model: Model, source: Source) -> Path:
                     f"import_{model.format}",
                     folder,
                     type(None),
-                    "import",
+                    Cause.IMPORT,
                     path=str(source.path),
                     **options,
                 )
             except CaseError as error:
-                raise CaseError("import", f"cannot import {model.source}: {error}") from None
+                raise CaseError(Cause.IMPORT, f"cannot import {model.source}: {error}") from None
             return await shop.cache.take(folder / "imported")
 
     # The compiler names executables after the file, and a blob's own name would tell nobody anything.

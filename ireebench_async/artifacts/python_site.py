@@ -10,6 +10,7 @@ from ireebench_async.artifacts.importers import package_version
 from ireebench_async.artifacts.tools import pip_platform_flags
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Bundle
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
 from ireebench_async.support import controller
 
@@ -60,7 +61,7 @@ async def site_bundle(shop: Workshop, package: str, arch: str, python: str) -> B
                 )
                 if done.status:
                     raise CaseError(
-                        "download",
+                        Cause.DOWNLOAD,
                         f"cannot get {package} for Python {python} on {arch}: pip {done.problem}",
                     )
             return Bundle(

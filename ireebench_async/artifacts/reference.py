@@ -18,6 +18,7 @@ from ireebench_async.artifacts.workload import (
 )
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model, digest_of
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.hardware import Cpu
 from ireebench_async.support import controller
@@ -58,7 +59,7 @@ async def _find(shop: Workshop, model: Model, build: str | None, delegate: str |
                 )
             )
         except CaseError as error:
-            raise CaseError("import", f"cannot read the expected output: {error}") from None
+            raise CaseError(Cause.IMPORT, f"cannot read the expected output: {error}") from None
         outputs = tuple(
             None if spec == _IGNORED else next(given) for spec in model.expected_outputs
         )
@@ -120,7 +121,7 @@ async def _from_plain_build(
     )
     slots = workload.signature.outputs if workload.signature else ()
     if not slots:
-        raise CaseError("import", "the function returns nothing")
+        raise CaseError(Cause.IMPORT, "the function returns nothing")
 
     async def run() -> tuple[Value, ...]:
         from ireebench_async.artifacts.tensors import DTYPES, numpy_type
@@ -142,11 +143,13 @@ async def _from_plain_build(
             ]
             done = await shop.run([*argv, *(f"--output=@{path.name}" for path in paths)], cwd=work)
             if done.status:
-                raise CaseError("import", f"{RUN_TOOL} {done.problem}")
+                raise CaseError(Cause.IMPORT, f"{RUN_TOOL} {done.problem}")
             values = []
             for slot, path in zip(slots, paths, strict=True):
                 if slot.dtype not in DTYPES:
-                    raise CaseError("import", f"outputs of type {slot.dtype} cannot be compared")
+                    raise CaseError(
+                        Cause.IMPORT, f"outputs of type {slot.dtype} cannot be compared"
+                    )
                 count = path.stat().st_size // numpy_type(slot.dtype).itemsize
                 values.append(Value(slot.dtype, (count,), await shop.cache.take(path)))
             return tuple(values)

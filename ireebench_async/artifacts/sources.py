@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from ireebench_async.artifacts.workshop import Workshop
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.limits import MAX_MODEL_BYTES
 from ireebench_async.core.text import size
@@ -35,7 +36,7 @@ async def fetch(shop: Workshop, source: str, sha256: str | None = None) -> Path:
 def _check(source: str, found: str, expected: str | None) -> None:
     if expected and found != expected.lower():
         raise CaseError(
-            "checksum",
+            Cause.CHECKSUM,
             f"{source} has the SHA-256 checksum {found}, and not the expected {expected}",
         )
 
@@ -52,7 +53,9 @@ async def _download(shop: Workshop, url: str, sha256: str | None) -> str:
                 client.stream("GET", url) as reply,
             ):
                 if reply.status_code != 200:
-                    raise CaseError("download", f"cannot download {url}: HTTP {reply.status_code}")
+                    raise CaseError(
+                        Cause.DOWNLOAD, f"cannot download {url}: HTTP {reply.status_code}"
+                    )
                 with (folder / "file").open("wb") as file:
                     async for chunk in reply.aiter_bytes(1 << 20):
                         file.write(chunk)
@@ -61,12 +64,12 @@ async def _download(shop: Workshop, url: str, sha256: str | None) -> str:
                             > MAX_MODEL_BYTES
                         ):
                             raise CaseError(
-                                "missing",
+                                Cause.MISSING_FILE,
                                 f"{url} is larger than the limit of {size(MAX_MODEL_BYTES)}",
                             )
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise CaseError(
-                "download", f"cannot download {url}: {error or type(error).__name__}"
+                Cause.DOWNLOAD, f"cannot download {url}: {error or type(error).__name__}"
             ) from None
         digest = await shop.cache.take(folder / "file")
     _check(url, digest, sha256)
@@ -88,7 +91,7 @@ async def _from_hub(shop: Workshop, source: str) -> Path:
         hub = str(shop.cache.root / "hub")
         path = Path(
             await shop.call(
-                "download_from_hub", folder, str, "download", hub=hub, **parts.groupdict()
+                "download_from_hub", folder, str, Cause.DOWNLOAD, hub=hub, **parts.groupdict()
             )
         )
     shop.cache.remember("hub", source, str(path.relative_to(shop.cache.root)))

@@ -12,6 +12,7 @@ from ireebench_async.artifacts.importers import package_version
 from ireebench_async.artifacts.toolchain import BENCHMARK_TOOL, RUN_TOOL, in_build, runtime_folder
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Bundle
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.hardware import Profile
@@ -50,14 +51,16 @@ async def user_tool(
 
     async def gather() -> Tool:
         if not program.is_file():
-            raise CaseError("tools", f"{program} is missing. Check the path in devices.toml")
+            raise CaseError(
+                Cause.NO_USABLE_TOOL, f"{program} is missing. Check the path in devices.toml"
+            )
         with program.open("rb") as file:
             is_script = file.read(2) == b"#!" and not alone
         beside = program.parent.iterdir() if is_script else program.parent.glob("lib*.so*")
         others = sorted(path for path in beside if path.is_file())
         if len(others) > _MAX_FOLDER_FILES:
             raise CaseError(
-                "tools",
+                Cause.NO_USABLE_TOOL,
                 f"{program.parent} holds over {_MAX_FOLDER_FILES} files. Give the tools their own folder",
             )
         bundle = await shop.cache.bundle({path.name: path for path in [program, *others]})
@@ -69,7 +72,7 @@ async def user_tool(
     tool = await shop.cache.once(("tool", program, flavour, alone), gather)
     if built_for := _mismatch(program, profile):
         raise CaseError(
-            "tools",
+            Cause.NO_USABLE_TOOL,
             f"wrong architecture: {program} is built for {built_for}, and the device is {profile.cpu.arch}. "
             + (NDK_ROUTE if profile.platform == "android" else "Rebuild it, or remove `tools`"),
         )
@@ -93,13 +96,14 @@ async def iree_tool(
         return await user_tool(shop, in_build(folder, name) or Path(folder, name), profile)
     if traced and android and device.tools:
         raise CaseError(
-            "tools",
+            Cause.NO_USABLE_TOOL,
             "it has `tools` but no `traced_tools`. `ireebench tools build-android` builds both",
         )
     arch, system = profile.cpu.arch, "macos" if profile.platform == "macos" else "linux"
     if arch not in LOADERS:
         raise CaseError(
-            "tools", f"IREE has no wheel for {arch}. " + (NDK_ROUTE if android else "Set `tools`")
+            Cause.NO_USABLE_TOOL,
+            f"IREE has no wheel for {arch}. " + (NDK_ROUTE if android else "Set `tools`"),
         )
     if (arch, system) == (controller.arch(), "macos" if sys.platform == "darwin" else "linux"):
         digest = await shop.cache.keep(runtime_folder(traced=traced) / name)
@@ -109,7 +113,8 @@ async def iree_tool(
         )
         if not digest:
             raise CaseError(
-                "tools", f"the wheel for {arch} has no such {name}. Set `{'traced_' * traced}tools`"
+                Cause.NO_USABLE_TOOL,
+                f"the wheel for {arch} has no such {name}. Set `{'traced_' * traced}tools`",
             )
     bundle = Bundle({name: digest})
     if not android:
@@ -154,7 +159,7 @@ async def foreign_programs(shop: Workshop, arch: str, system: str) -> dict[str, 
             )
             if done.status:
                 raise CaseError(
-                    "download",
+                    Cause.DOWNLOAD,
                     f"cannot download {requirement} for {arch}: pip {done.problem}. Or set `tools`",
                 )
             with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:

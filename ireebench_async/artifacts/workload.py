@@ -11,6 +11,7 @@ from ireebench_async.artifacts.signature import UNKNOWN, Function, ModuleInfo, S
 from ireebench_async.artifacts.sources import fetch
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Bundle, Model
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, suggest
 from ireebench_async.core.limits import MAX_INPUT_BYTES
 
@@ -59,7 +60,8 @@ def choose_function(model: Model, module: ModuleInfo) -> str:
     if model.function:
         if names and model.function not in names and not model.function.endswith("$async"):
             raise CaseError(
-                "import", f"it has no function '{model.function}'. {suggest(model.function, names)}"
+                Cause.IMPORT,
+                f"it has no function '{model.function}'. {suggest(model.function, names)}",
             )
         return model.function
     if len(names) == 1:
@@ -70,11 +72,12 @@ def choose_function(model: Model, module: ModuleInfo) -> str:
         return usual
     if not names:
         raise CaseError(
-            "import",
+            Cause.IMPORT,
             "no function could be read from the module. Is it a whole .vmfb? If so, give --function",
         )
     raise CaseError(
-        "import", f"it has several functions ({', '.join(names[:12])}). Choose one with --function"
+        Cause.IMPORT,
+        f"it has several functions ({', '.join(names[:12])}). Choose one with --function",
     )
 
 
@@ -103,7 +106,7 @@ def signature_of(function: str, module: ModuleInfo, source: Source) -> Function 
 def _static(slot: Slot, dims: dict[str, int]) -> Slot:
     if slot == UNKNOWN:
         raise CaseError(
-            "import",
+            Cause.IMPORT,
             "the module does not declare its inputs. Give each with --input, such as 1x3xf32=0",
         )
     shape = [
@@ -114,7 +117,7 @@ def _static(slot: Slot, dims: dict[str, int]) -> Slot:
     ]
     if math.prod(shape) > MAX_INPUT_BYTES // 8:
         raise CaseError(
-            "import",
+            Cause.IMPORT,
             f"an input of {math.prod(shape):,} values is too large to make. Give it with --input",
         )
     return Slot(slot.dtype, None if slot.shape is None else tuple(shape), slot.name)
@@ -136,7 +139,7 @@ async def make_values(
 
 async def call_for_values(shop: Workshop, job: str, **arguments: object) -> tuple[Value, ...]:
     with shop.cache.scratch() as folder:
-        made = await shop.call(job, folder, list[Slot], "import", **arguments)
+        made = await shop.call(job, folder, list[Slot], Cause.IMPORT, **arguments)
         return tuple(
             [
                 Value(
@@ -155,13 +158,14 @@ async def input_values(shop: Workshop, model: Model, slots: tuple[Slot, ...]) ->
         named = {dim for slot in slots for dim in slot.shape or () if isinstance(dim, str)}
         if unknown := [name for name in model.dims if named and name not in named]:
             raise CaseError(
-                "import",
+                Cause.IMPORT,
                 f"it has no dynamic dimension '{unknown[0]}'. {suggest(unknown[0], named)}",
             )
         return await make_values(shop, tuple(_static(slot, model.dims) for slot in slots), ())
     if len(model.inputs) != len(slots):
         raise CaseError(
-            "import", f"its function takes {len(slots)} inputs, and {len(model.inputs)} are given"
+            Cause.IMPORT,
+            f"its function takes {len(slots)} inputs, and {len(model.inputs)} are given",
         )
     return await make_values(shop, slots, model.inputs)
 

@@ -10,6 +10,7 @@ import anyio
 import msgspec
 
 from ireebench_async.artifacts.cache import Cache
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
 from ireebench_async.support import controller, quiet
 from ireebench_async.support.process import Completed, run_program
@@ -57,7 +58,7 @@ class Workshop:
             return await run_program(argv, timeout=self.timeout, cwd=cwd, env=env)
 
     async def call(
-        self, job: str, folder: Path, shape: type[T], cause: str, **arguments: object
+        self, job: str, folder: Path, shape: type[T], cause: Cause, **arguments: object
     ) -> T:
         """Run a function of `artifacts.jobs` in a process of its own.
 
@@ -65,7 +66,7 @@ class Workshop:
         """
         (folder / "request.json").write_bytes(msgspec.json.encode(arguments))
         argv = [sys.executable, "-P", "-m", "ireebench_async.artifacts.jobs", job]
-        if cause == "download":
+        if cause == Cause.DOWNLOAD:
             done = await self.download(argv, timeout=self.timeout, cwd=folder)
         else:
             done = await self.run(argv, cwd=folder)

@@ -9,13 +9,13 @@ from ireebench_async.cli.planning import dry_run
 from ireebench_async.cli.running import print_json
 from ireebench_async.cli.sweeping import conduct, prose, remember
 from ireebench_async.core.errors import UsageError
+from ireebench_async.core.key import Side
 from ireebench_async.core.result import Comparison
 from ireebench_async.record.describe import describe_comparison
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.suite.suite import Suite
 from ireebench_async.views.table import table
 from ireebench_async.workflow.compare import (
-    B,
     all_comparisons,
     compare_suites,
     for_pairs,
@@ -61,7 +61,7 @@ def _side(args: Namespace, side: str, source: str) -> Suite:
 def comparison_table(comparisons: Sequence[Comparison]) -> str:
     return table(
         ["device", "case", "B against A"],
-        ([c.device, c.case.removesuffix(B), describe_comparison(c)] for c in comparisons),
+        ([c.device, Side.B.untag(c.case), describe_comparison(c)] for c in comparisons),
     )
 
 

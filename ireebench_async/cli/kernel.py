@@ -13,6 +13,7 @@ from ireebench_async.cli.sweeping import conduct, prose, remember
 from ireebench_async.core.case import Group
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError, DeviceError, UsageError
+from ireebench_async.core.key import Side
 from ireebench_async.core.settings import Settings
 from ireebench_async.core.text import printable
 from ireebench_async.kernel import jittor, profilers, trials
@@ -30,7 +31,7 @@ from ireebench_async.suite.suite import Suite
 from ireebench_async.views.lines import line_printer
 from ireebench_async.views.table import table
 from ireebench_async.workflow.care import Visit, visit_each
-from ireebench_async.workflow.compare import A, B, all_comparisons, fixed_planner
+from ireebench_async.workflow.compare import all_comparisons, fixed_planner
 from ireebench_async.workflow.run import execute
 
 T = TypeVar("T")
@@ -147,8 +148,8 @@ def _run(args: Namespace) -> int:
             )
         raise
     pair = tuple(
-        replace(job.case, key=job.case.key + side, recipe=job.recipe)
-        for job, side in ((original, A), (edited, B))
+        replace(job.case, key=side.tag(job.case.key), recipe=job.recipe)
+        for job, side in ((original, Side.A), (edited, Side.B))
     )
     request = Request(
         command="kernel",

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+from ireebench_async.core.cause import Cause, Failure
+
 
 class IreebenchError(Exception):
     """The base of all errors that ireebench raises on purpose."""
@@ -29,18 +31,33 @@ class DeviceBusy(DeviceError):
 
 
 class CaseError(IreebenchError):
-    """One case cannot be measured. `cause` is the result's machine-readable reason."""
+    """One case cannot be measured."""
 
-    def __init__(self, cause: str, message: str) -> None:
+    def __init__(self, cause: Cause, message: str) -> None:
         super().__init__(message)
         self.cause = cause
+
+    @property
+    def failure(self) -> Failure:
+        return Failure(self.cause, str(self))
 
 
 class Unsupported(CaseError):
     """The case does not apply here: a skip, not a failure."""
 
     def __init__(self, message: str) -> None:
-        super().__init__("unsupported", message)
+        super().__init__(Cause.UNSUPPORTED, message)
+
+
+class GpuBusy(CaseError):
+    """Someone else's work is on the GPU. That is a skip, since leases do not bind strangers."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Cause.BUSY, message)
+
+    @property
+    def failure(self) -> Failure:
+        return Failure(self.cause, str(self), excused=True)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

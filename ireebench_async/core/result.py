@@ -5,11 +5,10 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from ireebench_async.core.case import Recipe
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import slot_of
 
 RUN_FORMAT = 1
-# These causes say nothing about the case itself, so a resume tries it again.
-RETRYABLE_CAUSES = frozenset({"device", "busy", "budget", "download", "stopped"})
 
 
 class Interval(Struct, frozen=True):
@@ -85,7 +84,7 @@ class Result(Struct, frozen=True, kw_only=True):
     error: str | None = None
     latency_ns: Interval | None = None
     trace: str | None = None
-    cause: str | None = None
+    cause: str | None = None  # a `Cause`. As text, so that a later release's line is not dropped
     pool: str | None = None
     cores: str = ""
     threads: int = 1
@@ -118,7 +117,7 @@ class Result(Struct, frozen=True, kw_only=True):
 
     @property
     def retryable(self) -> bool:
-        return self.cause in RETRYABLE_CAUSES
+        return any(cause.is_retryable and cause == self.cause for cause in Cause)
 
 
 Verdict = Literal["faster", "slower", "same", "inconclusive"]

@@ -17,6 +17,7 @@ from shlex import quote
 import anyio
 
 from ireebench_async.core.case import Bundle, digest_of
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError, DeviceError, DeviceLost
 from ireebench_async.core.events import Reporter
@@ -233,12 +234,12 @@ class Store:
             freed += self._entries[each].size
         if freed < over_cap:
             raise CaseError(
-                "device",
+                Cause.DEVICE,
                 f"its files exceed the store's cap of {size(self._limit)}. Raise store_limit_mb",
             )
         if freed < short:
             raise CaseError(
-                "device",
+                Cause.DEVICE,
                 f"no space left on the device: {size(needed)} to push and {size(free or 0)} free in {self.folder}. "
                 "Free some, or set `workdir`",
             )
@@ -252,7 +253,7 @@ class Store:
             }
         except FileNotFoundError:
             raise CaseError(
-                "missing", f"{', '.join(bundle.files)} is no longer in the cache"
+                Cause.MISSING_FILE, f"{', '.join(bundle.files)} is no longer in the cache"
             ) from None
         await self._make_room(sum(sizes.values()))
         partial = f"{self.scratch}/{bundle.id}.{secrets.token_hex(4)}"
@@ -272,14 +273,14 @@ class Store:
             raise
         except DeviceError as error:
             await self._transport.run(f"rm -rf {quote(partial)}")
-            raise CaseError("device", f"pushing {', '.join(bundle.files)}: {error}") from None
+            raise CaseError(Cause.DEVICE, f"pushing {', '.join(bundle.files)}: {error}") from None
         self._entries[bundle.id] = _Entry()
         self._take_listing(output)
         arrived = {name: count for name, (count, _) in self._entries[bundle.id].files.items()}
         if arrived != sizes or self._hashes(output) != [bundle.files[name] for name in hashed]:
             await self._remove([bundle.id])
             raise CaseError(
-                "device",
+                Cause.DEVICE,
                 f"{', '.join(bundle.files)} arrived damaged. Check the cable and the storage",
             )
         await self._vouch(bundle.id)

@@ -15,6 +15,7 @@ from ireebench_async.artifacts.importers import open_source
 from ireebench_async.artifacts.targets import FEATURES_FLAG, compile_flags
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Case, Model
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError, UsageError
 from ireebench_async.core.result import Dispatch
@@ -172,7 +173,7 @@ async def create_workbench(
         await bench._compile(shop, f"--iree-hal-dump-executable-files-to={dumps}")
         if len(found := list(dumps.glob("*.s"))) != 1:
             raise CaseError(
-                "compile",
+                Cause.COMPILE,
                 f"the module has {len(found)} CPU executables, and the workbench needs exactly one",
             )
         text = portable(found[0].read_text())

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, UsageError
 from ireebench_async.kernel import profilers
 from ireebench_async.support import controller
@@ -99,7 +100,7 @@ class Operator:
         self.say(f"+ {shlex.join(command)}")
         if (done := await self._run(command)).status:
             raise CaseError(
-                "compile",
+                Cause.COMPILE,
                 f"the build {done.problem}\n{done.stderr.decode(errors='replace')[-4000:]}",
             )
         if output == "so":  # without its hashes, Jittor builds the operator afresh the next time
@@ -119,7 +120,7 @@ class Operator:
 
     async def run(self) -> str:
         if (done := await self._run(self._caller())).status:
-            raise CaseError("crash", f"{self.file('so').name} {done.problem}")
+            raise CaseError(Cause.CRASH, f"{self.file('so').name} {done.problem}")
         return (done.text + done.stderr.decode(errors="replace")).rstrip()
 
     async def profile(self, profiler: str) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.text import printable
 from ireebench_async.kernel.binutils import disassemble
@@ -51,12 +52,14 @@ def record_script(profiler: str, argv: Sequence[str], folder: str) -> str:
 
 def check_recording(profiler: str, done: Completed) -> None:
     if done.status == _NOT_INSTALLED:
-        raise CaseError("tool", f"{profiler} is not installed there. {_ADVICE[profiler]}")
+        raise CaseError(
+            Cause.TOOL_FAILED, f"{profiler} is not installed there. {_ADVICE[profiler]}"
+        )
     if done.status:
         hint = ". Set the sysctl kernel.perf_event_paranoid to 2 or less" * (
             b"perf_event_paranoid" in done.stderr
         )
-        raise CaseError("tool", f"{profiler} {done.problem}{hint}")
+        raise CaseError(Cause.TOOL_FAILED, f"{profiler} {done.problem}{hint}")
 
 
 @dataclass(frozen=True)
@@ -103,7 +106,7 @@ class HotFunction(Struct, frozen=True):
 async def annotate(samples: dict[Place, float], library: Path, arch: str) -> list[HotFunction]:
     """Hottest first. Those of `library` come with their instructions, disassembled here and not on the device."""
     if not (total := sum(samples.values())):
-        raise CaseError("tool", "the profiler took no samples")
+        raise CaseError(Cause.TOOL_FAILED, "the profiler took no samples")
     totals: dict[str, float] = {}
     for place, weight in samples.items():
         totals[place.symbol] = totals.get(place.symbol, 0) + weight

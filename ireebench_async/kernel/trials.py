@@ -9,6 +9,7 @@ from ireebench_async.artifacts.reference import Reference
 from ireebench_async.artifacts.toolchain import RUN_TOOL
 from ireebench_async.artifacts.workload import Value
 from ireebench_async.core.case import CPU_DRIVERS, Bundle, Case
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError, DeviceError, UsageError
 from ireebench_async.core.result import Dispatch
@@ -100,7 +101,7 @@ async def check_edit(
         or not signature.outputs
         or any(slot.dtype not in DTYPES for slot in signature.outputs)
     ):
-        raise CaseError("import", "the function has no outputs that can be compared")
+        raise CaseError(Cause.IMPORT, "the function has no outputs that can be compared")
     slots = signature.outputs
     async with visit.holding("kernel", settings) as session:
         with shop.cache.scratch() as folder:
@@ -115,7 +116,7 @@ async def check_edit(
             try:
                 files = await fetch_outputs(session, edited, tool, len(slots), folder)
             except CaseError as error:
-                raise CaseError("crash", f"the edited kernel {error}") from None
+                raise CaseError(Cause.CRASH, f"the edited kernel {error}") from None
             return original, edited, await anyio.to_thread.run_sync(compare, shop, files, check)
 
 

@@ -14,6 +14,7 @@ from temporalio.exceptions import ApplicationError
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core import events
 from ireebench_async.core.case import Case, Group
+from ireebench_async.core.cause import Cause, Failure
 from ireebench_async.core.device import Device
 from ireebench_async.core.events import Emit, Event
 from ireebench_async.core.hardware import Profile
@@ -137,7 +138,8 @@ class Jobs:
             cases = [case for index in (*entry.given_up, *rest) for case in plan[index]]
         return [
             events.CaseFinished(
-                unmeasured(c, device, request.settings, entry.cause, entry.why), device=device.name
+                unmeasured(c, device, request.settings, Failure(Cause(entry.cause), entry.why)),
+                device=device.name,
             )
             for c in cases
         ]

@@ -10,6 +10,7 @@ import fsspec
 
 from ireebench_async.artifacts.cache import Cache
 from ireebench_async.core.case import Recipe
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, IreebenchError, UsageError
 from ireebench_async.support import controller
 
@@ -101,5 +102,5 @@ class SharedStore:
                     self._fs.get_file, f"{self._root}/blobs/{digest}", str(folder / "blob")
                 )
                 if await cache.take(folder / "blob") != digest:
-                    raise CaseError("download", f"blobs/{digest} in {self.url} is damaged")
+                    raise CaseError(Cause.DOWNLOAD, f"blobs/{digest} in {self.url} is damaged")
         return cache.blob(digest)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from ireebench_async.artifacts.sources import fetch, is_remote
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import CPU_DRIVERS, Case, Model
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, Unsupported
 from ireebench_async.core.hardware import Cpu, Profile
 from ireebench_async.core.text import cpu_list
@@ -64,7 +65,7 @@ async def _arrays(shop: Workshop, url: str) -> dict[str, Path]:
                         (folder / "array").write_bytes(file.read())
                         found[Path(member.name).name] = await shop.cache.take(folder / "array")
         except (tarfile.TarError, EOFError) as error:
-            raise CaseError("download", f"{url} is not a whole archive: {error}") from None
+            raise CaseError(Cause.DOWNLOAD, f"{url} is not a whole archive: {error}") from None
         return found
 
     return {

@@ -7,6 +7,7 @@ from contextlib import suppress
 from statistics import median
 from typing import Any
 
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, Unsupported
 from ireebench_async.core.result import Dispatch
 from ireebench_async.core.settings import Settings
@@ -83,7 +84,9 @@ def failure(done: Completed) -> CaseError:
     ]  # the cause is then on stderr
     said = excerpt(reported[0] if reported else done.stderr) or excerpt(done.stdout)
     said = re.sub(r"\S+\.cc?:\d+: (?=[A-Z_]+;)", "", said)
-    return CaseError("tool", f"exited with status {done.status}" + (f": {said}" if said else ""))
+    return CaseError(
+        Cause.TOOL_FAILED, f"exited with status {done.status}" + (f": {said}" if said else "")
+    )
 
 
 def read_timing(done: Completed) -> Timing:
@@ -98,16 +101,17 @@ def read_timing(done: Completed) -> Timing:
     if not samples:
         said = excerpt(done.stderr) or excerpt(done.stdout)
         raise CaseError(
-            "tool", "exited with status 0 but reported no timing" + (f": {said}" if said else "")
+            Cause.TOOL_FAILED,
+            "exited with status 0 but reported no timing" + (f": {said}" if said else ""),
         )
     if len(names := {str(row.get("run_name", row["name"])) for row in samples}) > 1:
         raise CaseError(
-            "tool",
+            Cause.TOOL_FAILED,
             f"timed several functions ({', '.join(sorted(names))}). Choose one with --function",
         )
     times = [_nanoseconds(row, "real_time") for row in samples]
     if None in times:
-        raise CaseError("tool", "reported a time that is zero or not a number")
+        raise CaseError(Cause.TOOL_FAILED, "reported a time that is zero or not a number")
     cpu_times = [value for row in samples if (value := _nanoseconds(row, "cpu_time"))]
     allocator = {
         heap.decode().lower(): dict(

@@ -2,6 +2,7 @@
 
 import re
 
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.settings import Settings
 from ireebench_async.runtime import iree
@@ -28,13 +29,13 @@ def _seconds(settings: Settings) -> float:
 
 def _everything(done: Completed) -> str:
     if done.status:
-        raise CaseError("tool", done.problem)
+        raise CaseError(Cause.TOOL_FAILED, done.problem)
     return f"{done.text}\n{done.stderr.decode(errors='replace')}"
 
 
 def _timing(nanoseconds: float | None, done: Completed) -> Timing:
     if not nanoseconds or nanoseconds > 1e18:
-        raise CaseError("tool", f"reported no timing, or one of zero. It {done.problem}")
+        raise CaseError(Cause.TOOL_FAILED, f"reported no timing, or one of zero. It {done.problem}")
     return Timing(nanoseconds)
 
 
@@ -44,7 +45,9 @@ def read_benchmark_model(done: Completed) -> Timing:
         r"(?i)GPU acceleration is unsupported|model graph will not be executed by the delegate",
         text,
     ):
-        raise CaseError("tool", "fell back to the CPU: the delegate took none of the model")
+        raise CaseError(
+            Cause.TOOL_FAILED, "fell back to the CPU: the delegate took none of the model"
+        )
     found = (
         float(match[1]) * scale
         for pattern, scale in _LITERT_FORMATS

@@ -13,6 +13,7 @@ from ireebench_async.core.case import CPU_DRIVERS, Case, Group, Model, Runtime, 
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import Unsupported
 from ireebench_async.core.hardware import Gpu, Profile
+from ireebench_async.core.key import CaseKey, gpu_place
 from ireebench_async.device.gpu_choice import target_for
 from ireebench_async.device.selection import matches
 from ireebench_async.suite.matching import drivers_of, model_mismatch, module_mismatch
@@ -151,8 +152,8 @@ class _Planner:
         profile, serial = self.profile, driver == "local-sync"
         threads = 1 if serial else threads
         cores = cores or (default_cores(profile.cpu, threads) if profile else "big")
-        key = f"{model.name}/{runtime}/{variant.name}/{driver}/{cores}" + (
-            f"/{threads}t" if threads and not serial else ""
+        key = str(
+            CaseKey(model.name, runtime, variant.name, driver, cores, None if serial else threads)
         )
         case = Case(
             key=key,
@@ -186,14 +187,14 @@ class _Planner:
         driver = "gpu" if optional else driver
 
         def case_for(backend: str, position: int, skip: str | None = None) -> Case:
-            key = f"{model.name}/iree/{variant.name}/{backend}/gpu{position}"
+            key = str(CaseKey(model.name, "iree", variant.name, backend, gpu_place(position)))
             return Case(
                 key=key,
                 model=model,
                 variant=variant,
                 driver=backend,
                 cores="fastest",
-                lane=f"gpu{position}",
+                lane=gpu_place(position),
                 gpu=position,
                 iree_build=self.suite.iree_build,
                 skip=skip,

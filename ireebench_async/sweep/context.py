@@ -8,6 +8,7 @@ import anyio
 
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Group
+from ireebench_async.core.cause import Cause, Failure
 from ireebench_async.core.device import Device
 from ireebench_async.core.events import Emit
 from ireebench_async.core.hardware import Profile
@@ -46,11 +47,9 @@ class Sweep:
         default_factory=lambda: anyio.Semaphore(capture_slots(controller.memory_bytes()))
     )
     mismatched_tracers: dict[str, str] = field(default_factory=dict)
-    stopped: tuple[str, str] | None = (
-        None  # the cause and message, once the sweep is told to end early
-    )
+    stopped: Failure | None = None  # once the sweep is told to end early
     scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
 
-    def stop(self, cause: str, message: str) -> None:
-        self.stopped = self.stopped or (cause, message)
+    def stop(self, cause: Cause, message: str) -> None:
+        self.stopped = self.stopped or Failure(cause, message)
         self.scope.cancel()

@@ -9,6 +9,7 @@ from typing import TypeVar
 import anyio
 from msgspec.structs import replace
 
+from ireebench_async.core.cause import Cause, Failure
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import DeviceBusy, DeviceError, DeviceLost, LeaseLost
 from ireebench_async.core.events import Planned, Probed, Reporter
@@ -51,7 +52,16 @@ class DeviceTask:
             await self._serve()
         except DeviceError as error:
             busy = isinstance(error, DeviceBusy)
-            self._pool.gave_up.append((self._device, "busy" if busy else "device", str(error)))
+            self._pool.gave_up.append(
+                (
+                    self._device,
+                    Failure(
+                        Cause.BUSY if busy else Cause.DEVICE,
+                        str(error),
+                        excused=busy and self._settings.skip_busy,
+                    ),
+                )
+            )
             self._report.state(
                 "done" if busy and self._settings.skip_busy else "failed", str(error)
             )
@@ -170,7 +180,9 @@ class DeviceTask:
             if self._pool.strikes[job.case.key] >= _STRIKES_FOR_A_CASE:
                 why = f"set aside: the device was lost twice during this case ({error})"
                 self._pool.finish(
-                    unmeasured(job.case, self._device, self._settings, "device", why, job)
+                    unmeasured(
+                        job.case, self._device, self._settings, Failure(Cause.DEVICE, why), job
+                    )
                 )
 
     async def _reconnect(self, loss: DeviceLost, check: Callable[[], Awaitable[T]]) -> T:

@@ -3,6 +3,7 @@
 from ireebench_async.artifacts.toolchain import in_build, runtime_folder
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import CPU_DRIVERS
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, DeviceError, DeviceLost
 from ireebench_async.core.result import Dispatch
 from ireebench_async.device.session import Session
@@ -46,7 +47,7 @@ async def profile_dispatches(session: Session, shop: Workshop, job: Job) -> tupl
             except DeviceLost:
                 raise
             except DeviceError:
-                raise CaseError("tool", "the tool wrote no profile") from None
+                raise CaseError(Cause.TOOL_FAILED, "the tool wrote no profile") from None
             reader = (
                 in_build(job.case.iree_build, "iree-profile") or runtime_folder() / "iree-profile"
             )
@@ -56,7 +57,7 @@ async def profile_dispatches(session: Session, shop: Workshop, job: Job) -> tupl
         found = iree.read_dispatch_profile(report.text, count)
     if not found:
         raise CaseError(
-            "tool",
+            Cause.TOOL_FAILED,
             "the tool reported no dispatches. That takes IREE 3.13 or later, on a CPU or Vulkan",
         )
     return found

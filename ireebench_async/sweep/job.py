@@ -12,6 +12,7 @@ from ireebench_async.artifacts.signature import Slot
 from ireebench_async.artifacts.tools import Tool
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Bundle, Case, Recipe, digest_of
+from ireebench_async.core.cause import Failure
 from ireebench_async.core.device import Device
 from ireebench_async.core.hardware import Gpu, Profile
 from ireebench_async.core.result import Dispatch, Launch, Result
@@ -20,7 +21,6 @@ from ireebench_async.core.text import cpu_mask, printable
 from ireebench_async.runtime.base import Timing
 
 _DEMOTED_TOLERANCE = 5e-2  # the whole model runs in half precision, not just its last step
-_SKIP_CAUSES = ("unsupported", "budget", "stopped")
 
 
 @dataclass(frozen=True)
@@ -103,14 +103,13 @@ def _blank(case: Case, device: Device, settings: Settings) -> Result:
 
 
 def unmeasured(
-    case: Case, device: Device, settings: Settings, cause: str, message: str, job: Job | None = None
+    case: Case, device: Device, settings: Settings, failure: Failure, job: Job | None = None
 ) -> Result:
-    skipped = cause in _SKIP_CAUSES or (cause == "busy" and (settings.skip_busy or job is not None))
     result = replace(
         _blank(case, device, settings),
-        status="skipped" if skipped else "failed",
-        cause=cause,
-        error=printable(message),
+        status="skipped" if failure.is_skip else "failed",
+        cause=failure.cause.value,
+        error=printable(failure.message),
     )
     if not job:
         return result

@@ -10,6 +10,7 @@ from statistics import median
 from msgspec.structs import replace
 
 from ireebench_async.artifacts.tools import GLIBC_FLAVOUR
+from ireebench_async.core.cause import Cause, Failure
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.events import CaseStarted, Compared, Launched
 from ireebench_async.core.result import Comparison, Launch
@@ -54,7 +55,7 @@ class Lane:
             yield
         except CaseError as error:
             self._pool.finish(
-                unmeasured(job.case, self._device, self._settings, error.cause, str(error), job)
+                unmeasured(job.case, self._device, self._settings, error.failure, job)
             )
         self.current = None
 
@@ -131,7 +132,7 @@ class Lane:
         except CaseError as error:
             raise (
                 error
-                if error.cause == "unsupported"
+                if error.cause == Cause.UNSUPPORTED
                 else CaseError(error.cause, f"{harness.name} {error}")
             ) from None
         pinned, throttled = self._steadiness.judge(seen, recipe.cpus, gpu)
@@ -166,8 +167,7 @@ class Lane:
                         job.case,
                         self._device,
                         self._settings,
-                        "device" if job.launches else "stopped",
-                        why,
+                        Failure(Cause.DEVICE if job.launches else Cause.STOPPED, why),
                         job,
                     )
                 )

@@ -8,6 +8,7 @@ from shlex import quote
 
 import anyio
 
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, LeaseLost
 from ireebench_async.core.events import Output
 from ireebench_async.core.hardware import Gpu
@@ -124,10 +125,10 @@ async def launch(
         await session.kill(mark)
         if total > MAX_OUTPUT_BYTES:
             raise CaseError(
-                "tool", f"it printed more than {size(MAX_OUTPUT_BYTES)}, and was stopped"
+                Cause.TOOL_FAILED, f"it printed more than {size(MAX_OUTPUT_BYTES)}, and was stopped"
             )
         raise CaseError(
-            "timeout",
+            Cause.TIMEOUT,
             f"timed out after {session.settings.timeout:g} s, and was killed. Raise --timeout if it is just slow",
         )
     return _observe(session, done, divider, anyio.current_time() - started, gpu)
@@ -153,10 +154,10 @@ def _observe(
             re.sub(rb"(?m)^(Killed|Segmentation fault|Aborted|Illegal instruction).*", b"", stderr)
         )
         details = [text for text in (_SIGNAL_HINTS.get(how.split()[-1]), said) if text]
-        raise CaseError("crash", ": ".join([how, *details]))
+        raise CaseError(Cause.CRASH, ": ".join([how, *details]))
     if done.status == 126:
         raise CaseError(
-            "tool",
+            Cause.TOOL_FAILED,
             f"cannot be started: {excerpt(stderr)}. If the folder is mounted noexec, set `workdir`",
         )
 

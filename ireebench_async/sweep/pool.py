@@ -4,6 +4,7 @@ from collections import Counter, deque
 from dataclasses import dataclass
 
 from ireebench_async.core.case import CPU_LANE, Case
+from ireebench_async.core.cause import Cause, Failure
 from ireebench_async.core.device import Device
 from ireebench_async.core.events import CaseFinished
 from ireebench_async.core.result import Result
@@ -35,7 +36,7 @@ class Pool:
         self.outdated: set[str] = set()  # measured before a resume, with other bytes
         self.strikes: Counter[str] = Counter()
         self.changed = Signal()
-        self.gave_up: list[tuple[Device, str, str]] = []
+        self.gave_up: list[tuple[Device, Failure]] = []
         self._declined: dict[str, Result] = {}
 
     def finish(self, result: Result) -> None:
@@ -44,7 +45,7 @@ class Pool:
         self.mark_done(result.case)
         self._sweep.emit(CaseFinished(result, device=result.device))
         if result.status == "failed" and self._sweep.settings.fail_fast:
-            self._sweep.stop("stopped", f"not run, because {result.case} failed")
+            self._sweep.stop(Cause.STOPPED, f"not run, because {result.case} failed")
 
     def mark_done(self, key: str) -> None:
         self.done.add(key)
@@ -75,12 +76,14 @@ class Pool:
             if key in self._declined and not self.gave_up:
                 self.finish(self._declined[key])
             elif case.skip:
-                self.finish(unmeasured(case, device, sweep.settings, "unsupported", case.skip))
+                self.finish(
+                    unmeasured(case, device, sweep.settings, Failure(Cause.UNSUPPORTED, case.skip))
+                )
             elif sweep.stopped and len(self.gave_up) < len(self.devices):
-                self.finish(unmeasured(case, device, sweep.settings, *sweep.stopped))
+                self.finish(unmeasured(case, device, sweep.settings, sweep.stopped))
             else:
-                last, cause, message = self.gave_up[-1]
-                self.finish(unmeasured(case, last, sweep.settings, cause, message))
+                last, failure = self.gave_up[-1]
+                self.finish(unmeasured(case, last, sweep.settings, failure))
 
 
 class Backlog:

@@ -11,6 +11,7 @@ from ireebench_async.artifacts.tools import Tool, iree_tool
 from ireebench_async.artifacts.workload import Workload, prepare_workload
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Bundle, Case, Recipe, digest_of
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError, Unsupported
 from ireebench_async.core.hardware import Gpu, Profile
@@ -94,7 +95,7 @@ async def prepare(
     if case.skip:
         raise Unsupported(case.skip)
     if case.error:
-        raise CaseError("download", case.error)
+        raise CaseError(Cause.DOWNLOAD, case.error)
     if case.recipe:
         return Job(case, case.recipe, verification="stored bytes were run again, unchecked")
     if case.runtime != "iree":

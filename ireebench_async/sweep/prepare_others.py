@@ -12,6 +12,7 @@ from ireebench_async.artifacts.tools import Tool, user_tool
 from ireebench_async.artifacts.workload import Value, input_values
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Bundle, Case, Recipe
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import Unsupported
 from ireebench_async.core.hardware import Profile
@@ -66,7 +67,7 @@ async def _test_data(
                 "write_onnx_tensors",
                 folder,
                 type(None),
-                "import",
+                Cause.IMPORT,
                 names=[s.name for s in slots],
                 specs=specs,
             )

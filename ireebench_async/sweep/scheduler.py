@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import anyio
 
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import Device
 from ireebench_async.support.tasks import background, gather, task_group
 from ireebench_async.sweep.context import Sweep
@@ -24,7 +25,7 @@ async def run_sweep(
     async def watch_budget() -> None:
         if budget := sweep.settings.budget:
             await anyio.sleep(budget)
-            sweep.stop("budget", f"not run: the sweep's budget of {budget:g} s ended")
+            sweep.stop(Cause.BUDGET, f"not run: the sweep's budget of {budget:g} s ended")
 
     async def serve(pool: Pool) -> None:
         async with task_group() as twins:

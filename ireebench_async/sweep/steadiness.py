@@ -2,7 +2,7 @@
 
 import anyio
 
-from ireebench_async.core.errors import CaseError, DeviceError
+from ireebench_async.core.errors import DeviceError, GpuBusy
 from ireebench_async.core.hardware import Gpu
 from ireebench_async.core.result import Reading
 from ireebench_async.device import gpu_watch
@@ -80,7 +80,7 @@ class Steadiness:
                 return
             if anyio.current_time() >= deadline:
                 self._waited_for_gpu = True
-                raise CaseError("busy", f"{gpu.name} is in use by {other}")
+                raise GpuBusy(f"{gpu.name} is in use by {other}")
             await anyio.sleep(0.5)
 
     def judge(

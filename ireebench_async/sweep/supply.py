@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import anyio
 
 from ireebench_async.core.case import Case, Group
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.hardware import Profile
-from ireebench_async.core.result import RETRYABLE_CAUSES
 from ireebench_async.support.tasks import gather, task_group
 from ireebench_async.sweep.context import Sweep
 from ireebench_async.sweep.job import Job, unmeasured
@@ -41,11 +41,13 @@ async def supply(
         try:
             job = await prepare(sweep.shop, case, device, profile, verify=sweep.settings.verify)
         except CaseError as error:
-            if previous and error.cause in (*RETRYABLE_CAUSES, "missing", "unsupported"):
+            if previous and (
+                error.cause.is_retryable or error.cause in (Cause.MISSING_FILE, Cause.UNSUPPORTED)
+            ):
                 pool.mark_done(case.key)  # nothing says that it changed
             else:
                 pool.outdated.add(case.key)
-                pool.decline(unmeasured(case, device, sweep.settings, error.cause, str(error)))
+                pool.decline(unmeasured(case, device, sweep.settings, error.failure))
             return None
         if previous and previous.fingerprint == job.recipe.fingerprint:
             pool.mark_done(case.key)

@@ -13,6 +13,7 @@ from ireebench_async.artifacts.importers import package_version
 from ireebench_async.artifacts.toolchain import BENCHMARK_TOOL, CAPTURE_TOOL, runtime_folder
 from ireebench_async.artifacts.tools import Tool, iree_tool
 from ireebench_async.core.case import digest_of
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.text import excerpt, file_name
 from ireebench_async.device import leftovers
@@ -54,7 +55,7 @@ def _deadline(seconds: float, missed: str) -> Iterator[None]:
     with anyio.move_on_after(seconds) as scope:
         yield
     if scope.cancelled_caught:
-        raise CaseError("trace", f"{missed} within {seconds:g} s")
+        raise CaseError(Cause.TRACE, f"{missed} within {seconds:g} s")
 
 
 async def capture_trace(session: Session, sweep: Sweep, job: Job) -> None:
@@ -64,7 +65,7 @@ async def capture_trace(session: Session, sweep: Sweep, job: Job) -> None:
     capture_tool = Path(chosen) if chosen else runtime_folder(traced=True) / CAPTURE_TOOL
     pair = digest_of(tool, str(capture_tool))
     if pair in sweep.mismatched_tracers:
-        raise CaseError("trace", sweep.mismatched_tracers[pair])
+        raise CaseError(Cause.TRACE, sweep.mismatched_tracers[pair])
     relative = trace_path(session.device.name, job.case.key)
     async with (
         sweep.captures,
@@ -80,7 +81,7 @@ async def capture_trace(session: Session, sweep: Sweep, job: Job) -> None:
                 if not tries_left:
                     raise
             except CaseError as error:
-                if error.cause == "protocol":
+                if error.cause == Cause.TRACE_PROTOCOL:
                     sweep.mismatched_tracers[pair] = str(error)
                 raise
     job.trace = str(relative)
@@ -115,7 +116,7 @@ class _Capture:
                 if b'"context"' not in self._printed["stdout"]:
                     # A failed traced run does not exit: it waits for a capture of nothing.
                     raise CaseError(
-                        "trace",
+                        Cause.TRACE,
                         f"the traced tool failed: {excerpt(b''.join(self._printed.values()))}",
                     )
                 with _deadline(
@@ -176,7 +177,7 @@ class _Capture:
             )
             iree.read_timing(seen.done)  # the capture exits 0 even when the benchmark dies under it
         except CaseError as error:
-            raise CaseError("trace", f"the traced tool {error}") from None
+            raise CaseError(Cause.TRACE, f"the traced tool {error}") from None
         self._exited.set()
         self._spoke.set()
 
@@ -202,11 +203,14 @@ class _Capture:
         while not (listeners := await self._sockets(_LISTENING)):
             if self._exited.is_set():
                 raise CaseError(
-                    "trace", "the tool ended without waiting for a capture. Is it a Tracy build?"
+                    Cause.TRACE,
+                    "the tool ended without waiting for a capture. Is it a Tracy build?",
                 )
             await anyio.sleep(0.1)
         if not all(listeners):
-            raise _PortTaken("trace", f"another program on the device listens on port {self._port}")
+            raise _PortTaken(
+                Cause.TRACE, f"another program on the device listens on port {self._port}"
+            )
 
     async def _expect_connection(self) -> None:
         with _deadline(min(self._limit, _CONNECT_SECONDS), "the capture tool did not connect"):
@@ -230,14 +234,14 @@ class _Capture:
             await anyio.sleep(0.2)
         if "incompatible protocol" in done.text + done.stderr.decode(errors="replace"):
             raise CaseError(
-                "protocol",
+                Cause.TRACE_PROTOCOL,
                 f"{self._capture_tool} speaks another Tracy protocol version than the traced tools. "
                 f"Give --capture-tool the {CAPTURE_TOOL} from the same IREE build",
             )
         if done.status:
-            raise CaseError("trace", f"the capture tool {done.problem}")
+            raise CaseError(Cause.TRACE, f"the capture tool {done.problem}")
         if not self._output.exists() or re.search(r"Zones: 0\b", done.text):
-            raise CaseError("trace", "the capture tool recorded nothing")
+            raise CaseError(Cause.TRACE, "the capture tool recorded nothing")
         with self._output.open("rb") as file:
             if file.read(4) not in _MAGIC:
-                raise CaseError("trace", "what the capture tool wrote is not a Tracy trace")
+                raise CaseError(Cause.TRACE, "what the capture tool wrote is not a Tracy trace")

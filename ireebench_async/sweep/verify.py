@@ -9,6 +9,7 @@ from ireebench_async.artifacts.toolchain import RUN_TOOL
 from ireebench_async.artifacts.tools import NDK_ROUTE, Tool
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Case, Model
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, DeviceError, DeviceLost
 from ireebench_async.device.session import Session
 from ireebench_async.runtime.harnesses import HARNESSES
@@ -48,7 +49,7 @@ async def fetch_outputs(
     except DeviceLost:
         raise
     except DeviceError as error:
-        raise CaseError("tool", f"{RUN_TOOL} wrote no output: {error}") from None
+        raise CaseError(Cause.TOOL_FAILED, f"{RUN_TOOL} wrote no output: {error}") from None
     await session.transport.run(words(["rm", "-f", *paths]))
     return [folder / name for name in names]
 
@@ -85,7 +86,7 @@ async def verify(session: Session, shop: Workshop, job: Job) -> None:
             f"{len(check.outputs)} outputs, and {reference.origin} has {len(reference.outputs)}"
         )
         raise CaseError(
-            "import", f"its function has {counts}. Write (ignored) for those not to check"
+            Cause.IMPORT, f"its function has {counts}. Write (ignored) for those not to check"
         )
     key = (
         job.recipe,
@@ -100,7 +101,7 @@ async def verify(session: Session, shop: Workshop, job: Job) -> None:
             wrong = await anyio.to_thread.run_sync(compare, shop, files, check)
         if wrong:
             job.verified = False
-            raise CaseError("wrong_output", f"wrong answer against {reference.origin}: {wrong}")
+            raise CaseError(Cause.WRONG_OUTPUT, f"wrong answer against {reference.origin}: {wrong}")
         shop.cache.remember("verdicts", key, True)
     job.verified, job.verification = True, f"matches {reference.origin}"
 
@@ -121,7 +122,7 @@ async def prove_tools(session: Session, shop: Workshop, like: Case) -> None:
             session, shop, await prepare(shop, case, session.device, session.profile, verify=True)
         )
     except CaseError as error:
-        if error.cause == "device":
+        if error.cause == Cause.DEVICE:
             raise DeviceError(str(error)) from None
         raise DeviceError(
             f"the wheel's programs do not run on this phone: {error}. {NDK_ROUTE}"

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -28,9 +29,9 @@ async def bisect(folder: RunFolder, names: list[str], builds: Builds) -> Finding
     async def compare(earlier: int, later: int, margin: float) -> tuple[Step, float]:
         nonlocal steps
         a, b = [
-            await shop.cache.once(("bisect", at), lambda: builds(shop, at))
+            await shop.cache.once(("bisect", at), partial(builds, shop, at))
             for at in (earlier, later)
-        ]  # noqa: B023
+        ]
         if not a or not b:
             return "broken", math.nan
         steps += 1

@@ -1,14 +1,15 @@
 """Planners for experiments: two suites in pairs, and stored results run again."""
 
-import re
 from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import CPU_LANE, Case, Group, Model, Recipe, Variant
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import Device
 from ireebench_async.core.hardware import Profile
+from ireebench_async.core.key import CaseKey, Side, gpu_place, without_side
 from ireebench_async.core.result import Comparison, Result
 from ireebench_async.record.request import Request
 from ireebench_async.record.run_folder import RunFolder
@@ -23,8 +24,6 @@ from ireebench_async.workflow.run import (
     open_workshop,
     ready_modules,
 )
-
-A, B = "@A", "@B"
 
 
 def for_pairs(request: Request, command: str) -> Request:
@@ -67,7 +66,7 @@ async def pair_planner(shop: Workshop, request: Request, a: Suite, b: Suite) -> 
         for key in first | second:
             sides = [
                 replace(side[key], key=side[key].key + tag)
-                for side, tag in ((first, A), (second, B))
+                for side, tag in ((first, Side.A), (second, Side.B))
                 if key in side
             ]
             alone = replace(sides[0], skip=sides[0].skip or "the other side has no such case")
@@ -94,12 +93,10 @@ def all_comparisons(outcome: Outcome) -> list[Comparison]:
     for result in outcome.results:
         if (
             result.status != "ok"
-            and result.cause != "stopped"
+            and result.cause != Cause.STOPPED
             and (result.device, result.case) not in judged
         ):
-            broken.setdefault(
-                f"{result.device}/{result.case.removesuffix(A).removesuffix(B)}", result
-            )
+            broken.setdefault(f"{result.device}/{without_side(result.case)}", result)
     only = {
         r.device
         for r in broken.values()
@@ -124,11 +121,8 @@ def all_comparisons(outcome: Outcome) -> list[Comparison]:
 
 def stored_case(result: Result, recipe: Recipe, suffix: str = "") -> Case:
     """A case that launches exactly what `recipe` says, in the place where `result` ran."""
-    gpu = (
-        int(found[1])
-        if result.gpu and (found := re.search(r"/gpu(\d+)(?:@[AB])?$", result.case))
-        else None
-    )
+    key = CaseKey.parse(result.case)
+    gpu = key.gpu if key and result.gpu else None
     return Case(
         key=result.case + suffix,
         model=Model(name=result.model, source=""),
@@ -138,7 +132,7 @@ def stored_case(result: Result, recipe: Recipe, suffix: str = "") -> Case:
         cores=result.cores,
         threads=result.threads,
         cpus=recipe.cpus,
-        lane=CPU_LANE if gpu is None else f"gpu{gpu}",
+        lane=CPU_LANE if gpu is None else gpu_place(gpu),
         gpu=gpu,
         recipe=recipe,
     )

@@ -17,6 +17,7 @@ from ireebench_async.artifacts.targets import (
 )
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model, Target, Variant
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.text import file_name
 from ireebench_async.device.inventory import LOCAL
@@ -90,7 +91,7 @@ async def build_cells(
                     )
             except CaseError as error:
                 cell.status, cell.error = (
-                    "skipped" if error.cause == "unsupported" else "failed",
+                    "skipped" if error.cause == Cause.UNSUPPORTED else "failed",
                     str(error),
                 )
             done += 1

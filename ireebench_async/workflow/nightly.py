@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from ireebench_async.artifacts.cache import Cache
 from ireebench_async.core.case import Group, Recipe
 from ireebench_async.core.events import Reporter
+from ireebench_async.core.key import Side, without_side
 from ireebench_async.core.result import Result
 from ireebench_async.core.text import plural
 from ireebench_async.record.history import History, Point, open_history
@@ -19,7 +20,7 @@ from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.record.trends import is_selected, software_change
 from ireebench_async.record.verdict import VERDICT, Growth, NightlyVerdict, Suspect
 from ireebench_async.support.files import to_json, write_atomically
-from ireebench_async.workflow.compare import A, B, fixed_planner, side_sweep, stored_case, unpooled
+from ireebench_async.workflow.compare import fixed_planner, side_sweep, stored_case, unpooled
 from ireebench_async.workflow.run import Outcome
 
 Sweeper = Callable[[RunFolder, str, Request, dict[str, list[Group]]], Awaitable[Outcome]]
@@ -37,8 +38,8 @@ class Nominee:
         assert self.baseline and self.result.recipe
         return Group(
             (
-                stored_case(self.result, self.baseline, A),
-                stored_case(self.result, self.result.recipe, B),
+                stored_case(self.result, self.baseline, Side.A),
+                stored_case(self.result, self.result.recipe, Side.B),
             ),
             paired,
         )
@@ -218,12 +219,12 @@ async def judge_night(
         )
         verdicts = {(slots[each.device], each.case): each for each in confirm.comparisons}
         errors = {
-            (slots[each.device], each.case[: -len(B)]): each.error
+            (slots[each.device], without_side(each.case)): each.error
             for each in confirm.results
             if each.status == "failed"
         }
         for suspect in (nominee.suspect for nominee in doubted):
-            if comparison := verdicts.get((slots[suspect.device], suspect.case + B)):
+            if comparison := verdicts.get((slots[suspect.device], Side.B.tag(suspect.case))):
                 suspect.ratio = comparison.ratio
                 if comparison.verdict != "inconclusive":
                     suspect.outcome = "confirmed" if comparison.verdict == "slower" else "cleared"
@@ -231,12 +232,17 @@ async def judge_night(
     write_atomically(folder.path / VERDICT, to_json(verdict, indent=True))
     if guilty := [nominee for nominee in doubted if nominee.suspect.outcome == "confirmed"]:
         explain = await rerun(
-            "explain", guilty, paired=False, launches=1, dispatches=True, trace=(f"*{B}",) * trace
+            "explain",
+            guilty,
+            paired=False,
+            launches=1,
+            dispatches=True,
+            trace=(Side.B.tag("*"),) * trace,
         )
         explained = {(slots[each.device], each.case): each for each in explain.results}
         for suspect in (nominee.suspect for nominee in guilty):
             before, after = (
-                explained.get((slots[suspect.device], suspect.case + side)) for side in (A, B)
+                explained.get((slots[suspect.device], side.tag(suspect.case))) for side in Side
             )
             suspect.dispatches = _growth(before, after)
             suspect.trace = f"explain/{after.trace}" if after and after.trace else None

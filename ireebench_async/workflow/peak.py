@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ireebench_async.artifacts.cache import Cache
 from ireebench_async.artifacts.tools import user_tool
 from ireebench_async.core.case import Case, Group, Model, digest_of
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.hardware import Gpu, Profile
@@ -172,9 +173,9 @@ def read_probe(done: Completed, device: str, backend: str, source: str) -> list[
     """A list has an entry for each GPU, and an empty one means that there is none. Raises `CaseError` otherwise."""
     document = json_in(done.text)
     if isinstance(document, dict) and "error" in document:
-        raise CaseError("tool", f"the probe reported: {document['error']}")
+        raise CaseError(Cause.TOOL_FAILED, f"the probe reported: {document['error']}")
     if done.status:
-        raise CaseError("tool", f"the probe {done.problem}")
+        raise CaseError(Cause.TOOL_FAILED, f"the probe {done.problem}")
     try:
         required = (
             [(each["device"], each["p50_gbps"], each["p90_gbps"]) for each in document]
@@ -191,7 +192,7 @@ def read_probe(done: Completed, device: str, backend: str, source: str) -> list[
     except (TypeError, KeyError, msgspec.ValidationError):
         said = excerpt(done.stdout, 200) or "nothing"
         raise CaseError(
-            "tool", f"the probe did not print a JSON list of measurements: {said}"
+            Cause.TOOL_FAILED, f"the probe did not print a JSON list of measurements: {said}"
         ) from None
 
 

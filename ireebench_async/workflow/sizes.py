@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from ireebench_async.artifacts.compiler import build_module
 from ireebench_async.artifacts.workshop import Workshop
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, UsageError
 from ireebench_async.support.files import read_text, replacing
 from ireebench_async.workflow.compile_matrix import Cell, place_module
@@ -62,7 +63,7 @@ def _parts(module: Path) -> dict[str, Any]:
     except zipfile.BadZipFile:
         with module.open("rb") as file:
             if file.read(12)[8:] != b"IREE":
-                raise CaseError("import", "it is not a whole IREE module") from None
+                raise CaseError(Cause.IMPORT, "it is not a whole IREE module") from None
         return {}  # built without the zip wrapper, which is what names the parts
     code = [each for each in members if not each.filename.endswith(".bin")]
     return {

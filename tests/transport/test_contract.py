@@ -2,6 +2,7 @@
 
 import random
 import socket
+from itertools import pairwise
 from pathlib import Path
 from shlex import quote
 from types import SimpleNamespace
@@ -158,7 +159,5 @@ async def test_death_in_mid_command_is_never_a_status(end):
 def test_the_marker_is_found_however_the_bytes_are_split(output, cuts):
     whole, stream = output + b"%0123abcd:42\nlater", MarkedStream(b"%0123abcd:")
     edges = [0, *sorted(cuts), len(whole)]
-    assert (
-        b"".join(stream.feed(whole[a:b]) for a, b in zip(edges, edges[1:], strict=False)) == output
-    )  # noqa: RUF007
+    assert b"".join(stream.feed(whole[a:b]) for a, b in pairwise(edges)) == output
     assert stream.trailer == b"42"

@@ -1,0 +1,50 @@
+"""Why a case has no number."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Cause(StrEnum):
+    """The values are stored in results, and users' scripts read them, so they never change."""
+
+    # Before the first launch
+    DOWNLOAD = "download"
+    CHECKSUM = "checksum"
+    MISSING_FILE = "missing"
+    IMPORT = "import"
+    COMPILE = "compile"
+    NO_USABLE_TOOL = "tools"
+    UNSUPPORTED = "unsupported"
+    # In a launch
+    TOOL_FAILED = "tool"
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    WRONG_OUTPUT = "wrong_output"
+    # In a trace, which never costs the case its timing
+    TRACE = "trace"
+    TRACE_PROTOCOL = "protocol"
+    # Nothing to do with the case
+    DEVICE = "device"
+    BUSY = "busy"
+    BUDGET = "budget"
+    STOPPED = "stopped"
+
+    @property
+    def is_skip(self) -> bool:
+        return self in (Cause.UNSUPPORTED, Cause.BUDGET, Cause.STOPPED)
+
+    @property
+    def is_retryable(self) -> bool:
+        """Whether it says nothing about the case itself, so that a resume tries again."""
+        return self in (Cause.DEVICE, Cause.BUSY, Cause.BUDGET, Cause.DOWNLOAD, Cause.STOPPED)
+
+
+class Failure(Struct, frozen=True):
+    cause: Cause
+    message: str
+    excused: bool = False  # a skip, though its cause is usually a failure
+
+    @property
+    def is_skip(self) -> bool:
+        return self.cause.is_skip or self.excused
