@@ -1,33 +1,59 @@
 #!/usr/bin/env bash
-# Installs what the tests need, then runs ruff, mypy and pytest. Arguments go to pytest.
+# Installs what the tests need, then runs ruff, shellcheck, mypy and pytest. Arguments go to pytest.
+# With --quick it installs only Python packages, needs no root, and leaves out the slow tests.
 set -euo pipefail
 cd "$(dirname "$0")"
 export PATH="$PWD/.venv/bin:$PWD/.tools/servers/bin:$PATH:/usr/sbin:/sbin" ADB_MDNS=0
+# The tests start the command hundreds of times, and each start would compile it again.
+unset PYTHONDONTWRITEBYTECODE
 
-packages=(adb openssh-server toybox mksh iproute2 procps g++ tcsh sudo time perl python3 git
-  qemu-user libc6-arm64-cross libstdc++6-arm64-cross libgcc-s1-arm64-cross binutils-aarch64-linux-gnu
-  mesa-vulkan-drivers libvulkan1 chromium linux-perf llvm openssl)
-command -v node >/dev/null || packages+=(nodejs)
-if [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
-  if [ "$(dpkg-query -W -f '${db:Status-Status}\n' "${packages[@]}" 2>/dev/null | grep -cx installed)" != "${#packages[@]}" ]; then
+install_debian_packages() {
+  if [ "$(id -u)" != 0 ] || ! command -v apt-get >/dev/null; then
+    echo "Not root on Debian: tests that need the testbed or a missing program will be skipped." >&2
+    return
+  fi
+  local installed packages=(
+    adb openssh-server toybox mksh iproute2 procps g++ tcsh sudo time perl python3 git shellcheck
+    qemu-user libc6-arm64-cross libstdc++6-arm64-cross libgcc-s1-arm64-cross
+    binutils-aarch64-linux-gnu mesa-vulkan-drivers libvulkan1 chromium linux-perf llvm openssl
+  )
+  command -v node >/dev/null || packages+=(nodejs)
+  # shellcheck disable=SC2016  # the braces are dpkg's
+  installed=$(dpkg-query -W -f '${db:Status-Status}\n' "${packages[@]}" 2>/dev/null |
+    grep -cx installed) || true
+  if [ "$installed" != "${#packages[@]}" ]; then
     apt-get update -qq
     DEBIAN_FRONTEND=noninteractive apt-get install -yqq --no-install-recommends "${packages[@]}"
   fi
-else
-  echo "Not root on Debian: tests that need the testbed or a missing program will be skipped." >&2
-fi
+}
 
-IREEBENCH_EXTRAS=dev,lab python3 bench.py --version
-if ! { command -v temporal && command -v weed && command -v nginx; } >/dev/null; then
-  if conda=$(command -v micromamba || command -v mamba || command -v conda); then
+install_servers() {
+  local conda
+  if { command -v temporal && command -v weed && command -v nginx; } >/dev/null; then
+    return
+  elif conda=$(command -v micromamba || command -v mamba || command -v conda); then
     "$conda" create -q -y -p "$PWD/.tools/servers" -c conda-forge temporalio-cli seaweedfs nginx
   else
-    echo "No micromamba or conda to install Temporal, SeaweedFS and nginx with: the shared queue's tests will be skipped." >&2
+    echo "No micromamba or conda to install Temporal, SeaweedFS and nginx with:" \
+      "the shared queue's tests will be skipped." >&2
   fi
+}
+
+if [[ " $* " == *" --quick "* ]]; then
+  workers=2
+else
+  workers=3 # most of these tests wait on devices, so more workers than cores is faster
+  install_debian_packages
+  install_servers
 fi
+IREEBENCH_EXTRAS=dev,lab python3 bench.py --version
 
 ruff check .
 ruff format --check .
+if command -v shellcheck >/dev/null; then
+  find ireebench_async benchmarks -name '*.sh' -exec shellcheck test.sh {} +
+else
+  echo "shellcheck is not installed, so the shell scripts are not checked." >&2
+fi
 mypy
-# Most tests wait on devices, so more workers than cores is faster.
-exec pytest -n 3 --dist worksteal "$@"
+exec pytest -n "$workers" --dist worksteal "$@"

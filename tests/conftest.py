@@ -15,6 +15,23 @@ settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=
 settings.load_profile("seeded")
 _NO_TESTBED = pytest.StashKey[str | None]()
 _OUTER_NETWORK = pytest.StashKey[list]()
+# The testbed, the command in a process of its own, the network, and programs from Debian.
+_SLOW_FIXTURES = {"lab", "cli", "online", "needs"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="only what needs no root and no testbed")
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_quick(item):
+        if item.get_closest_marker("quick"):
+            return True
+        return not item.get_closest_marker("slow") and not _SLOW_FIXTURES & set(item.fixturenames)
+
+    if config.option.quick:
+        config.hook.pytest_deselected(items=[item for item in items if not is_quick(item)])
+        items[:] = filter(is_quick, items)
 
 
 def pytest_configure(config):
@@ -22,6 +39,9 @@ def pytest_configure(config):
         os.environ.pop(name, None)
     os.environ["ADB_MDNS"] = "0"
     config.stash[_NO_TESTBED], config.stash[_OUTER_NETWORK] = None, []
+    if config.option.quick or config.option.collectonly:
+        config.stash[_NO_TESTBED] = "--quick has no testbed"
+        return
     if getattr(config.option, "numprocesses", None) and not hasattr(config, "workerinput"):
         return  # each worker makes its own
     try:

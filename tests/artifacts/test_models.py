@@ -5,7 +5,6 @@ import json
 import subprocess
 from pathlib import Path
 
-import iree.runtime
 import numpy as np
 import onnx.parser
 import pytest
@@ -116,10 +115,9 @@ def test_a_suite_with_dynamic_dimensions_external_weights_and_parameters(cli):
         "func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {\n %w = util.global.load @w : tensor<4xf32>\n"
         " %r = arith.addf %x, %w : tensor<4xf32>\n return %r : tensor<4xf32>\n}"
     )
-    # Not iree-create-parameters: in IREE 3.14 it fails to write any data but zeros.
-    parameters = iree.runtime.ParameterIndex()
-    parameters.add_buffer("w", np.full(4, 2, np.float32))
-    parameters.create_archive_file("s/w.irpa")
+    # A splat, because in IREE 3.14 `--data` fails to write anything but zeros.
+    create = [runtime_folder() / "iree-create-parameters", "--splat=w=4xf32=2", "--output=s/w.irpa"]
+    subprocess.run(create, check=True, capture_output=True)
     np.save("s/x.npy", np.arange(4, dtype=np.float32))
     Path("s/suite.toml").write_text(
         'drivers = "local-sync"\n[[models]]\nsource = "net.onnx"\ndims = { n = 5 }\n'
