@@ -93,7 +93,7 @@ def main(args: Namespace) -> int:
     print_summary(outcome, args, interrupted)
     for old in chosen:
         if (
-            (new := outcome.folder.results.get((old.device, old.case)))
+            (new := outcome.folder.state.by_identity.get((old.device, old.case)))
             and new.latency_ns
             and old.latency_ns
         ):

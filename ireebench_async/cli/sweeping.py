@@ -12,7 +12,6 @@ from ireebench_async.core.errors import UsageError
 from ireebench_async.core.events import CaseFinished, Event, Level
 from ireebench_async.core.text import plural
 from ireebench_async.record.history import open_history
-from ireebench_async.record.journal import is_settled
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.support.files import to_json, write_atomically
 from ireebench_async.views.lines import line_printer
@@ -45,9 +44,7 @@ def _watching(folder: RunFolder, args: Namespace) -> Iterator[None]:
         return
     from ireebench_async.views.live import live_view
 
-    with live_view(
-        {key for key, result in folder.results.items() if is_settled(result)}, least
-    ) as show:
+    with live_view(folder.state, least) as show:
         folder.views.append(show)
         yield
         folder.views.remove(show)
@@ -92,8 +89,8 @@ def print_summary(
     if folder.write_error:
         text += f"\nStopped: {folder.write_error}"
     elif interrupted:
-        text += f"\nInterrupted with {plural(outcome.unfinished, 'planned case')} not run."
-    if (interrupted or outcome.is_incomplete) and (finisher := finisher_of(folder.request)):
+        text += f"\nInterrupted with {plural(len(folder.state.never_run), 'planned case')} not run."
+    if (interrupted or folder.state.is_incomplete) and (finisher := finisher_of(folder.request)):
         text += f"\nTo finish it: ireebench {finisher} --resume {folder.path}"
     with suppress(OSError):
         write_atomically(folder.path / "summary.txt", text + "\n")

@@ -89,6 +89,11 @@ class Recipe(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def fingerprint(self) -> str:
         return digest_of(self)
 
+    @property
+    def digests(self) -> set[str]:
+        """Of every file that it needs."""
+        return {digest for bundle in self.bundles.values() for digest in bundle.files.values()}
+
 
 class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A case as planned for one device."""

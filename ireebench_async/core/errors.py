@@ -14,6 +14,15 @@ class UsageError(IreebenchError):
     """A wrong flag or a bad file: exit status 2."""
 
 
+class NewerFormat(UsageError):
+    """A stored file is from a later release, and is left as it is."""
+
+    def __init__(self, what_has: str, version: int, newest: int) -> None:
+        super().__init__(
+            f"{what_has} {version}, and this ireebench reads up to {newest}. Upgrade it."
+        )
+
+
 class DeviceError(IreebenchError):
     """The device cannot do its work, and trying again will not help."""
 

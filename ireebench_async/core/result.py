@@ -9,6 +9,7 @@ from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import slot_of
 
 RUN_FORMAT = 1
+Identity = tuple[str, str]  # a slot and a case's key. A run holds one result for each
 
 
 class Interval(Struct, frozen=True):
@@ -112,8 +113,12 @@ class Result(Struct, frozen=True, kw_only=True):
     raw: Any = None
 
     @property
-    def identity(self) -> tuple[str, str]:
-        return slot_of(self.device, self.pool), self.case
+    def slot(self) -> str:
+        return slot_of(self.device, self.pool)
+
+    @property
+    def identity(self) -> Identity:
+        return self.slot, self.case
 
     @property
     def retryable(self) -> bool:

@@ -17,7 +17,8 @@ from ireebench_async.core.events import CaseFinished, DeviceState, Event, Report
 from ireebench_async.lab.client import submit
 from ireebench_async.lab.job import QueuedJob, job_file, read_job, read_plan, slot_file
 from ireebench_async.lab.store import SharedStore, blobs_of
-from ireebench_async.record.journal import is_settled, parse_event
+from ireebench_async.record.journal import parse_event
+from ireebench_async.record.state import is_settled
 from ireebench_async.support.files import replacing
 from ireebench_async.sweep.tracy import trace_path
 from ireebench_async.workflow.run import Outcome
@@ -67,7 +68,7 @@ async def follow(client: Client, store: SharedStore, job: QueuedJob, outcome: Ou
         )
     )
     outcome.failed_devices.clear()
-    kept = set(folder.results)  # what a resumed folder has already
+    kept = set(folder.state.by_identity)  # what a resumed folder has already
     async for entry in _log_entries(client, store, job):
         finished = {event.result.identity for event in entry if isinstance(event, CaseFinished)}
         if finished and finished <= kept:
@@ -91,7 +92,7 @@ async def resume(client: Client, store: SharedStore, outcome: Outcome, priority:
         if await store.read(job_file(next_id := f"{first}-resume{count}")) is None:
             break
         job = await read_job(store, next_id)
-    if outcome.is_incomplete or outcome.failed_devices:
+    if outcome.folder.state.is_incomplete or outcome.failed_devices:
         settled = tuple(result.identity for result in outcome.results if is_settled(result))
         job = replace(job, request=replace(job.request, id=next_id), settled=settled)
         await submit(client, store, job, priority)

@@ -1,6 +1,8 @@
 """Reading a journal while its sweep writes it."""
 
-from collections.abc import AsyncIterator, Callable
+import os
+from collections.abc import AsyncIterator, Callable, Iterator
+from io import BufferedReader
 from pathlib import Path
 
 import anyio
@@ -10,11 +12,23 @@ from ireebench_async.core.events import Event
 from ireebench_async.record.journal import JOURNAL, journal_of, parse_event
 from ireebench_async.record.run_folder import RUNS, is_running
 
+_LINES_BETWEEN_CHECKPOINTS = 1000  # so that Ctrl-C works while a long journal is caught up with
+
 
 def newest_run() -> Path:
-    if not (journals := list(RUNS.glob(f"*/{JOURNAL}"))):
+    journals = list(RUNS.glob(f"*/{JOURNAL}"))
+    if not journals:
         raise UsageError(f"there is no run under {RUNS.absolute()}. Give a run's folder.")
     return max(journals, key=lambda path: path.stat().st_mtime).parent
+
+
+def _whole_lines(file: BufferedReader) -> Iterator[bytes]:
+    """Leaves the file at the start of a line that is still being written."""
+    for line in iter(file.readline, b""):
+        if not line.endswith(b"\n"):
+            file.seek(-len(line), os.SEEK_CUR)
+            return
+        yield line
 
 
 async def follow(folder: Path, idle: Callable[[], object]) -> AsyncIterator[Event]:
@@ -24,13 +38,11 @@ async def follow(folder: Path, idle: Callable[[], object]) -> AsyncIterator[Even
             await anyio.sleep(0.5)  # the sweep has made the file and is about to lock it
         while True:
             running = is_running(folder)  # asked first, so that the last lines are not missed
-            count = 0
-            while (line := file.readline()).endswith(b"\n"):
+            for count, line in enumerate(_whole_lines(file), 1):
                 if event := parse_event(line):
                     yield event
-                if (count := count + 1) % 1000 == 0:
+                if count % _LINES_BETWEEN_CHECKPOINTS == 0:
                     await anyio.lowlevel.checkpoint()
-            file.seek(-len(line), 1)
             if not running:
                 return
             idle()

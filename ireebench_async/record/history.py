@@ -1,11 +1,12 @@
-"""The history database: every result of every run, in series. It can be rebuilt from the run folders."""
+"""The history: every result of every run, in series. All SQL is here and in its schema."""
 
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import platformdirs
@@ -14,29 +15,21 @@ from msgspec import Struct
 from ireebench_async.core.case import Recipe
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.result import Result
+from ireebench_async.record import history_schema
 
-_APPLICATION_ID = 0x49524542
-# Entry N takes the schema from version N to N + 1. Released entries never change.
-MIGRATIONS = (
-    """
-    CREATE TABLE runs (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, time REAL NOT NULL, label TEXT, source TEXT);
-    CREATE TABLE series (
-        id INTEGER PRIMARY KEY, device TEXT NOT NULL, name TEXT NOT NULL, conditions TEXT NOT NULL,
-        watched INTEGER NOT NULL, analysed INTEGER NOT NULL DEFAULT 0, accepted REAL NOT NULL DEFAULT 0,
-        UNIQUE (device, name, conditions));
-    CREATE TABLE points (
-        series INTEGER NOT NULL, run INTEGER NOT NULL, status TEXT NOT NULL, median REAL, low REAL, high REAL,
-        fingerprint TEXT, software TEXT NOT NULL, confirmed REAL, PRIMARY KEY (series, run)) WITHOUT ROWID;
-    CREATE INDEX points_by_run ON points (run);
-    CREATE TABLE recipes (fingerprint TEXT PRIMARY KEY, recipe BLOB NOT NULL);
-    CREATE TABLE steps (
-        series INTEGER NOT NULL, run INTEGER NOT NULL, ratio REAL NOT NULL, before REAL NOT NULL, note TEXT,
-        PRIMARY KEY (series, run)) WITHOUT ROWID;
-    CREATE TABLE expected_failures (device TEXT NOT NULL, name TEXT NOT NULL, note TEXT NOT NULL, PRIMARY KEY (device, name))
-    """,
-)
 # These measure other bytes on purpose, so their results are kept but are no part of any trend.
 _EXPERIMENTS = ("ab", "bisect", "replay", "kernel")
+_LOCK_WAIT_SECONDS = 120
+
+
+class Series(Struct, frozen=True):
+    """One case on one device, under one set of conditions."""
+
+    id: int
+    device: str
+    case: str
+    conditions: str  # as JSON
+    accepted: float  # the time of the point that was last accepted as the baseline
 
 
 class Point(Struct, frozen=True):
@@ -45,8 +38,36 @@ class Point(Struct, frozen=True):
     label: str | None
     median: float
     fingerprint: str | None
-    software: str
+    software: str  # as JSON
     confirmed: float | None  # the ratio, if a nightly's A/B confirmed a slowdown here
+
+
+class StoredStep(Struct, frozen=True):
+    run: int  # the first at the new level
+    ratio: float
+    before: float
+    note: str | None
+
+
+class Change(Struct, frozen=True):
+    """A step, as `history changes` lists it."""
+
+    device: str
+    case: str
+    commit: str | None  # of the first run at the new level
+    ratio: float
+    before_ns: float
+    time: float
+    note: str | None  # what else changed on the device just then
+    accepted: bool
+
+
+class ExpectedFailure(Struct, frozen=True):
+    """Its device and its case are patterns."""
+
+    device: str
+    case: str
+    note: str
 
 
 @dataclass(frozen=True)
@@ -57,130 +78,169 @@ class RunRecord:
     label: str | None
     source: str
     results: Iterable[Result]
-    confirmed: dict[tuple[str, str], float]
+    confirmed: dict[tuple[str, str], float]  # ratios, by device and case
 
 
 def default_path() -> Path:
-    chosen = os.environ.get("IREEBENCH_HISTORY")
-    return (
-        Path(chosen).expanduser()
-        if chosen
-        else platformdirs.user_data_path("ireebench") / "history.db"
-    )
+    if chosen := os.environ.get("IREEBENCH_HISTORY"):
+        return Path(chosen).expanduser()
+    return platformdirs.user_data_path("ireebench") / "history.db"
 
 
-def _text(mapping: dict[str, str]) -> str:
+def _as_json(mapping: dict[str, str]) -> str:
     return msgspec.json.encode(mapping, order="sorted").decode()
 
 
 class History:
     def __init__(self, database: sqlite3.Connection) -> None:
-        self.db = database
+        self._database = database
+
+    def _rows(self, query: str, *values: object) -> list[Any]:
+        return self._database.execute(query, values).fetchall()
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        self.db.execute(
-            "BEGIN IMMEDIATE"
-        )  # takes the lock now, so that writers queue and never deadlock
-        with self.db:
+        """One transaction."""
+        # Taking the lock at once makes writers queue, where upgrading a reader's could deadlock.
+        self._rows("BEGIN IMMEDIATE")
+        with self._database:
             yield
+
+    # Runs
 
     def add(self, run: RunRecord) -> int:
         """Replaces what an earlier call stored for the same run. Returns the number of results."""
-        db, watched, rows = self.db, run.command not in _EXPERIMENTS, []
+        count = 0
         with self.writing():
-            (run_id,) = db.execute(
-                "INSERT INTO runs (name, time, label, source) VALUES (?, ?, ?, ?) ON CONFLICT (name) DO UPDATE "
-                "SET time = excluded.time, label = excluded.label, source = excluded.source RETURNING id",
-                (run.name, run.time, run.label, run.source),
-            ).fetchall()[0]
-            db.execute(
-                "UPDATE series SET analysed = 0 WHERE id IN (SELECT series FROM points WHERE run = ?)",
-                (run_id,),
-            )
-            db.execute("DELETE FROM points WHERE run = ?", (run_id,))
+            run_id = self._begin_run(run)
             for result in run.results:
-                conditions = _text(
-                    result.conditions | ({} if watched else {"command": run.command})
-                )
-                (series,) = db.execute(
-                    "INSERT INTO series (device, name, conditions, watched) VALUES (?, ?, ?, ?) "
-                    "ON CONFLICT (device, name, conditions) DO UPDATE SET analysed = 0 RETURNING id",
-                    (result.device, result.case, conditions, watched),
-                ).fetchall()[0]
-                times = (
-                    msgspec.structs.astuple(result.latency_ns) if result.latency_ns else (None,) * 3
-                )
-                confirmed = run.confirmed.get((result.device, result.case))
-                rows.append(
-                    (
-                        series,
-                        run_id,
-                        result.status,
-                        *times,
-                        result.fingerprint,
-                        _text(result.software),
-                        confirmed,
-                    )
-                )
-                if result.recipe:
-                    db.execute(
-                        "INSERT OR IGNORE INTO recipes VALUES (?, ?)",
-                        (result.fingerprint, msgspec.json.encode(result.recipe)),
-                    )
-            db.executemany("INSERT OR REPLACE INTO points VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
-        return len(rows)
+                self._add_result(run, run_id, result)
+                count += 1
+        return count
 
-    def series_of(self, result: Result) -> tuple[int, float] | None:
-        """Its series, and the time up to which that has been accepted."""
-        query = "SELECT id, accepted FROM series WHERE device = ? AND name = ? AND conditions = ?"
-        found: tuple[int, float] | None = self.db.execute(
-            query, (result.device, result.case, _text(result.conditions))
-        ).fetchone()
-        return found
-
-    def points(self, series: int) -> list[Point]:
-        """Those with a timing, oldest first."""
-        query = (
-            "SELECT run, time, label, median, fingerprint, software, confirmed FROM points JOIN runs ON runs.id = run "
-            "WHERE series = ? AND median > 0 ORDER BY time, run"
+    def _begin_run(self, run: RunRecord) -> int:
+        [(run_id,)] = self._rows(
+            """INSERT INTO runs (name, time, label, source) VALUES (?, ?, ?, ?)
+            ON CONFLICT (name) DO UPDATE
+            SET time = excluded.time, label = excluded.label, source = excluded.source
+            RETURNING id""",
+            *(run.name, run.time, run.label, run.source),
         )
-        return [Point(*row) for row in self.db.execute(query, (series,))]
+        self._rows(
+            "UPDATE series SET analysed = 0 WHERE id IN (SELECT series FROM points WHERE run = ?)",
+            run_id,
+        )
+        self._rows("DELETE FROM points WHERE run = ?", run_id)
+        return int(run_id)
+
+    def _add_result(self, run: RunRecord, run_id: int, result: Result) -> None:
+        watched = run.command not in _EXPERIMENTS
+        conditions = result.conditions
+        if not watched:
+            conditions = conditions | {"command": run.command}
+        [(series_id,)] = self._rows(
+            """INSERT INTO series (device, name, conditions, watched) VALUES (?, ?, ?, ?)
+            ON CONFLICT (device, name, conditions) DO UPDATE SET analysed = 0
+            RETURNING id""",
+            *(result.device, result.case, _as_json(conditions), watched),
+        )
+        interval = result.latency_ns
+        self._rows(
+            "INSERT OR REPLACE INTO points VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            *(series_id, run_id, result.status),
+            *(msgspec.structs.astuple(interval) if interval else (None, None, None)),
+            result.fingerprint,
+            _as_json(result.software),
+            run.confirmed.get((result.device, result.case)),
+        )
+        if result.recipe:
+            recipe = msgspec.json.encode(result.recipe)
+            self._rows("INSERT OR IGNORE INTO recipes VALUES (?, ?)", result.fingerprint, recipe)
+
+    # Series
+
+    def _series_where(self, condition: str, *values: object) -> list[Series]:
+        query = f"SELECT id, device, name, conditions, accepted FROM series WHERE {condition}"
+        return [Series(*row) for row in self._rows(query, *values)]
+
+    def series_of(self, result: Result) -> Series | None:
+        matching = self._series_where(
+            "device = ? AND name = ? AND conditions = ?",
+            *(result.device, result.case, _as_json(result.conditions)),
+        )
+        return matching[0] if matching else None
+
+    def watched_series(self) -> list[Series]:
+        return self._series_where("watched ORDER BY device, name")
+
+    def unanalysed_series(self) -> list[Series]:
+        return self._series_where("watched AND NOT analysed")
+
+    def points(self, series_id: int) -> list[Point]:
+        """Those with a number, oldest first."""
+        rows = self._rows(
+            """SELECT run, time, label, median, fingerprint, software, confirmed
+            FROM points JOIN runs ON runs.id = run
+            WHERE series = ? AND median > 0 ORDER BY time, run""",
+            series_id,
+        )
+        return [Point(*row) for row in rows]
+
+    def accept(self, series_id: int, time: float) -> None:
+        self._rows("UPDATE series SET accepted = ? WHERE id = ?", time, series_id)
+
+    # Steps
+
+    def replace_steps(self, series_id: int, steps: Iterable[StoredStep]) -> None:
+        self._rows("DELETE FROM steps WHERE series = ?", series_id)
+        for step in steps:
+            fields = msgspec.structs.astuple(step)
+            self._rows("INSERT INTO steps VALUES (?, ?, ?, ?, ?)", series_id, *fields)
+        self._rows("UPDATE series SET analysed = 1 WHERE id = ?", series_id)
+
+    def changes(self) -> list[Change]:
+        rows = self._rows(
+            """SELECT device, series.name, label, ratio, before, time, note, time <= accepted
+            FROM steps JOIN series ON series.id = series JOIN runs ON runs.id = run"""
+        )
+        # SQLite gives a truth value as a number.
+        return [msgspec.structs.replace(Change(*row), accepted=bool(row[-1])) for row in rows]
+
+    # Recipes
 
     def recipe(self, fingerprint: str | None) -> Recipe | None:
-        row = self.db.execute(
-            "SELECT recipe FROM recipes WHERE fingerprint = ?", (fingerprint,)
-        ).fetchone()
-        return msgspec.json.decode(row[0], type=Recipe) if row else None
-
-    def expected_failures(self) -> list[tuple[str, str, str]]:
-        return self.db.execute(
-            "SELECT device, name, note FROM expected_failures ORDER BY 1, 2"
-        ).fetchall()
-
-    def _migrate(self, path: Path) -> None:
-        def version() -> int:
-            return int(self.db.execute("PRAGMA user_version").fetchone()[0])
-
-        if (
-            version() == len(MIGRATIONS)
-            and self.db.execute("PRAGMA application_id").fetchone()[0] == _APPLICATION_ID
+        for (recipe,) in self._rows(
+            "SELECT recipe FROM recipes WHERE fingerprint = ?", fingerprint
         ):
-            return
-        with self.writing():
-            is_ours = self.db.execute("PRAGMA application_id").fetchone()[0] == _APPLICATION_ID
-            if not is_ours and self.db.execute("SELECT 1 FROM sqlite_master").fetchone():
-                raise UsageError(
-                    f"{path}: another program's database. Choose another --history file."
-                )
-            if version() > len(MIGRATIONS):
-                raise UsageError(
-                    f"{path}: has schema {version()}, and this ireebench reads up to {len(MIGRATIONS)}. Upgrade it."
-                )
-            for statement in ";".join(MIGRATIONS[version() :]).split(";"):
-                self.db.execute(statement)
-            self.db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
-            self.db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+            return msgspec.json.decode(recipe, type=Recipe)
+        return None
+
+    def recent_recipes(self, since: float, last_of_each_series: int) -> Iterator[Recipe]:
+        rows = self._database.execute(
+            """SELECT recipe FROM recipes WHERE fingerprint IN (
+                SELECT fingerprint FROM (
+                    SELECT fingerprint, time, watched,
+                        row_number() OVER (PARTITION BY series ORDER BY time DESC) AS age
+                    FROM points JOIN runs ON runs.id = run JOIN series ON series.id = series)
+                WHERE time >= ? OR (watched AND age <= ?))""",
+            (since, last_of_each_series),
+        )
+        return (msgspec.json.decode(recipe, type=Recipe) for (recipe,) in rows)
+
+    # Expected failures
+
+    def expected_failures(self) -> list[ExpectedFailure]:
+        rows = self._rows("SELECT device, name, note FROM expected_failures ORDER BY 1, 2")
+        return [ExpectedFailure(*row) for row in rows]
+
+    def expect_failure(self, rule: ExpectedFailure) -> None:
+        fields = msgspec.structs.astuple(rule)
+        self._rows("INSERT OR REPLACE INTO expected_failures VALUES (?, ?, ?)", *fields)
+
+    def expect_success(self, device: str, case: str) -> bool:
+        """Whether there was such a rule to remove."""
+        query = "DELETE FROM expected_failures WHERE device = ? AND name = ? RETURNING 1"
+        return bool(self._rows(query, device, case))
 
 
 @contextmanager
@@ -188,18 +248,19 @@ def open_history(path: Path | None) -> Iterator[History]:
     path = path or default_path()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        database = sqlite3.connect(path, timeout=120, isolation_level=None)
+        database = sqlite3.connect(path, timeout=_LOCK_WAIT_SECONDS, isolation_level=None)
     except (OSError, sqlite3.Error) as error:
         raise UsageError(f"{path}: cannot open the history there: {error}.") from None
-    try:
-        history = History(database)
-        history._migrate(path)
-        yield history
-    except sqlite3.DatabaseError as error:
-        if isinstance(error, sqlite3.ProgrammingError | sqlite3.IntegrityError):
-            raise
-        raise UsageError(
-            f"{path}: {error}. `ireebench history import` rebuilds a history from run folders."
-        ) from None
-    finally:
-        database.close()
+    with closing(database):
+        try:
+            history = History(database)
+            if not history_schema.is_current(database):
+                with history.writing():
+                    history_schema.migrate(database, path)
+            yield history
+        except (sqlite3.ProgrammingError, sqlite3.IntegrityError):
+            raise  # our own mistakes, and no fault of the file's
+        except sqlite3.DatabaseError as error:
+            raise UsageError(
+                f"{path}: {error}. `ireebench history import` rebuilds a history from run folders."
+            ) from None

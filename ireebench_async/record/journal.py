@@ -1,17 +1,18 @@
 """Reading a run's journal. It is the record from which everything else can be rebuilt."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 
-from ireebench_async.core.errors import UsageError
-from ireebench_async.core.events import CaseFinished, Event, RunStarted
+from ireebench_async.core.errors import NewerFormat, UsageError
+from ireebench_async.core.events import Event, RunStarted
 from ireebench_async.core.result import RUN_FORMAT, Result
+from ireebench_async.record.state import RunState
 
-JOURNAL, RESULTS = "events.jsonl", "results.jsonl"
+JOURNAL = "events.jsonl"
+RESULTS = "results.jsonl"
 _EVENTS = msgspec.json.Decoder(Event)
-Results = dict[tuple[str, str], Result]
 
 
 def parse_event(line: bytes) -> Event | None:
@@ -21,9 +22,7 @@ def parse_event(line: bytes) -> Event | None:
     except (msgspec.DecodeError, UnicodeDecodeError):
         return None
     if isinstance(event, RunStarted) and event.format > RUN_FORMAT:
-        raise UsageError(
-            f"this run has format {event.format}, and this ireebench reads up to {RUN_FORMAT}. Upgrade it."
-        )
+        raise NewerFormat("this run has format", event.format, RUN_FORMAT)
     return event
 
 
@@ -35,38 +34,29 @@ def journal_of(folder: Path) -> Path:
 
 def read_events(folder: Path) -> Iterator[Event]:
     with journal_of(folder).open("rb") as file:
-        for line in file:
-            if line.endswith(b"\n") and (event := parse_event(line)):
-                yield event
+        whole_lines = (line for line in file if line.endswith(b"\n"))
+        yield from filter(None, map(parse_event, whole_lines))
 
 
-def is_settled(result: Result) -> bool:
-    """Whether a resume keeps it, provided that the same bytes would run. The rest are tried again."""
-    return result.fingerprint is not None and result.status != "skipped" and not result.retryable
+def _read_results_file(path: Path) -> list[Result]:
+    try:
+        return msgspec.json.Decoder(Result).decode_lines(path.read_bytes())
+    except msgspec.DecodeError as error:
+        raise UsageError(f"{path}: damaged: {error}.") from None
 
 
-def apply(results: Results, event: Event) -> None:
-    if isinstance(event, CaseFinished):
-        results[event.result.identity] = event.result
-    elif isinstance(event, RunStarted) and event.resumed:
-        for identity in [
-            identity for identity, result in results.items() if not is_settled(result)
-        ]:
-            del results[identity]
-
-
-def fold_results(events: Iterable[Event]) -> Results:
-    """Each case's latest result."""
-    results: Results = {}
-    for event in events:
-        apply(results, event)
-    return results
+def read_state(folder: Path) -> RunState:
+    state = RunState()
+    only_results_were_kept = (folder / RESULTS).exists() and not (folder / JOURNAL).exists()
+    if only_results_were_kept:
+        for result in _read_results_file(folder / RESULTS):
+            state.add(result)
+    else:
+        for event in read_events(folder):
+            state.apply(event)
+    return state
 
 
 def read_results(folder: Path) -> list[Result]:
-    if (folder / JOURNAL).exists() or not (folder / RESULTS).exists():
-        return list(fold_results(read_events(folder)).values())
-    try:  # only the results were kept
-        return msgspec.json.Decoder(Result).decode_lines((folder / RESULTS).read_bytes())
-    except msgspec.DecodeError as error:
-        raise UsageError(f"{folder / RESULTS}: damaged: {error}.") from None
+    """Each case's latest result."""
+    return read_state(folder).results

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from ireebench_async.core.device import Device
-from ireebench_async.core.errors import UsageError
+from ireebench_async.core.errors import NewerFormat, UsageError
 from ireebench_async.core.result import RUN_FORMAT
 from ireebench_async.core.settings import Settings
 from ireebench_async.suite.suite import Suite
@@ -34,10 +34,9 @@ class _Version(Struct):
 def read_request(folder: Path) -> Request:
     try:
         data = (folder / REQUEST).read_bytes()
-        if (version := msgspec.json.decode(data, type=_Version).format) > RUN_FORMAT:
-            raise UsageError(
-                f"{folder}: has format {version}, and this ireebench reads up to {RUN_FORMAT}. Upgrade it."
-            )
+        version = msgspec.json.decode(data, type=_Version).format
+        if version > RUN_FORMAT:
+            raise NewerFormat(f"{folder}: has format", version, RUN_FORMAT)
         return msgspec.json.decode(data, type=Request)
     except OSError as error:
         raise UsageError(f"{folder}: not a run's folder: {REQUEST}: {error.strerror}.") from None

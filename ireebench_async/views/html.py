@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from ireebench_async.core.result import Result
 from ireebench_async.record.describe import remarks, spread
-from ireebench_async.record.trends import software_change
+from ireebench_async.record.trends import software_notes
 from ireebench_async.views.report import Report
 
 _ASSETS = Path(__file__).with_name("assets")
@@ -29,7 +29,7 @@ def html_report(report: Report, written_in: Path) -> str:
             report.series.get(key, []),
             {change.time for change in report.steps.get(key, [])},
         )
-        notes = [None, *map(software_change, points, points[1:])]
+        notes = software_notes(points)
         fields = {
             "device": each.device,
             "case": each.case,

@@ -16,118 +16,127 @@ from rich.text import Text
 from ireebench_async.core import events
 from ireebench_async.core.events import Emit, Event, Level
 from ireebench_async.core.text import duration, latency, printable
+from ireebench_async.record.state import RunState
 from ireebench_async.views.lines import lines_of
 
 _LEVEL_STYLES = {"warning": "yellow", "error": "red", "debug": "dim"}
+# Those that need attention come first, and so stay in sight when the terminal is short.
 _STATE_STYLES = {
-    "running": "green",
     "failed": "red",
     "lost": "red",
     "cooling": "yellow",
     "waiting": "yellow",
+    "running": "green",
+    "building": "",
+    "connecting": "",
     "done": "dim",
 }
+_COLUMNS = ("device", "state", "case", "last launch", "progress", "", "time left")
 
 
 @dataclass
 class _Row:
     state: str = "connecting"
     doing: str = ""
-    latest: str = ""
+    last_launch: str = ""
     slot: str = ""
 
 
-class Progress:
-    """What the table shows, folded from events."""
+@dataclass
+class _Pace:
+    """How fast a slot's cases have been measured in this process."""
 
-    def __init__(self, finished: set[tuple[str, str]]) -> None:
+    first_start: float
+    last_finish: float
+    measured: int = 0
+
+
+class Progress:
+    """What the table shows: the run's state, and what each device is doing just now."""
+
+    def __init__(self, earlier: RunState) -> None:
         self.rows: defaultdict[str, _Row] = defaultdict(_Row)
-        self._planned: defaultdict[str, set[str]] = defaultdict(set)
-        self._finished: defaultdict[str, set[str]] = defaultdict(set)
-        for slot, key in finished:
-            self._finished[slot].add(key)
-        self._pace: dict[
-            str, tuple[float, int, float]
-        ] = {}  # first start, cases measured, last finish
+        # Its own, because a nightly or a bisection shows several sweeps in turn.
+        self._state = RunState()
+        for result in earlier.results:
+            self._state.add(result)
+        self._paces: dict[str, _Pace] = {}
 
     def observe(self, event: Event) -> None:
         if isinstance(event, events.RunStarted):
             self.rows = defaultdict(_Row, {name: _Row() for name in event.devices})
-            if not event.resumed:  # a nightly or a bisection shows several sweeps in turn
-                self._planned, self._finished, self._pace = defaultdict(set), defaultdict(set), {}
-        if not event.device:
-            return
-        row = self.rows[event.device]
+            if not event.resumed:
+                self._state = RunState()
+                self._paces = {}
+        self._state.apply(event)
+        if event.device:
+            self._update(self.rows[event.device], event)
+
+    def _update(self, row: _Row, event: Event) -> None:
         match event:
             case events.DeviceState():
-                row.state, row.doing, row.latest = event.state, event.detail, ""
+                row.state = event.state
+                row.doing = event.detail
+                row.last_launch = ""
             case events.Planned():
                 row.slot = event.slot
-                self._planned[event.slot].update(event.cases)
             case events.CaseStarted():
-                row.doing, row.latest = event.case, ""
-                self._pace.setdefault(row.slot, (event.time, 0, event.time))
+                row.doing = event.case
+                row.last_launch = ""
+                self._paces.setdefault(row.slot, _Pace(event.time, event.time))
             case events.Launched():
-                row.doing, row.latest = event.case, latency(event.launch.latency_ns)
-            case events.CaseFinished():
-                slot, key = event.result.identity
-                self._finished[slot].add(key)
-                if event.result.status == "ok" and slot in self._pace:
-                    first, count, _ = self._pace[slot]
-                    self._pace[slot] = (first, count + 1, event.time)
+                row.doing = event.case
+                row.last_launch = latency(event.launch.latency_ns)
+            case events.CaseFinished(result=result) if result.status == "ok":
+                if pace := self._paces.get(result.slot):
+                    pace.measured += 1
+                    pace.last_finish = event.time
 
     def counts(self, row: _Row) -> tuple[int, int]:
-        total = len(self._planned[row.slot])
-        return min(len(self._finished[row.slot]), total), total
+        return self._state.progress(row.slot)
 
     def seconds_left(self, row: _Row, now: float) -> float | None:
-        first, count, last = self._pace.get(row.slot, (0, 0, 0))
-        done, total = self.counts(row)
-        if not count or row.state in ("done", "failed"):
+        pace = self._paces.get(row.slot)
+        if not pace or not pace.measured or row.state in ("done", "failed"):
             return None
-        return max(0.0, (last - first) / count * (total - done) - (now - last))
+        ended, total = self.counts(row)
+        seconds_a_case = (pace.last_finish - pace.first_start) / pace.measured
+        return max(0.0, seconds_a_case * (total - ended) - (now - pace.last_finish))
 
     def render(self, height: int) -> Table:
         table = Table(box=None, expand=True, pad_edge=False, header_style="bold")
-        for name in ("device", "state", "case", "last launch", "progress", "", "time left"):
+        for name in _COLUMNS:
             table.add_column(name, no_wrap=True, ratio=1 if name == "case" else None)
         rows = list(self.rows.items())
-        if len(rows) > height:  # the ones that need attention stay in sight
-            order = [
-                "failed",
-                "lost",
-                "cooling",
-                "waiting",
-                "running",
-                "building",
-                "connecting",
-                "done",
-            ]
-            rows.sort(key=lambda item: order.index(item[1].state))
+        if len(rows) > height:
+            rows.sort(key=lambda named: list(_STATE_STYLES).index(named[1].state))
             table.caption = f"and {len(rows) - height} more devices"
         for name, row in rows[:height]:
-            (done, total), left = self.counts(row), self.seconds_left(row, time.time())
+            ended, total = self.counts(row)
+            seconds_left = self.seconds_left(row, time.time())
             table.add_row(
                 Text(printable(name)),
-                Text(row.state, _STATE_STYLES.get(row.state, "")),
+                Text(row.state, _STATE_STYLES[row.state]),
                 Text(printable(row.doing)),
-                row.latest,
-                ProgressBar(total or 1, done, width=16),
-                f"{done}/{total}" if total else "",
-                "" if left is None else duration(left),
+                row.last_launch,
+                ProgressBar(total or 1, ended, width=16),
+                f"{ended}/{total}" if total else "",
+                "" if seconds_left is None else duration(seconds_left),
             )
         return table
 
 
 @contextmanager
-def live_view(finished: set[tuple[str, str]], least: Level) -> Iterator[Emit]:
-    console, progress = Console(file=sys.stderr, highlight=False), Progress(finished)
+def live_view(earlier: RunState, least: Level) -> Iterator[Emit]:
+    console = Console(file=sys.stderr, highlight=False)
+    progress = Progress(earlier)
 
     def show(event: Event) -> None:
         progress.observe(event)
-        if found := lines_of(event, least):
+        if described := lines_of(event, least):
+            level, text = described
             with suppress(OSError):
-                console.print(Text(found[1], _LEVEL_STYLES.get(found[0], "")), soft_wrap=True)
+                console.print(Text(text, _LEVEL_STYLES.get(level, "")), soft_wrap=True)
 
     def render() -> Table:
         return progress.render(max(3, console.height - 4))

@@ -4,11 +4,15 @@ import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ireebench_async.core.hardware import Profile
+from ireebench_async.core.result import Comparison, Identity, Ratio, Result
+from ireebench_async.core.text import plural
 from ireebench_async.record import trends
-from ireebench_async.record.history import History, Point
-from ireebench_async.record.overview import Overview, read_overview
-from ireebench_async.record.verdict import Growth, NightlyVerdict, read_verdict
+from ireebench_async.record.history import Change, History, Point
+from ireebench_async.record.journal import read_state
+from ireebench_async.record.verdict import Growth, NightlyVerdict, Suspect, read_verdict
 
+# In the order in which they are listed.
 _OUTCOMES = {
     "confirmed": "confirmed by A/B",
     "known": "still slower",
@@ -34,11 +38,18 @@ class Item:
 
 
 @dataclass
-class Report(Overview):
+class Report:
+    folder: Path
+    results: list[Result] = field(default_factory=list)
+    profiles: dict[str, Profile] = field(default_factory=dict)
+    failed_devices: dict[str, str] = field(default_factory=dict)
+    never_run: list[Identity] = field(default_factory=list)
+    comparisons: list[Comparison] = field(default_factory=list)
     verdict: NightlyVerdict = field(default_factory=NightlyVerdict)
     changed: list[Item] = field(default_factory=list)
+    # These two are by device and case.
     series: dict[tuple[str, str], list[Point]] = field(default_factory=dict)
-    steps: dict[tuple[str, str], list[trends.Change]] = field(default_factory=dict)
+    steps: dict[tuple[str, str], list[Change]] = field(default_factory=dict)
 
     @property
     def commit(self) -> str | None:
@@ -50,74 +61,102 @@ class Report(Overview):
     @property
     def headline(self) -> str:
         slower = sum(item.alarming for item in self.changed)
-        missing = self.count("failed") + len(self.never_run)
-        first = (
-            f"{slower:,} confirmed slowdown{'s' * (slower != 1)}"
-            if slower
-            else "No confirmed slowdown"
-        )
-        return f"{first}; {missing:,} case{'s' * (missing != 1)} missing" if missing else first
+        headline = plural(slower, "confirmed slowdown") if slower else "No confirmed slowdown"
+        if missing := self.count("failed") + len(self.never_run):
+            headline += f"; {plural(missing, 'case')} missing"
+        return headline
+
+
+def _between(ratio: Ratio) -> str:
+    return f"between {ratio.low - 1:+.1%} and {ratio.high - 1:+.1%}"
+
+
+def _suspect_item(suspect: Suspect) -> Item:
+    details = []
+    if suspect.ratio:
+        details.append(_between(suspect.ratio))
+    if suspect.last_good:
+        details.append(f"last good: {suspect.last_good}")
+    if suspect.note:
+        details.append(suspect.note)
+    return Item(
+        suspect.device,
+        suspect.case,
+        ratio=suspect.ratio.estimate if suspect.ratio else suspect.against_history,
+        label=_OUTCOMES[suspect.outcome],
+        alarming=suspect.outcome == "confirmed",
+        detail="; ".join(details),
+        dispatches=suspect.dispatches,
+        trace=suspect.trace,
+    )
 
 
 def night_items(verdict: NightlyVerdict) -> list[Item]:
-    items = []
-    for each in sorted(
-        verdict.suspects, key=lambda suspect: list(_OUTCOMES).index(suspect.outcome)
-    ):
-        interval = (
-            f"between {each.ratio.low - 1:+.1%} and {each.ratio.high - 1:+.1%}"
-            if each.ratio
-            else ""
-        )
-        detail = "; ".join(
-            filter(None, [interval, each.last_good and f"last good: {each.last_good}", each.note])
-        )
-        ratio = each.ratio.estimate if each.ratio else each.against_history
-        items.append(
-            Item(
-                each.device,
-                each.case,
-                ratio,
-                _OUTCOMES[each.outcome],
-                each.outcome == "confirmed",
-                detail,
-                each.dispatches,
-                each.trace,
-            )
-        )
-    return items
+    order = list(_OUTCOMES)
+    suspects = sorted(verdict.suspects, key=lambda suspect: order.index(suspect.outcome))
+    return [_suspect_item(suspect) for suspect in suspects]
+
+
+def _comparison_item(comparison: Comparison, ratio: Ratio) -> Item:
+    return Item(
+        comparison.device,
+        comparison.case,
+        ratio.estimate,
+        label=f"A/B: {comparison.verdict}",
+        alarming=comparison.verdict == "slower",
+        detail=f"{_between(ratio)}, from {comparison.pairs} pairs",
+    )
+
+
+def _step_item(change: Change) -> Item:
+    details = [f"since {change.commit}"] if change.commit else []
+    if change.note:
+        details.append(change.note)
+    return Item(
+        change.device,
+        change.case,
+        change.ratio,
+        label="step in the history",
+        alarming=False,
+        detail="; ".join(details),
+    )
+
+
+def _add_history(report: Report, history: History) -> None:
+    for result in report.results:
+        series = history.series_of(result) if result.latency_ns else None
+        if series:
+            report.series[result.device, result.case] = history.points(series.id)[-_RECENT_POINTS:]
+    already_listed = {(item.device, item.case) for item in report.changed}
+    step_items = []
+    for change in trends.changes(history):
+        key = (change.device, change.case)
+        is_recent = any(point.time == change.time for point in report.series.get(key, ()))
+        if not is_recent:
+            continue
+        report.steps.setdefault(key, []).append(change)
+        if not change.accepted and key not in already_listed:
+            step_items.append(_step_item(change))
+    report.changed += sorted(step_items, key=lambda item: -abs(math.log(item.ratio)))
 
 
 def gather_report(folder: Path, history: History) -> Report:
-    report = Report(**vars(read_overview(folder)), verdict=read_verdict(folder) or NightlyVerdict())
-    report.changed = night_items(report.verdict)
-    for each in report.comparisons:
-        if each.ratio:
-            detail = f"between {each.ratio.low - 1:+.1%} and {each.ratio.high - 1:+.1%}, from {each.pairs} pairs"
-            report.changed.append(
-                Item(
-                    each.device,
-                    each.case,
-                    each.ratio.estimate,
-                    f"A/B: {each.verdict}",
-                    each.verdict == "slower",
-                    detail,
-                )
-            )
-    for result in report.results:
-        if result.latency_ns and (series := history.series_of(result)):
-            report.series[result.device, result.case] = history.points(series[0])[-_RECENT_POINTS:]
-    listed, stepped = {(item.device, item.case) for item in report.changed}, []
-    for change in trends.changes(history):
-        key = change.device, change.case
-        if (points := report.series.get(key)) and any(
-            point.time == change.time for point in points
-        ):
-            report.steps.setdefault(key, []).append(change)
-            if not change.accepted and key not in listed:
-                detail = "; ".join(
-                    filter(None, [change.commit and f"since {change.commit}", change.note])
-                )
-                stepped.append(Item(*key, change.ratio, "step in the history", False, detail))
-    report.changed += sorted(stepped, key=lambda item: -abs(math.log(item.ratio)))
+    state = read_state(folder)
+    verdict = read_verdict(folder) or NightlyVerdict()
+    compared = [
+        _comparison_item(comparison, comparison.ratio)
+        for comparison in state.comparisons
+        if comparison.ratio
+    ]
+    report = Report(
+        folder,
+        results=state.results,
+        profiles=state.profiles,
+        failed_devices=state.failed_devices,
+        never_run=state.never_run,
+        comparisons=state.comparisons,
+        verdict=verdict,
+        changed=night_items(verdict) + compared,
+    )
+    _add_history(report, history)
     return report

@@ -16,7 +16,7 @@ from ireebench_async.core.hardware import Profile
 from ireebench_async.legacy.config import OldCase
 from ireebench_async.legacy.results import old_results
 from ireebench_async.legacy.translate import Options, architectures, place, to_case
-from ireebench_async.record.overview import read_overview
+from ireebench_async.record.journal import read_state
 from ireebench_async.record.request import REQUEST, Request, read_request
 from ireebench_async.record.run_folder import RunFolder, is_running
 from ireebench_async.support.files import to_json, write_atomically
@@ -114,7 +114,7 @@ async def run_old_cases(outcome: Outcome, olds: list[OldCase], options: Options)
 
 def old_results_of(folder: Path) -> tuple[bytes, int]:
     """The file's content, and how many timings it cannot hold."""
-    run = read_overview(folder)
+    run = read_state(folder)
     known = orjson.loads((folder / _CASES).read_bytes()) if (folder / _CASES).exists() else None
     results = [result for result in run.results if known is None or result.case in known]
     request = read_request(folder)

@@ -55,7 +55,7 @@ def _level(points: list[Point]) -> tuple[float, float]:
 def _earlier_points(history: History, result: Result, before: float) -> list[Point]:
     series = history.series_of(result)
     return (
-        [point for point in history.points(series[0]) if series[1] <= point.time < before]
+        [point for point in history.points(series.id) if series.accepted <= point.time < before]
         if series
         else []
     )
@@ -94,7 +94,7 @@ def nominate(
         return Nominee(suspect, result)
     suspect.against_history = tonight / level
     now = Point(0, 0, None, tonight, None, to_json(result.software).decode(), None)
-    suspect.note = software_change(points[-1], now)
+    suspect.note = software_change(points[-1].software, now.software)
     good = [
         point
         for point in reversed(points[-_WINDOW:])
@@ -121,7 +121,7 @@ def nominate(
 
 
 def _expected_failures(history: History, results: list[Result], verdict: NightlyVerdict) -> None:
-    for device, case, _ in history.expected_failures():
+    for device, case in ((r.device, r.case) for r in history.expected_failures()):
         named = [
             each
             for each in results

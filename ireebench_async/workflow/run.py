@@ -3,7 +3,7 @@
 import os
 import tarfile
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
@@ -16,11 +16,7 @@ from ireebench_async.core.case import Group, Model
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError, UsageError
 from ireebench_async.core.events import (
-    Compared,
-    DeviceState,
     Emit,
-    Event,
-    Planned,
     Reporter,
     RunFinished,
     RunStarted,
@@ -44,42 +40,22 @@ class Outcome:
     """A sweep's state, kept up to date from its events, so that it is also right after an interruption."""
 
     folder: RunFolder
-    failed_devices: dict[str, str] = field(default_factory=dict)
-    comparisons: list[Comparison] = field(default_factory=list)
-    planned: set[tuple[str, str]] = field(default_factory=set)
 
-    def __post_init__(self) -> None:
-        self.folder.listeners.append(self._observe)
+    @property
+    def failed_devices(self) -> dict[str, str]:
+        return self.folder.state.failed_devices
 
-    def _observe(self, event: Event) -> None:
-        if isinstance(event, DeviceState) and event.state == "failed":
-            self.failed_devices[event.device] = event.detail
-        elif isinstance(event, Compared):
-            self.comparisons.append(event.comparison)
-        elif isinstance(event, Planned):
-            self.planned.update((event.slot, key) for key in event.cases)
+    @property
+    def comparisons(self) -> list[Comparison]:
+        return self.folder.state.comparisons
 
     @property
     def results(self) -> list[Result]:
-        return list(self.folder.results.values())
-
-    @property
-    def unfinished(self) -> int:
-        return len(self.planned - self.folder.results.keys())
-
-    @property
-    def is_incomplete(self) -> bool:
-        """Whether a resume would find something to do."""
-        return bool(self.unfinished) or any(
-            result.retryable for result in self.folder.results.values()
-        )
+        return self.folder.state.results
 
     @property
     def status(self) -> int:
-        troubled = any(
-            result.status == "failed" or result.trace_error
-            for result in self.folder.results.values()
-        )
+        troubled = any(result.status == "failed" or result.trace_error for result in self.results)
         return int(bool(troubled or self.failed_devices or self.folder.write_error))
 
 
@@ -163,7 +139,7 @@ async def execute(
         purpose = f"ireebench {request.command}, pid {os.getpid()}, run {request.id}"
         kept = {
             key: result
-            for key, result in folder.results.items()
+            for key, result in folder.state.by_identity.items()
             if result.status == "ok" or not retry_failures
         }
         sweep = Sweep(request.settings, planner, shop, folder.emit, folder.path, purpose, kept)

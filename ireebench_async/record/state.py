@@ -1,0 +1,73 @@
+"""Where a run stands. Everything that follows a run folds its events with this."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from ireebench_async.core import events
+from ireebench_async.core.events import Event
+from ireebench_async.core.hardware import Profile
+from ireebench_async.core.result import Comparison, Identity, Result
+
+
+def is_settled(result: Result) -> bool:
+    """Whether a resume keeps it, provided that the same bytes would run."""
+    return result.fingerprint is not None and result.status != "skipped" and not result.retryable
+
+
+@dataclass
+class RunState:
+    by_identity: dict[Identity, Result] = field(default_factory=dict)
+    planned: dict[str, set[str]] = field(default_factory=dict)  # keys, by slot
+    profiles: dict[str, Profile] = field(default_factory=dict)
+    failed_devices: dict[str, str] = field(default_factory=dict)  # why, by name
+    comparisons: list[Comparison] = field(default_factory=list)
+    _ended: Counter[str] = field(default_factory=Counter)  # by slot, for the live table
+
+    def apply(self, event: Event) -> None:
+        match event:
+            case events.RunStarted(resumed=True):
+                self._reopen()
+            case events.Probed():
+                self.profiles[event.device] = event.profile
+            case events.Planned():
+                self.planned.setdefault(event.slot, set()).update(event.cases)
+            case events.DeviceState(state="failed"):
+                self.failed_devices[event.device] = event.detail
+            case events.CaseFinished():
+                self.add(event.result)
+            case events.Compared():
+                self.comparisons.append(event.comparison)
+
+    def add(self, result: Result) -> None:
+        """A later result of a case replaces the earlier one."""
+        if result.identity not in self.by_identity:
+            self._ended[result.slot] += 1
+        self.by_identity[result.identity] = result
+
+    def _reopen(self) -> None:
+        """A resume tries every device again, and every case that is not settled."""
+        self.failed_devices.clear()
+        settled = list(filter(is_settled, self.by_identity.values()))
+        self.by_identity.clear()
+        self._ended.clear()
+        for result in settled:
+            self.add(result)
+
+    @property
+    def results(self) -> list[Result]:
+        return list(self.by_identity.values())
+
+    @property
+    def never_run(self) -> list[Identity]:
+        planned = {(slot, key) for slot, keys in self.planned.items() for key in keys}
+        return sorted(planned - self.by_identity.keys())
+
+    @property
+    def is_incomplete(self) -> bool:
+        """Whether a resume would find something to do."""
+        return bool(self.never_run) or any(result.retryable for result in self.results)
+
+    def progress(self, slot: str) -> tuple[int, int]:
+        """How many of the slot's cases have ended, and how many it has."""
+        total = len(self.planned.get(slot, ()))
+        return min(self._ended[slot], total), total
