@@ -28,7 +28,7 @@ from ireebench_async.suite.suite import Entry
 from ireebench_async.support.files import to_json
 from ireebench_async.support.tasks import background
 from ireebench_async.sweep.context import Planner, Sweep
-from ireebench_async.sweep.job import unmeasured
+from ireebench_async.sweep.results import unmeasured
 from ireebench_async.sweep.scheduler import run_sweep
 from ireebench_async.workflow.compare import fixed_planner
 from ireebench_async.workflow.inspect_devices import inspect_devices

@@ -8,11 +8,10 @@ import anyio
 
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Group
-from ireebench_async.core.cause import Cause, Failure
+from ireebench_async.core.cause import Failure
 from ireebench_async.core.device import Device
 from ireebench_async.core.events import Emit
 from ireebench_async.core.hardware import Profile
-from ireebench_async.core.result import Result
 from ireebench_async.core.settings import Settings
 from ireebench_async.support import controller
 
@@ -32,24 +31,25 @@ def capture_slots(memory_bytes: int) -> int:
     return max(1, memory_bytes // _BYTES_PER_CAPTURE)
 
 
+def _capture_limit() -> anyio.Semaphore:
+    return anyio.Semaphore(capture_slots(controller.memory_bytes()))
+
+
 @dataclass
 class Sweep:
     settings: Settings
     planner: Planner
-    shop: Workshop
+    workshop: Workshop
     emit: Emit
     folder: Path
     purpose: str  # what others see while they wait for a device
-    previous: Mapping[tuple[str, str], Result] = field(
-        default_factory=dict
-    )  # settled before a resume
-    captures: anyio.Semaphore = field(
-        default_factory=lambda: anyio.Semaphore(capture_slots(controller.memory_bytes()))
-    )
+    # The fingerprints of what was settled before a resume, by slot and then by key.
+    earlier: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    captures: anyio.Semaphore = field(default_factory=_capture_limit)
     mismatched_tracers: dict[str, str] = field(default_factory=dict)
-    stopped: Failure | None = None  # once the sweep is told to end early
+    stopped: Failure | None = None  # why, once the sweep is told to end early
     scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
 
-    def stop(self, cause: Cause, message: str) -> None:
-        self.stopped = self.stopped or Failure(cause, message)
+    def stop(self, why: Failure) -> None:
+        self.stopped = self.stopped or why
         self.scope.cancel()

@@ -13,39 +13,50 @@ from ireebench_async.artifacts.tools import GLIBC_FLAVOUR
 from ireebench_async.core.cause import Cause, Failure
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.events import CaseStarted, Compared, Launched
-from ireebench_async.core.result import Comparison, Launch
+from ireebench_async.core.result import Comparison, Launch, Result
 from ireebench_async.device.selection import matches
 from ireebench_async.device.session import Session
 from ireebench_async.runtime.harnesses import HARNESSES
 from ireebench_async.sweep import sampling
+from ireebench_async.sweep.board import Board
 from ireebench_async.sweep.ceiling import share_of_ceiling
 from ireebench_async.sweep.context import Sweep
 from ireebench_async.sweep.dispatches import profile_dispatches
-from ireebench_async.sweep.job import Job, measured, unmeasured
+from ireebench_async.sweep.job import Job, Work
 from ireebench_async.sweep.launch import launch
-from ireebench_async.sweep.pool import Backlog, Work
+from ireebench_async.sweep.ledger import Finished, Released
+from ireebench_async.sweep.results import measured, unmeasured
 from ireebench_async.sweep.steadiness import Steadiness
+from ireebench_async.sweep.supply import DURATIONS
 from ireebench_async.sweep.tracy import capture_trace
 from ireebench_async.sweep.verify import prove_tools, verify
 
 
 class Lane:
-    def __init__(self, name: str, sweep: Sweep, session: Session, backlog: Backlog) -> None:
-        self._name, self._sweep, self._session, self._backlog = name, sweep, session, backlog
-        self._pool, self._settings, self._device = backlog.pool, sweep.settings, session.device
+    def __init__(self, name: str, sweep: Sweep, session: Session, board: Board) -> None:
+        self._name = name
+        self._sweep = sweep
+        self._settings = sweep.settings
+        self._session = session
+        self._device = session.device
+        self._board = board
         self._steadiness = Steadiness(session)
         self._proved = False
         self.current: Job | None = None  # the suspect, if the device goes down now
 
-    async def drain(self) -> None:
-        while work := self._backlog.take(self._name):
+    async def run(self) -> None:
+        """Until the device has nothing left, or is lost."""
+        while work := await self._board.claim(self._device.name, self._name):
             try:
                 await self._measure(work)
             finally:
-                self._backlog.put_back(work)
+                self._board.record(Released(self._device.name, work))
 
     def _open(self, work: Work) -> list[Job]:
-        return [job for job in work.jobs if job.case.key not in self._pool.done]
+        return [job for job in work.jobs if self._board.ledger.is_open(job.case.key)]
+
+    def _end(self, result: Result) -> None:
+        self._board.record(Finished(result))
 
     @contextmanager
     def _blaming(self, job: Job) -> Iterator[None]:
@@ -54,15 +65,13 @@ class Lane:
         try:
             yield
         except CaseError as error:
-            self._pool.finish(
-                unmeasured(job.case, self._device, self._settings, error.failure, job)
-            )
+            self._end(unmeasured(job.case, self._device, self._settings, error.failure, job))
         self.current = None
 
     async def _measure(self, work: Work) -> None:
         session, first = self._session, work.jobs[0]
         if first.recipe.flavour == GLIBC_FLAVOUR and first.case.target and not self._proved:
-            await prove_tools(session, self._sweep.shop, first.case)
+            await prove_tools(session, self._sweep.workshop, first.case)
             self._proved = True
         async with AsyncExitStack() as files:
             for job in work.jobs:
@@ -82,14 +91,14 @@ class Lane:
         if gpu := job.gpu(self._session.profile):
             await self._steadiness.wait_for_gpu(gpu)
         try:
-            await verify(self._session, self._sweep.shop, job)
+            await verify(self._session, self._sweep.workshop, job)
         except CaseError:
             if not job.check or not await self._session.store.repair(
                 [*job.bundles, *job.check.tool.bundles.values()]
             ):
                 raise
             job.verified = None
-            await verify(self._session, self._sweep.shop, job)
+            await verify(self._session, self._sweep.workshop, job)
 
     async def _sample(self, work: Work) -> None:
         while unfinished := [
@@ -162,7 +171,7 @@ class Lane:
                     if job.launches
                     else "its partner in the pair failed"
                 )
-                self._pool.finish(
+                self._end(
                     unmeasured(
                         job.case,
                         self._device,
@@ -199,13 +208,11 @@ class Lane:
     def _finish(self, job: Job) -> None:
         profile = self._session.profile
         ceiling = share_of_ceiling(
-            self._sweep.shop.cache, job.case, profile, job.gpu(profile), median(job.latencies)
+            self._sweep.workshop.cache, job.case, profile, job.gpu(profile), median(job.latencies)
         )
-        self._pool.finish(
-            replace(measured(job, self._device, profile, self._settings), ceiling=ceiling)
-        )
+        self._end(replace(measured(job, self._device, profile, self._settings), ceiling=ceiling))
         if self._device.pool:
-            self._sweep.shop.cache.remember("durations", job.case.key, time.time() - job.started)
+            self._sweep.workshop.cache.remember(DURATIONS, job.case.key, time.time() - job.started)
 
     def _wants_trace(self, job: Job) -> bool:
         names = (job.case.key, job.case.model.name)
@@ -217,7 +224,7 @@ class Lane:
         report = self._session.report
         if self._settings.dispatches and job.recipe.harness == "iree":
             try:
-                job.dispatches = await profile_dispatches(self._session, self._sweep.shop, job)
+                job.dispatches = await profile_dispatches(self._session, self._sweep.workshop, job)
             except CaseError as error:
                 report.note("warning", f"no dispatch table: {error}", job.case.key)
         if self._wants_trace(job):

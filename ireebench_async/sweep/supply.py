@@ -1,76 +1,103 @@
-"""Feeding a device's backlog: its groups are built in order, and each is offered as soon as it is ready."""
+"""Building a device's groups in order, and offering each as soon as it is ready."""
 
+import math
 import os
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Hashable, Iterator
 
 import anyio
 
+from ireebench_async.artifacts.cache import Cache
 from ireebench_async.core.case import Case, Group
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.hardware import Profile
 from ireebench_async.support.tasks import gather, task_group
+from ireebench_async.sweep.board import Board
 from ireebench_async.sweep.context import Sweep
-from ireebench_async.sweep.job import Job, unmeasured
-from ireebench_async.sweep.pool import Backlog, Work
+from ireebench_async.sweep.job import Job, Work
+from ireebench_async.sweep.ledger import Declined, Kept
 from ireebench_async.sweep.prepare import prepare
 
+DURATIONS = "durations"  # the memos of how long each case took
 
-def longest_first(sweep: Sweep, groups: list[Group]) -> list[Group]:
+
+def longest_first(cache: Cache, groups: list[Group]) -> list[Group]:
     """By how long each took last time. Those never seen go first, the largest file leading."""
 
     def length(group: Group) -> tuple[float, int]:
-        seconds = [
-            sweep.shop.cache.recall("durations", case.key, float) or float("inf")
-            for case in group.cases
-        ]
+        seconds = max(cache.recall(DURATIONS, case.key, float) or math.inf for case in group.cases)
         source = group.cases[0].model.source
-        return max(seconds), os.path.getsize(source) if os.path.isfile(source) else 0
+        return seconds, os.path.getsize(source) if os.path.isfile(source) else 0
 
     return sorted(groups, key=length, reverse=True)
 
 
-async def supply(
-    sweep: Sweep, backlog: Backlog, groups: list[Group], device: Device, profile: Profile
-) -> None:
-    pool = backlog.pool
+def _modules_of(group: Group) -> Hashable:
+    """Equal for groups that wait for the same compiles, as one model's do on eight GPUs."""
+    return frozenset((case.model.name, case.variant, case.target) for case in group.cases)
 
-    async def job_for(case: Case) -> Job | None:
-        previous = sweep.previous.get((pool.slot, case.key))
-        try:
-            job = await prepare(sweep.shop, case, device, profile, verify=sweep.settings.verify)
-        except CaseError as error:
-            if previous and (
-                error.cause.is_retryable or error.cause in (Cause.MISSING_FILE, Cause.UNSUPPORTED)
-            ):
-                pool.mark_done(case.key)  # nothing says that it changed
-            else:
-                pool.outdated.add(case.key)
-                pool.decline(unmeasured(case, device, sweep.settings, error.failure))
-            return None
-        if previous and previous.fingerprint == job.recipe.fingerprint:
-            pool.mark_done(case.key)
-            return None
-        if previous:
-            pool.outdated.add(case.key)
-        return job
 
-    async def build(remaining: Iterator[Group]) -> None:
+def _leaves_earlier_result_in_doubt(cause: Cause) -> bool:
+    """The other causes do not show that the case has changed since it was measured."""
+    return not cause.is_retryable and cause not in (Cause.MISSING_FILE, Cause.UNSUPPORTED)
+
+
+class Supply:
+    def __init__(self, sweep: Sweep, board: Board, device: Device, profile: Profile) -> None:
+        self._sweep = sweep
+        self._board = board
+        self._device = device
+        self._profile = profile
+        self._being_built: dict[Hashable, deque[Group]] = {}
+
+    async def run(self, groups: list[Group]) -> None:
+        workshop = self._sweep.workshop
+        if self._device.pool:  # so that no twin is left with a long case at the end
+            groups = longest_first(workshop.cache, groups)
+        remaining = iter(groups)
+        builder_count = workshop.jobs + 1  # one more, so that a download idles no core
+        async with task_group() as builders:
+            for _ in range(min(len(groups), builder_count)):
+                builders.start_soon(self._build, remaining)
+
+    async def _build(self, remaining: Iterator[Group]) -> None:
+        """A group whose modules another builder is at is left to that one."""
         for group in remaining:
-            found = (
-                [await job_for(group.cases[0])]
-                if len(group.cases) == 1
-                else await gather(job_for, group.cases)
-            )
-            if jobs := [job for job in found if job]:
-                backlog.add(Work(jobs, group.paired))
-            await anyio.lowlevel.checkpoint()
+            modules = _modules_of(group)
+            if modules in self._being_built:
+                self._being_built[modules].append(group)
+                continue
+            queue = self._being_built[modules] = deque([group])
+            while queue:
+                await self._offer(queue.popleft())
+            del self._being_built[modules]
 
-    ordered = iter(longest_first(sweep, groups) if device.pool else groups)
-    async with task_group() as builders:
-        for _ in range(
-            min(len(groups), sweep.shop.jobs + 1)
-        ):  # one more, so that a download idles no core
-            builders.start_soon(build, ordered)
-    backlog.finish_building()
+    async def _offer(self, group: Group) -> None:
+        if len(group.cases) == 1:  # most are, and a task for each costs more than the rest
+            prepared = [await self._job_for(group.cases[0])]
+        else:
+            prepared = await gather(self._job_for, group.cases)
+        if jobs := [job for job in prepared if job]:
+            self._board.offer(self._device.name, Work(jobs, group.paired))
+        await anyio.lowlevel.checkpoint()  # with a warm cache nothing above lets the lanes start
+
+    async def _job_for(self, case: Case) -> Job | None:
+        """None for a case that this device has no need or no means to run."""
+        sweep = self._sweep
+        earlier_fingerprint = self._board.earlier.get(case.key)
+        try:
+            job = await prepare(
+                sweep.workshop, case, self._device, self._profile, verify=sweep.settings.verify
+            )
+        except CaseError as error:
+            if earlier_fingerprint and not _leaves_earlier_result_in_doubt(error.cause):
+                self._board.record(Kept(case.key))
+            else:
+                self._board.record(Declined(self._device.name, case.key, error.failure))
+            return None
+        if earlier_fingerprint and earlier_fingerprint == job.recipe.fingerprint:
+            self._board.record(Kept(case.key))
+            return None
+        return job

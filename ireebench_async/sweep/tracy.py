@@ -60,7 +60,9 @@ def _deadline(seconds: float, missed: str) -> Iterator[None]:
 
 async def capture_trace(session: Session, sweep: Sweep, job: Job) -> None:
     """Sets the job's trace, or raises `CaseError`."""
-    tool = await iree_tool(sweep.shop, session.device, session.profile, BENCHMARK_TOOL, traced=True)
+    tool = await iree_tool(
+        sweep.workshop, session.device, session.profile, BENCHMARK_TOOL, traced=True
+    )
     chosen = sweep.settings.capture_tool or session.device.capture_tool
     capture_tool = Path(chosen) if chosen else runtime_folder(traced=True) / CAPTURE_TOOL
     pair = digest_of(tool, str(capture_tool))
@@ -86,7 +88,7 @@ async def capture_trace(session: Session, sweep: Sweep, job: Job) -> None:
                 raise
     job.trace = str(relative)
     job.trace_tool = (
-        f"{capture_tool.name} sha256:{(await sweep.shop.cache.digest(capture_tool))[:12]}"
+        f"{capture_tool.name} sha256:{(await sweep.workshop.cache.digest(capture_tool))[:12]}"
         if chosen
         else f"{CAPTURE_TOOL} {package_version('iree-base-runtime')}"
     )

@@ -137,12 +137,11 @@ async def execute(
         )
         planner = planner or await suite_planner(shop, request)
         purpose = f"ireebench {request.command}, pid {os.getpid()}, run {request.id}"
-        kept = {
-            key: result
-            for key, result in folder.state.by_identity.items()
-            if result.status == "ok" or not retry_failures
-        }
-        sweep = Sweep(request.settings, planner, shop, folder.emit, folder.path, purpose, kept)
+        earlier: dict[str, dict[str, str]] = {}
+        for result in folder.state.results:
+            if result.fingerprint and (result.status == "ok" or not retry_failures):
+                earlier.setdefault(result.slot, {})[result.case] = result.fingerprint
+        sweep = Sweep(request.settings, planner, shop, folder.emit, folder.path, purpose, earlier)
         await run_sweep(sweep, request.devices, request.workstations)
 
 

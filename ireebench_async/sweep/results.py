@@ -1,0 +1,118 @@
+"""The result that a case comes to."""
+
+import time
+from statistics import median
+
+from msgspec.structs import replace
+
+from ireebench_async.analysis.intervals import CONFIDENCE, is_within, median_interval
+from ireebench_async.core.case import Case, digest_of
+from ireebench_async.core.cause import Failure
+from ireebench_async.core.device import Device
+from ireebench_async.core.hardware import Gpu, Profile
+from ireebench_async.core.result import Result
+from ireebench_async.core.settings import Settings
+from ireebench_async.core.text import cpu_mask, printable
+from ireebench_async.sweep.job import Job
+
+
+def _as_planned(case: Case, device: Device, settings: Settings) -> Result:
+    return Result(
+        device=device.name,
+        pool=device.pool,
+        case=case.key,
+        model=case.model.name,
+        runtime=case.runtime,
+        variant=case.variant.name,
+        driver=case.driver,
+        cores=case.cores,
+        threads=case.threads,
+        mask=cpu_mask(case.cpus) if case.cpus else None,
+        status="ok",
+        commit=settings.commit,
+        finished=time.time(),
+    )
+
+
+def _with_job(result: Result, job: Job) -> Result:
+    return replace(
+        result,
+        fingerprint=job.recipe.fingerprint,
+        recipe=job.recipe,
+        flavour=job.recipe.flavour,
+        verified=job.verified,
+        launches=tuple(job.launches),
+        started=job.started,
+    )
+
+
+def unmeasured(
+    case: Case, device: Device, settings: Settings, failure: Failure, job: Job | None = None
+) -> Result:
+    result = replace(
+        _as_planned(case, device, settings),
+        status="skipped" if failure.is_skip else "failed",
+        cause=failure.cause.value,
+        error=printable(failure.message),
+    )
+    return _with_job(result, job) if job else result
+
+
+def _conditions(job: Job, device: Device, profile: Profile, settings: Settings) -> dict[str, str]:
+    """They name a series in the history, so a change here would cut every series short."""
+    gpu = job.gpu(profile)
+    mask = cpu_mask(job.case.cpus) if job.case.cpus else "any"
+    asked_clock = settings.pin_gpu if gpu else settings.pin_cpu
+    inputs = [arg for arg in job.recipe.args if arg.startswith("--input")]
+    conditions = {
+        "machine": profile.model,
+        "flavour": job.recipe.flavour,
+        "cores": f"{mask}/{job.case.threads}",
+        "clocks": asked_clock if asked_clock and job.was_pinned else "free",
+        "context": f"{device.transport}:{profile.cpuset or ''}",
+        "inputs": digest_of(inputs)[:12],
+    }
+    if gpu:
+        conditions["gpu"] = gpu.name
+    return conditions
+
+
+def _software(profile: Profile, gpu: Gpu | None) -> dict[str, str]:
+    software = {"os": profile.os_build}
+    if gpu and gpu.driver_version:
+        software["gpu_driver"] = gpu.driver_version
+    return software
+
+
+def _gpu_label(gpu: Gpu) -> str:
+    return f"{gpu.name} (software)" if gpu.software else gpu.name
+
+
+def measured(job: Job, device: Device, profile: Profile, settings: Settings) -> Result:
+    """For a job with at least one launch that counts."""
+    assert job.last
+    counted = job.counted
+    gpu = job.gpu(profile)
+    interval, confidence = median_interval(job.latencies, adaptive=settings.launches is None)
+    too_few = confidence < CONFIDENCE or len(counted) < (settings.launches or 0)
+    cpu_times = [launch.cpu_time_ns for launch in counted if launch.cpu_time_ns]
+    peaks = [launch.peak_memory_bytes for launch in counted if launch.peak_memory_bytes]
+    return replace(
+        _with_job(_as_planned(job.case, device, settings), job),
+        verification=job.verification,
+        latency_ns=interval,
+        confidence=confidence,
+        noisy=too_few or not is_within(interval, settings.precision),
+        pinned=job.was_pinned,
+        gpu=_gpu_label(gpu) if gpu else None,
+        cpu_time_ns=median(cpu_times) if cpu_times else None,
+        peak_memory_bytes=max(peaks, default=None),
+        allocator=job.last.allocator,
+        trace=job.trace,
+        trace_error=job.trace_error,
+        trace_tool=job.trace_tool,
+        dispatches=job.dispatches,
+        conditions=_conditions(job, device, profile, settings),
+        software=_software(profile, gpu),
+        raw=job.last.raw,
+    )
