@@ -7,13 +7,12 @@ from pathlib import Path
 from ireebench_async.core.errors import IreebenchError, UsageError
 from ireebench_async.core.result import Interval, Result
 from ireebench_async.core.settings import Settings
-from ireebench_async.device.inventory import load_inventory
-from ireebench_async.device.selection import Choice, choose_devices, workstations
+from ireebench_async.device.selection import Choice
 from ireebench_async.record import journal
-from ireebench_async.record.request import Request
-from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.suite.suite import load_suite
-from ireebench_async.workflow.run import Outcome, check_files, execute, finish
+from ireebench_async.workflow import run as running
+from ireebench_async.workflow.conduct import FrontEnd
+from ireebench_async.workflow.requests import choose_fleet, new_request
 
 __all__ = ["Interval", "IreebenchError", "Result", "UsageError", "read_results", "run"]
 _Path = str | os.PathLike[str]
@@ -41,15 +40,16 @@ async def run(
     if launches is not None and launches < 1:
         raise UsageError("launches must be at least 1.")
     suite = load_suite([os.fspath(source) for source in sources])
-    inventory = load_inventory(Path(devices_file) if devices_file else None)
-    chosen = await choose_devices(inventory, Choice(patterns=tuple(devices)), lambda _: None)
-    check_files(chosen, settings := Settings(launches=launches, verify=verify, commit=commit))
-    request = Request(
-        settings=settings, suite=suite, devices=tuple(chosen), workstations=workstations(inventory)
+    fleet = await choose_fleet(
+        Path(devices_file) if devices_file else None,
+        Choice(patterns=tuple(devices)),
+        lambda _: None,
     )
-    with RunFolder.create(Path(out) if out else None, request) as folder:
-        await execute(outcome := Outcome(folder))
-        finish(outcome, outcome.status)
-    if folder.write_error:
-        raise IreebenchError(folder.write_error)
+    settings = Settings(launches=launches, verify=verify, commit=commit)
+    fleet.check_files(settings)
+    outcome = await running.run(
+        new_request("run", fleet, settings, suite), Path(out) if out else None, FrontEnd()
+    )
+    if outcome.folder.write_error:
+        raise IreebenchError(outcome.folder.write_error)
     return outcome.results

@@ -1,26 +1,19 @@
-"""Compare two models, modules, variants or IREE builds by interleaved pairs of launches, until it is clear."""
+"""Compare two models, modules, variants or IREE builds by interleaved pairs of launches, until it
+is clear."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
 from functools import partial
 
-from ireebench_async.cli import options
-from ireebench_async.cli.planning import dry_run
+from ireebench_async.cli import asked, options
+from ireebench_async.cli.dry_run import dry_run
 from ireebench_async.cli.running import print_json
-from ireebench_async.cli.sweeping import conduct, prose, remember
+from ireebench_async.cli.terminal import prose, run_workflow, warn_if_forgotten
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.key import Side
-from ireebench_async.core.result import Comparison
 from ireebench_async.record.describe import describe_comparison
-from ireebench_async.record.run_folder import RunFolder
-from ireebench_async.suite.suite import Suite
 from ireebench_async.views.table import table
-from ireebench_async.workflow.compare import (
-    all_comparisons,
-    compare_suites,
-    for_pairs,
-    pair_planner,
-)
+from ireebench_async.workflow.ab import ab, pair_request
+from ireebench_async.workflow.requests import SuiteOptions
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -46,40 +39,34 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_sweep(parser)
 
 
-def _side(args: Namespace, side: str, source: str) -> Suite:
-    variant, build, flags = (
-        getattr(args, f"{side}_{name}") for name in ("variant", "build", "flag")
-    )
-    own = {
-        "variant": [variant] if variant else args.variant,
-        "iree_build": build or args.iree_build,
-        "compile_flag": [*(args.compile_flag or []), *flags],
-    }
-    return options.suite_from(Namespace(**vars(args) | own), [source])
-
-
-def comparison_table(comparisons: Sequence[Comparison]) -> str:
-    return table(
-        ["device", "case", "B against A"],
-        ([c.device, Side.B.untag(c.case), describe_comparison(c)] for c in comparisons),
-    )
+def _one_side(
+    shared: SuiteOptions, variant: str | None, build: str | None, flags: list[str]
+) -> SuiteOptions:
+    overrides = dict(shared.overrides)
+    if variant:
+        overrides["variants"] = [variant]
+    if flags:
+        overrides["compile_flags"] = [*overrides.get("compile_flags", []), *flags]
+    return SuiteOptions(overrides, build or shared.iree_build)
 
 
 def main(args: Namespace) -> int:
     if len(args.sides) > 2:
         raise UsageError("ab compares two things. For more, use `run` or `bisect`.")
-    a, b = _side(args, "a", args.sides[0]), _side(args, "b", args.sides[-1])
-    request = for_pairs(options.request_from(args, b, "ab"), "ab")
+    shared = asked.suite_options(args)
+    a = _one_side(shared, args.a_variant, args.a_build, args.a_flag).load(args.sides[:1])
+    b = _one_side(shared, args.b_variant, args.b_build, args.b_flag).load(args.sides[-1:])
+    request = pair_request(asked.request(args, "ab", b), a, b)
     if args.dry_run:
-        return dry_run(request, args, partial(pair_planner, a=a, b=b))
-    outcome, interrupted = conduct(
-        RunFolder.create(args.out, request), args, lambda each: compare_suites(each, a, b)
-    )
-    remember(outcome, args)
-    comparisons = all_comparisons(outcome)
+        return dry_run(request, args)
+    compared = run_workflow(args, partial(ab, request, args.out))
+    warn_if_forgotten(compared.outcome)
     if args.json:
-        print_json(comparisons)
-    print(f"\n{comparison_table(comparisons)}\n\nResults: {outcome.folder.path}", file=prose(args))
-    return interrupted or (
-        3 if any(each.verdict == "slower" for each in comparisons) else outcome.status
+        print_json(compared.comparisons)
+    rows = (
+        [comparison.device, Side.B.untag(comparison.case), describe_comparison(comparison)]
+        for comparison in compared.comparisons
     )
+    verdicts = table(["device", "case", "B against A"], rows)
+    print(f"\n{verdicts}\n\nResults: {compared.outcome.folder.path}", file=prose(args))
+    return compared.outcome.status

@@ -1,21 +1,16 @@
 """Find the first slow build, among ready modules (oldest first) or in a git range."""
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
+from functools import partial
 
-from ireebench_async.analysis.bisection import Finding
-from ireebench_async.artifacts.workshop import Workshop
-from ireebench_async.cli import options, values
-from ireebench_async.cli.planning import dry_run
+from ireebench_async.cli import asked, options, values
+from ireebench_async.cli.dry_run import dry_run
 from ireebench_async.cli.running import print_json, run_async
-from ireebench_async.cli.sweeping import conduct, prose
+from ireebench_async.cli.terminal import prose, run_workflow
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.text import printable
-from ireebench_async.record.run_folder import RunFolder
-from ireebench_async.suite.suite import Suite
-from ireebench_async.workflow.bisect import bisect, built_models, commits_in, git_builds
-from ireebench_async.workflow.compare import for_pairs
-from ireebench_async.workflow.run import Outcome
+from ireebench_async.workflow.bisect import Bisected, bisect
+from ireebench_async.workflow.builds import Builds, GitBuilds, ReadyBuilds, commits_in
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -31,89 +26,66 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "--build",
         metavar="COMMAND",
-        help="runs in a clone at each commit, and leaves a model or IREE's programs in $IREEBENCH_OUT",
+        help="runs in a clone at each commit, "
+        "and leaves a model or IREE's programs in $IREEBENCH_OUT",
     )
     options.add_margin(parser)
     options.add_sweep(parser)
 
 
-def main(args: Namespace) -> int:
+def _builds(args: Namespace) -> Builds:
     if bool(args.git) != bool(args.build):
         raise UsageError("--git and --build go together.")
-    if not args.git and len(args.sources) < 2:
+    if args.git:
+        commits = run_async(lambda: commits_in(args.repo, args.git))
+        return GitBuilds(args.repo, commits, args.build, args.sources, asked.suite_options(args))
+    if len(args.sources) < 2:
         raise UsageError(
             "give at least two modules, oldest first, or --git GOOD..BAD with --build COMMAND."
         )
-    names: list[str] = (
-        run_async(lambda: commits_in(args.repo, args.git)) if args.git else args.sources
-    )
-    suites = (
-        [options.suite_from(args, args.sources)]
-        if args.git
-        else [options.suite_from(args, [name]) for name in names]
-    )
-    request = for_pairs(options.request_from(args, suites[-1], "bisect"), "bisect")
+    return ReadyBuilds(args.sources, asked.suite_options(args))
+
+
+def _answer(bisected: Bisected) -> str:
+    if bisected.problem:
+        return f"No answer: {bisected.problem}."
+    if not bisected.ratio:
+        return "The newest is not slower than the oldest."
+    if len(bisected.first_slow) == 1:
+        which = "The first slow one is"
+    else:
+        which = "This range could not be split. The first slow one is among"
+    lines = [f"The newest is {bisected.ratio - 1:.1%} slower than the oldest. {which}:"]
+    lines += [f"  {name}" for name in bisected.first_slow]
+    if bisected.skipped:
+        lines.append(f"Skipped as broken or unclear: {', '.join(bisected.skipped)}")
+    return "\n".join(lines)
+
+
+def main(args: Namespace) -> int:
+    builds = _builds(args)
+    request = asked.request(args, "bisect", builds.example)
     if args.dry_run:
+        names = builds.names
         print(
-            f"{len(names):,} builds, from {printable(names[0])} to {printable(names[-1])}.",
-            file=prose(args),
+            printable(f"{len(names):,} builds, from {names[0]} to {names[-1]}."), file=prose(args)
         )
         if args.git and not args.sources:
-            print(
-                "Unless the build leaves models, each is measured on these cases.", file=prose(args)
-            )
+            remark = "Unless the build leaves models, each is measured on these cases."
+            print(remark, file=prose(args))
         return dry_run(request, args)
-    folder = RunFolder.create(args.out, request)
-    found: list[Finding] = []
-
-    async def ready(_: Workshop, at: int) -> Suite:
-        return suites[at]
-
-    def suite_of(out: Path) -> Suite:
-        if models := built_models(out):
-            return options.suite_from(args, models)
-        return options.suite_from(Namespace(**vars(args) | {"iree_build": str(out)}), args.sources)
-
-    async def work(_: Outcome) -> None:
-        found.append(
-            await bisect(
-                folder,
-                names,
-                git_builds(folder, args.repo, names, args.build, suite_of) if args.git else ready,
-            )
-        )
-
-    if interrupted := conduct(folder, args, work)[1]:
-        return interrupted
-    (finding,) = found
-    first_slow, skipped = (
-        [names[at] for at in sorted(each)] for each in (finding.first_slow, finding.skipped)
-    )
+    bisected = run_workflow(args, partial(bisect, request, builds, args.out))
+    outcome = bisected.outcome
+    if outcome.interrupted:
+        return outcome.status
     if args.json:
         print_json(
             {
-                "first_slow": first_slow,
-                "ratio": finding.ratio,
-                "skipped": skipped,
-                "error": finding.problem,
+                "first_slow": bisected.first_slow,
+                "ratio": bisected.ratio,
+                "skipped": bisected.skipped,
+                "error": bisected.problem,
             }
         )
-    if finding.ratio:
-        which = (
-            "The first slow one is"
-            if len(first_slow) == 1
-            else "This range could not be split. The first slow one is among"
-        )
-        text = (
-            f"The newest is {finding.ratio - 1:.1%} slower than the oldest. {which}:\n  "
-            + "\n  ".join(first_slow)
-        )
-        text += f"\nSkipped as broken or unclear: {', '.join(skipped)}" * bool(skipped)
-    else:
-        text = (
-            f"No answer: {finding.problem}."
-            if finding.problem
-            else "The newest is not slower than the oldest."
-        )
-    print(printable(f"\n{text}\nResults: {folder.path}"), file=prose(args))
-    return 3 if first_slow else int(finding.problem is not None)
+    print(printable(f"\n{_answer(bisected)}\nResults: {outcome.folder.path}"), file=prose(args))
+    return outcome.status

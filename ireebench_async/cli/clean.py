@@ -1,10 +1,11 @@
-"""Remove ireebench's own files from devices, end what a dead sweep left running, and restore its clocks."""
+"""Remove ireebench's own files from devices, end what a dead sweep left running, and restore its
+clocks."""
 
 from argparse import ArgumentParser, Namespace
 
 from ireebench_async.cli import options
 from ireebench_async.cli.visiting import visit
-from ireebench_async.workflow.care import clean
+from ireebench_async.workflow.clean import clean
 
 
 def add_arguments(parser: ArgumentParser) -> None:

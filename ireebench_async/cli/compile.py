@@ -4,11 +4,14 @@ import sys
 import time
 from argparse import ArgumentParser, Namespace
 
+from msgspec import Struct
+
 from ireebench_async.artifacts.targets import TARGETS
 from ireebench_async.artifacts.workshop import Workshop
-from ireebench_async.cli import options, values
-from ireebench_async.cli.running import print_json, run_async
+from ireebench_async.cli import asked, options, values
+from ireebench_async.cli.running import print_answer, run_async
 from ireebench_async.core.settings import Settings
+from ireebench_async.core.status import failed_if
 from ireebench_async.core.text import printable
 from ireebench_async.views.table import table
 from ireebench_async.workflow.compile_matrix import Cell, build_cells, place_module, plan_cells
@@ -46,40 +49,37 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=values.path, metavar="DIR", help="also copy the modules here")
 
 
+class _Row(Struct):
+    model: str
+    target: str
+    variant: str
+    status: str
+    module: str | None
+    cached: bool
+    error: str | None
+
+    @property
+    def cells(self) -> list[object]:
+        status = "cached" if self.cached else self.status
+        return [self.model, self.target, self.variant, status, self.module or self.error]
+
+
 def main(args: Namespace) -> int:
-    suite, started = options.suite_from(args, args.sources), time.time()
+    suite = asked.suite(args)
+    workshop = workshop_from(args)
+    started = time.time()
 
-    async def compile_all() -> list[dict[str, object]]:
-        shop = workshop_from(args)
+    async def row_for(cell: Cell) -> _Row:
+        module = str(place_module(workshop, cell, args.out)) if cell.module else None
+        cached = bool(cell.module and cell.module.compiled_at < started)
+        names = (cell.model.name, cell.target.name, cell.variant.name)
+        return _Row(*names, cell.status, module, cached, cell.error)
 
-        async def row(cell: Cell) -> dict[str, object]:
-            return {
-                "model": cell.model.name,
-                "target": cell.target.name,
-                "variant": cell.variant.name,
-                "status": cell.status,
-                "module": str(place_module(shop, cell, args.out)) if cell.module else None,
-                "cached": bool(cell.module and cell.module.compiled_at < started),
-                "error": cell.error,
-            }
-
-        return await build_cells(
-            shop, suite, await plan_cells(suite, args.target or ["native"]), row
-        )
+    async def compile_all() -> list[_Row]:
+        cells = await plan_cells(suite, args.target or ["native"])
+        return await build_cells(workshop, suite, cells, row_for)
 
     rows = run_async(compile_all)
-    if args.json:
-        print_json(rows)
-    else:
-        cells = (
-            [
-                r["model"],
-                r["target"],
-                r["variant"],
-                "cached" if r["cached"] else r["status"],
-                r["module"] or r["error"],
-            ]
-            for r in rows
-        )
-        print(table(["model", "target", "variant", "status", "module"], cells))
-    return int(any(row["status"] == "failed" for row in rows))
+    header = ["model", "target", "variant", "status", "module"]
+    print_answer(rows, table(header, (row.cells for row in rows)), as_json=args.json)
+    return failed_if(any(row.status == "failed" for row in rows))

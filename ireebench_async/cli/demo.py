@@ -1,4 +1,5 @@
-"""Start throw-away phones (real adbd) and hosts (real sshd), and sweep them. Needs root on Debian 12."""
+"""Start throw-away phones (real adbd) and hosts (real sshd), and sweep them. Needs root on
+Debian 12."""
 
 import os
 import signal
@@ -33,10 +34,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 async def _download_default_suite() -> None:
     """There is no network inside."""
-    shop = Workshop(say=lambda text: print(text, file=sys.stderr))
+    workshop = Workshop(say=lambda text: print(text, file=sys.stderr))
     for entry in load_suite([]).entries:
         with suppress(CaseError):
-            await open_source(shop, entry.model)
+            await open_source(workshop, entry.model)
 
 
 def main(args: Namespace) -> int:

@@ -1,12 +1,15 @@
-"""List the devices with their state, CPU and GPUs; or write devices.toml from what is attached."""
+"""List the devices with their state, CPU and GPUs; or write devices.toml from what is
+attached."""
 
+import re
 import sys
 from argparse import ArgumentParser, Namespace
 
-from ireebench_async.cli import options
+from ireebench_async.cli import asked, options
 from ireebench_async.cli.running import print_json, run_async
+from ireebench_async.core.case import GpuNeed
 from ireebench_async.core.errors import UsageError
-from ireebench_async.core.hardware import Cpu
+from ireebench_async.core.hardware import Cluster, Cpu, Gpu
 from ireebench_async.core.text import cpu_list, printable
 from ireebench_async.views.lines import line_printer
 from ireebench_async.views.table import table
@@ -39,39 +42,57 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--pool-twins", action="store_true", help="let phones of one model share their cases")
 
 
+def _describe_cluster(cluster: Cluster) -> str:
+    words = [cpu_list(cluster.cpus)]
+    if cluster.kind:
+        words.append(cluster.kind)
+    if cluster.max_khz:
+        words.append(f"{cluster.max_khz / 1e6:.1f} GHz")
+    return " ".join(words)
+
+
 def _describe_cpu(cpu: Cpu) -> str:
+    if not cpu.clusters:
+        return f"{cpu.arch}: {cpu_list(cpu.online)}, clusters unknown"
+    return f"{cpu.arch}: {', '.join(map(_describe_cluster, cpu.clusters))}"
+
+
+def _describe_gpu(gpu: Gpu) -> str:
+    backend = "software" if gpu.software else gpu.backend
+    return f"{gpu.name} ({backend or 'no back end'})"
+
+
+def _short_state(state: str) -> str:
+    """Its first few words, for the table. The whole of it goes below."""
+    return re.split(r"\. |:| since | until ", state)[0][:40]
+
+
+def _row(inspection: Inspection) -> list[str]:
+    device = inspection.device
+    row = [device.name, device.transport, _short_state(inspection.state)]
+    profile = inspection.profile
+    if not profile:
+        return [*row, "", "", ""]
+    gpus = ", ".join(map(_describe_gpu, profile.gpus))
+    return [*row, profile.model, _describe_cpu(profile.cpu), gpus or "none"]
+
+
+def _cpu_as_json(cpu: Cpu) -> dict[str, object]:
     clusters = [
-        " ".join(
-            filter(
-                None,
-                [
-                    cpu_list(each.cpus),
-                    each.kind,
-                    (each.max_khz and f"{each.max_khz / 1e6:.1f} GHz") or "",
-                ],
-            )
-        )
-        for each in cpu.clusters
+        {"cpus": sorted(cluster.cpus), "kind": cluster.kind, "max_khz": cluster.max_khz}
+        for cluster in cpu.clusters
     ]
-    return f"{cpu.arch}: {', '.join(clusters) or f'{cpu_list(cpu.online)}, clusters unknown'}"
+    return {"arch": cpu.arch, "clusters": clusters, "online": cpu.online, "features": cpu.features}
 
 
-def _as_json(found: Inspection) -> dict[str, object]:
-    profile, device = found.profile, found.device
-    cpu = profile and {
-        "arch": profile.cpu.arch,
-        "clusters": [
-            {"cpus": sorted(each.cpus), "kind": each.kind, "max_khz": each.max_khz}
-            for each in profile.cpu.clusters
-        ],
-        "online": profile.cpu.online,
-        "features": profile.cpu.features,
-    }
+def _as_json(inspection: Inspection) -> dict[str, object]:
+    device = inspection.device
+    profile = inspection.profile
     return {
         "name": device.name,
-        "state": found.state,
+        "state": inspection.state,
         "model": profile and profile.model,
-        "cpu": cpu,
+        "cpu": profile and _cpu_as_json(profile.cpu),
         "gpus": profile.gpus if profile else [],
         "transport": device.transport,
         "pool": device.pool,
@@ -79,44 +100,38 @@ def _as_json(found: Inspection) -> dict[str, object]:
     }
 
 
-def main(args: Namespace) -> int:
-    show = line_printer(sys.stderr)
-    if args.init:
-        from ireebench_async.workflow.init_devices import extend_devices_file
+def _extend_file(args: Namespace) -> None:
+    from ireebench_async.workflow.init_devices import extend_devices_file  # it loads tomlkit
 
-        print(
-            run_async(
-                lambda: extend_devices_file(
-                    args.devices_file, args.host, args.gateway, show, pool=args.pool_twins
-                )
-            ),
-            file=sys.stderr,
+    show = line_printer(sys.stderr)
+    summary = run_async(
+        lambda: extend_devices_file(
+            args.devices_file, args.host, args.gateway, show, pool=args.pool_twins
         )
+    )
+    print(summary, file=sys.stderr)
+
+
+def main(args: Namespace) -> int:
+    if args.init:
+        _extend_file(args)
     elif args.host or args.gateway or args.pool_twins:
         raise UsageError("--host, --gateway and --pool-twins go with --init.")
-    devices, hosts = options.chosen_devices(args, all_by_default=True)
-    found = run_async(lambda: inspect_devices(devices, hosts, show, tidy=True))
+    fleet = asked.fleet(args, all_by_default=True)
+    show = line_printer(sys.stderr)
+    inspections = run_async(
+        lambda: inspect_devices(fleet.devices, fleet.workstations, show, GpuNeed.NAMED, tidy=True)
+    )
     if args.json:
-        print_json([_as_json(each) for each in found])
+        print_json([_as_json(inspection) for inspection in inspections])
         return 0
-    rows, advice = [], []
-    for each in found:
-        short = (
-            each.state.replace(". ", ":")
-            .partition(":")[0]
-            .partition(" since ")[0]
-            .partition(" until ")[0][:40]
-        )
-        advice += [f"{each.device.name}: {each.state}"] if short != each.state else []
-        details = ["", "", ""]
-        if profile := each.profile:
-            gpus = ", ".join(
-                f"{g.name} ({'software' if g.software else g.backend or 'no back end'})"
-                for g in profile.gpus
-            )
-            details = [profile.model, _describe_cpu(profile.cpu), gpus or "none"]
-        rows.append([each.device.name, each.device.transport, short, *details])
-    print(table(["device", "transport", "state", "model", "CPU (fastest first)", "GPU"], rows))
-    if advice:
-        print("\n" + printable("\n".join(advice)))
+    header = ["device", "transport", "state", "model", "CPU (fastest first)", "GPU"]
+    print(table(header, map(_row, inspections)))
+    cut_short = [
+        f"{inspection.device.name}: {inspection.state}"
+        for inspection in inspections
+        if _short_state(inspection.state) != inspection.state
+    ]
+    if cut_short:
+        print("\n" + printable("\n".join(cut_short)))
     return 0

@@ -9,7 +9,7 @@ from itertools import product
 
 from ireebench_async.artifacts.cache import Cache
 from ireebench_async.cli import options, values
-from ireebench_async.cli.running import print_json
+from ireebench_async.cli.running import print_answer
 from ireebench_async.core.errors import UsageError, suggest
 from ireebench_async.core.text import plural, printable, size
 from ireebench_async.record import trends
@@ -141,8 +141,5 @@ def _prune(history: History, args: Namespace) -> _Answer:
 def main(args: Namespace) -> int:
     with open_history(args.history or args.outer_history) as history:
         answer = args.action(history, args)
-    if args.json:
-        print_json(answer.document)
-    else:
-        print(printable(answer.text))
+    print_answer(answer.document, printable(answer.text), as_json=args.json)
     return 0

@@ -1,42 +1,25 @@
-"""From a slow dispatch to its instructions, and back: extract a model's assembly, edit it, run it, profile it."""
+"""From a slow dispatch to its instructions, and back: extract a model's assembly, edit it, run it,
+profile it."""
 
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from collections.abc import Callable
+from functools import partial
 
 from msgspec.structs import replace
 
-from ireebench_async.cli import options, values
-from ireebench_async.cli.running import print_json, run_async
-from ireebench_async.cli.sweeping import conduct, prose, remember
-from ireebench_async.core.case import Group
-from ireebench_async.core.device import Device
-from ireebench_async.core.errors import CaseError, DeviceError, UsageError
-from ireebench_async.core.key import Side
-from ireebench_async.core.settings import Settings
+from ireebench_async.cli import asked, options, values
+from ireebench_async.cli.running import print_answer, print_json, run_async
+from ireebench_async.cli.terminal import prose, run_workflow, warn_if_forgotten
+from ireebench_async.core.errors import CaseError, UsageError
 from ireebench_async.core.text import printable
 from ireebench_async.kernel import jittor, profilers, trials
-from ireebench_async.kernel.folder import (
-    Workbench,
-    check_unedited,
-    index_rows,
-    open_workbench,
-    write_index,
-)
+from ireebench_async.kernel.folder import Workbench, check_unedited, index_rows, open_workbench
 from ireebench_async.record.describe import describe_comparison
-from ireebench_async.record.request import Request
-from ireebench_async.record.run_folder import RunFolder
-from ireebench_async.suite.suite import Suite
 from ireebench_async.views.lines import line_printer
 from ireebench_async.views.table import table
-from ireebench_async.workflow.care import Visit, visit_each
-from ireebench_async.workflow.compare import all_comparisons, fixed_planner
-from ireebench_async.workflow.run import execute
+from ireebench_async.workflow.requests import Fleet
 
-T = TypeVar("T")
-Hosts = tuple[Device, ...]
-_PAIR_BUDGET_SECONDS = 20.0  # someone is waiting at the keyboard
 _SAME_DEVICE = "device (default: the one that it was extracted for)"
 
 
@@ -85,42 +68,27 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_json(operator)
 
 
-def _one_device(args: Namespace, bench: Workbench | None = None) -> tuple[Device, Hosts]:
-    if bench and not (args.device or args.tag or args.all_devices):
+def _one_device(args: Namespace, bench: Workbench | None = None) -> Fleet:
+    if bench and not asked.names_devices(args):
         if not args.devices_file:
-            return bench.manifest.device, bench.manifest.workstations
+            return Fleet((bench.manifest.device,), bench.manifest.workstations)
         args.device = [bench.manifest.device.name]
-    devices, hosts = options.chosen_devices(args)
-    if len(devices) != 1:
-        raise UsageError(
-            f"the workbench is for one device. Choose with --device: {', '.join(each.name for each in devices)}."
-        )
-    return replace(devices[0], pool=None), hosts
-
-
-def _on(device: Device, hosts: Hosts, work: Callable[[Visit], Awaitable[T]]) -> T:
-    outcome: list[T] = []
-
-    async def action(visit: Visit) -> None:
-        outcome.append(await work(visit))
-
-    for finding in run_async(lambda: visit_each([device], hosts, line_printer(sys.stderr), action)):
-        raise DeviceError(f"{finding.device}: {finding.detail}")
-    return outcome[0]
+    fleet = asked.fleet(args)
+    if len(fleet.devices) != 1:
+        names = ", ".join(device.name for device in fleet.devices)
+        raise UsageError(f"the workbench is for one device. Choose with --device: {names}.")
+    return Fleet((replace(fleet.devices[0], pool=None),), fleet.workstations)
 
 
 def _extract(args: Namespace) -> int:
     """compile for a device, and leave the assembly with an index of its dispatches"""
     check_unedited(args.out)
-    suite, (device, hosts) = options.suite_from(args, [args.model]), _one_device(args)
-    bench, dispatches = _on(
-        device, hosts, lambda visit: trials.extract(visit, suite, args.out, hosts, Settings())
-    )
-    write_index(bench, rows := index_rows(bench, dispatches))
-    print(
-        table(["dispatch", "line", "time", "share"], rows, right=["line", "time", "share"]),
-        file=prose(args),
-    )
+    suite = asked.suite_options(args).load([args.model])
+    fleet = _one_device(args)
+    show = line_printer(sys.stderr)
+    bench, dispatches = run_async(lambda: trials.extract(fleet, suite, args.out, show))
+    header = ["dispatch", "line", "time", "share"]
+    print(table(header, index_rows(bench, dispatches), right=header[1:]), file=prose(args))
     print(f"\nEdit {bench.assembly}, then: ireebench kernel run {args.out}", file=prose(args))
     if args.json:
         print_json({"assembly": str(bench.assembly), "dispatches": dispatches})
@@ -128,93 +96,61 @@ def _extract(args: Namespace) -> int:
 
 
 def _run(args: Namespace) -> int:
-    """build the assembly as edited, check its outputs against the original's, and compare their speed"""
-    bench, settings = open_workbench(args.folder), options.settings_from(args)
-    settings = replace(settings, case_budget=settings.case_budget or _PAIR_BUDGET_SECONDS)
-    device, hosts = _one_device(args, bench)
+    """build the assembly as edited, check its outputs against the original's, and compare their
+    speed"""
+    bench = open_workbench(args.folder)
+    settings = asked.settings(args)
+    fleet = _one_device(args, bench)
     try:
-        original, edited, difference = _on(
-            device, hosts, lambda visit: trials.check_edit(visit, bench, settings)
+        edit = run_async(
+            lambda: trials.check_edit(fleet, bench, settings, line_printer(sys.stderr))
         )
     except CaseError as error:
         if args.json:
-            print_json(
-                {
-                    "outputs_match": False,
-                    "ratio": None,
-                    "verdict": "inconclusive",
-                    "error": str(error),
-                }
-            )
+            verdict = {"outputs_match": False, "ratio": None, "verdict": "inconclusive"}
+            print_json(verdict | {"error": str(error)})
         raise
-    pair = tuple(
-        replace(job.case, key=side.tag(job.case.key), recipe=job.recipe)
-        for job, side in ((original, Side.A), (edited, Side.B))
-    )
-    request = Request(
-        command="kernel",
-        settings=settings,
-        suite=Suite(entries=()),
-        devices=(device,),
-        workstations=hosts,
-    )
-    folder = RunFolder.create(args.out, request, under=bench.path / "runs")
-    outcome, interrupted = conduct(
-        folder,
-        args,
-        lambda each: execute(each, fixed_planner({device.name: [Group(pair, paired=True)]})),
-    )
-    if interrupted:
-        return interrupted
-    remember(outcome, args)
-    comparison = all_comparisons(outcome)[0]
+    compared = run_workflow(args, partial(trials.time_edit, fleet, edit, settings, args.out))
+    if compared.outcome.interrupted:
+        return compared.outcome.status
+    warn_if_forgotten(compared.outcome)
+    comparison = compared.comparisons[0]
     if args.json:
         print_json(
             {
-                "outputs_match": not difference,
+                "outputs_match": not edit.difference,
                 "ratio": comparison.ratio,
                 "verdict": comparison.verdict,
-                "error": difference or comparison.error,
+                "error": edit.difference or comparison.error,
             }
         )
-    outputs = (
-        f"The outputs DIFFER from the original's: {difference}"
-        if difference
-        else "The outputs match the original's"
-    )
-    print(
-        printable(
-            f"\n{outputs}.\nEdited (B) against original (A): {describe_comparison(comparison)}."
-        ),
-        file=prose(args),
-    )
-    return 1 if difference or outcome.status else 3 * (comparison.verdict == "slower")
+    outputs = "The outputs match the original's"
+    if edit.difference:
+        outputs = f"The outputs DIFFER from the original's: {edit.difference}"
+    speed = f"Edited (B) against original (A): {describe_comparison(comparison)}"
+    print(printable(f"\n{outputs}.\n{speed}."), file=prose(args))
+    return compared.outcome.status
 
 
 def _profile(args: Namespace) -> int:
-    """record the assembly as edited on the device, and show the hottest functions and instructions"""
+    """record the assembly as edited on the device, and show the hottest functions and
+    instructions"""
     bench = open_workbench(args.folder)
-    functions = _on(
-        *_one_device(args, bench),
-        lambda visit: trials.profile(visit, bench, args.profiler, args.seconds, Settings()),
-    )
+    fleet = _one_device(args, bench)
+    show = line_printer(sys.stderr)
+    functions = run_async(lambda: trials.profile(fleet, bench, args.profiler, args.seconds, show))
     if args.json:
         print_json({"functions": functions})
-    print(
-        f"{profilers.profile_text(functions)}\n\nThe data and the whole listing are in {bench.path / 'profile'}",
-        file=prose(args),
-    )
+    print(profilers.profile_text(functions), file=prose(args))
+    print(f"\nThe data and the whole listing are in {bench.path / 'profile'}", file=prose(args))
     return 0
 
 
 def _jittor(args: Namespace) -> int:
     """the same loop for a Jittor operator"""
-    text = run_async(
-        lambda: jittor.run_command(
-            args.file, args.command, lambda line: print(line, file=sys.stderr), args.timeout
-        )
-    )
-    print_json({"output": text}) if args.json else print(printable(text))
+    say = partial(print, file=sys.stderr)
+    text = run_async(lambda: jittor.run_command(args.file, args.command, say, args.timeout))
+    print_answer({"output": text}, printable(text), as_json=args.json)
     return 0
 
 

@@ -71,10 +71,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         )
         options.add_sweep(sub)
 
-    wait, cancel = (
-        command("wait", "follow a job, running or finished, into a run folder"),
-        command("cancel", "cancel a job"),
-    )
+    wait = command("wait", "follow a job, running or finished, into a run folder")
+    cancel = command("cancel", "cancel a job")
     for sub in (wait, cancel):
         sub.add_argument("job", metavar="JOB")
     wait.add_argument("--out", type=values.path, metavar="DIR")

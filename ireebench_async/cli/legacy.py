@@ -1,33 +1,29 @@
 """Stand in for IREE's retired run_benchmarks_on_android.py and run_benchmarks_on_linux.py."""
 
 import re
-import shutil
-import subprocess
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from ireebench_async.artifacts.sources import is_remote
-from ireebench_async.cli import options, values
-from ireebench_async.cli.running import print_json, run_async
-from ireebench_async.cli.sweeping import conduct, print_summary, remember
-from ireebench_async.core.device import Device
-from ireebench_async.core.errors import DeviceError, UsageError
+from ireebench_async.cli import asked, options, values
+from ireebench_async.cli.running import print_answer, print_json, run_async
+from ireebench_async.cli.terminal import prose, run_workflow, warn_if_forgotten
+from ireebench_async.core.errors import UsageError
 from ireebench_async.core.limits import MAX_LAUNCHES
 from ireebench_async.core.settings import Settings
-from ireebench_async.core.text import file_name, plural
+from ireebench_async.core.text import plural
 from ireebench_async.device.inventory import LOCAL
 from ireebench_async.legacy.config import OldCase, cases_for, load_config
 from ireebench_async.legacy.translate import Options, passes_filters, read_build_config
-from ireebench_async.record.request import Request
-from ireebench_async.suite.suite import Suite
 from ireebench_async.views.lines import line_printer
 from ireebench_async.views.table import table
 from ireebench_async.workflow import legacy
-from ireebench_async.workflow.run import check_files, pack_traces
+from ireebench_async.workflow.requests import Fleet, new_request
 
 _SWITCHES = (
     "compatible_only",
@@ -52,6 +48,7 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 def _add_old_flags(parser: ArgumentParser, *, android: bool) -> None:
     def add(*names: str, **settings: Any) -> None:
+        """Each name is taken with underscores, as then, and with hyphens."""
         spellings = [
             f"--{spelling}" for name in names for spelling in (name, name.replace("_", "-"))
         ]
@@ -89,6 +86,9 @@ def _add_old_flags(parser: ArgumentParser, *, android: bool) -> None:
         add("device_model", metavar="NAME")
         add("cpu_uarch", metavar="NAME")
         add("gpu_id", type=values.count(1024, 0), metavar="N")
+
+
+def _add_new_flags(parser: ArgumentParser, *, android: bool) -> None:
     new = parser.add_argument_group("beyond the old scripts").add_argument
     new(
         "--launches",
@@ -106,9 +106,8 @@ def _add_old_flags(parser: ArgumentParser, *, android: bool) -> None:
     )
     new("--commit", metavar="ID", help="default: HEAD of this folder's git checkout")
     new("--dry-run", action="store_true", help="list the cases")
-    options.add_devices(
-        parser, f"devices (default: {'the one attached phone' if android else 'this machine'})"
-    )
+    default = "the one attached phone" if android else "this machine"
+    options.add_devices(parser, f"devices (default: {default})")
     options.add_history(parser)
     options.add_json(parser)
 
@@ -116,46 +115,59 @@ def _add_old_flags(parser: ArgumentParser, *, android: bool) -> None:
 def add_arguments(parser: ArgumentParser) -> None:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in ("android", "linux"):
-        _add_old_flags(
-            commands.add_parser(name, help=f"the flags of run_benchmarks_on_{name}.py"),
-            android=name == "android",
-        )
+        script = commands.add_parser(name, help=f"the flags of run_benchmarks_on_{name}.py")
+        _add_old_flags(script, android=name == "android")
+        _add_new_flags(script, android=name == "android")
     listing = commands.add_parser("list", help="what an old execution or compilation config holds")
     listing.add_argument("config", type=values.path, metavar="CONFIG")
     options.add_json(listing)
 
 
 def _list(cases: list[OldCase], compilations: list[str], args: Namespace) -> int:
-    rows = [[case.device, case.shard, case.name] for case in cases] + [
-        ["", "", name] for name in compilations
-    ]
     header = ["device", "shard", "case"]
-    if args.json:
-        print_json([dict(zip(header, row, strict=True)) for row in rows])
-    else:
-        print(f"{table(header, rows)}\n{plural(len(rows), 'case')}".strip())
+    rows = [[case.device, case.shard, case.name] for case in cases]
+    rows += [["", "", name] for name in compilations]
+    document = [dict(zip(header, row, strict=True)) for row in rows]
+    text = f"{table(header, rows)}\n{plural(len(rows), 'case')}"
+    print_answer(document, text.strip(), as_json=args.json)
     return 0
 
 
-def _devices(args: Namespace) -> tuple[tuple[Device, ...], tuple[Device, ...]]:
-    asked = bool(args.all_devices or args.device or args.tag or args.devices_file)
-    if not asked and not args.android:
-        return (LOCAL,), ()
-    devices, hosts = options.chosen_devices(args, all_by_default=not asked)
-    devices = tuple(device for device in devices if (device.transport == "adb") == args.android)
-    if not devices:
-        raise DeviceError(
-            "no phone is attached or chosen. See `ireebench devices`"
-            if args.android
-            else "no Linux host is chosen"
-        )
-    if not asked and (devices := legacy.the_attached_phone(devices))[1:]:
-        raise UsageError(
-            "there are several phones. Choose one with --device or ANDROID_SERIAL, or share the work with --all-devices."
-        )
-    return run_async(
-        lambda: legacy.that_fit(devices, hosts, args.target_device_name, line_printer(sys.stderr))
-    ), hosts
+def _check_folders(args: Namespace) -> None:
+    folders = [args.normal_benchmark_tool_dir, args.traced_benchmark_tool_dir, args.tmp_dir]
+    if not is_remote(args.e2e_test_artifacts_dir):
+        folders.append(Path(args.e2e_test_artifacts_dir))
+    for folder in filter(None, folders):
+        if not folder.is_dir():
+            raise UsageError(f"{folder}: no such folder.")
+
+
+def _chosen_fleet(args: Namespace) -> Fleet:
+    is_chosen = asked.names_devices(args) or args.devices_file
+    if not is_chosen and not args.android:
+        return Fleet((LOCAL,))
+    fleet = legacy.of_kind(asked.fleet(args, all_by_default=not is_chosen), android=args.android)
+    if not is_chosen:
+        fleet = legacy.the_attached_phone(fleet)
+    show = line_printer(sys.stderr)
+    return run_async(lambda: legacy.those_that_fit(fleet, args.target_device_name, show))
+
+
+def _fleet(args: Namespace) -> Fleet:
+    """One pool, since the old scripts ran each case once. The given tools replace their own."""
+    changes = {"pool": args.target_device_name}
+    if args.normal_benchmark_tool_dir:
+        changes["tools"] = str(args.normal_benchmark_tool_dir.absolute())
+    if args.traced_benchmark_tool_dir:
+        changes["traced_tools"] = str(args.traced_benchmark_tool_dir.absolute())
+    fleet = _chosen_fleet(args)
+    return Fleet(tuple(replace(device, **changes) for device in fleet.devices), fleet.workstations)
+
+
+def _old_repetitions(args: Namespace) -> int:
+    if args.benchmark_min_time:
+        return 1
+    return 4 if args.capture_tarball else 10
 
 
 def _settings(args: Namespace) -> Settings:
@@ -164,28 +176,50 @@ def _settings(args: Namespace) -> Settings:
         raise UsageError(
             "--traced_benchmark_tool_dir, --trace_capture_tool and --capture_tarball go together."
         )
-    head = (
-        subprocess.run(
-            ["git", "rev-parse", "--verify", "-q", "HEAD"], capture_output=True, text=True
-        )
-        if shutil.which("git")
-        else None
-    )
-    return Settings(
+    settings = Settings(
         launches=args.launches,
-        repetitions=1 if args.benchmark_min_time else 4 if all(tracing) else 10,
+        repetitions=_old_repetitions(args),
         min_time=args.benchmark_min_time or _OLD_SECONDS_PER_REPETITION,
         timeout=args.timeout,
         verify=args.verify,
-        trace=("*",) * all(tracing),
-        capture_tool=options.find_program(args.trace_capture_tool, "--trace_capture_tool")
-        if all(tracing)
-        else None,
         pin_cpu="top" if args.pin_cpu_freq else None,
         pin_gpu="top" if args.pin_gpu_freq else None,
         keep_raw=True,
         fail_fast=not args.keep_going,
-        commit=args.commit or (head and head.stdout.strip()) or "unknown",
+        commit=args.commit or legacy.head_commit() or "unknown",
+    )
+    if not all(tracing):
+        return settings
+    capture_tool = asked.program(args.trace_capture_tool, "--trace_capture_tool")
+    return replace(settings, trace=("*",), capture_tool=capture_tool)
+
+
+def _translation(args: Namespace) -> Options:
+    return Options(
+        artifacts=args.e2e_test_artifacts_dir,
+        android=args.android,
+        gpu_id=str(args.gpu_id or 0),
+        cpu_uarch=args.cpu_uarch,
+        compatible_only=args.compatible_only,
+        fixed_repetitions=not args.benchmark_min_time,
+        verify=args.verify,
+        built_with=read_build_config(
+            args.normal_benchmark_tool_dir or args.traced_benchmark_tool_dir
+        ),
+    )
+
+
+def _files(args: Namespace) -> legacy.OldFiles:
+    shard = "all" if args.shard_index is None else args.shard_index
+    device_info = {"model": args.device_model, "cpu_uarch": args.cpu_uarch}
+    return legacy.OldFiles(
+        tmp_dir=args.tmp_dir or _DEFAULT_TMP,
+        name=f"ireebench-{args.target_device_name}-{shard}",
+        output=args.output,
+        capture_tarball=args.capture_tarball,
+        device_info={key: value for key, value in device_info.items() if value},
+        resume=args.continue_from_previous,
+        keep=args.no_clean,
     )
 
 
@@ -193,74 +227,20 @@ def main(args: Namespace) -> int:
     if "config" in args:
         config = load_config(args.config)
         return _list(config.cases, config.compilations, args)
-    cases = cases_for(args.execution_benchmark_config, args.target_device_name, args.shard_index)
-    cases = [
-        case
-        for case in cases
-        if passes_filters(case, args.driver_filter_regex, args.model_name_regex, args.mode_regex)
-    ]
+    listed = cases_for(args.execution_benchmark_config, args.target_device_name, args.shard_index)
+    filters = (args.driver_filter_regex, args.model_name_regex, args.mode_regex)
+    cases = [case for case in listed if passes_filters(case, *filters)]
     if args.dry_run:
         return _list(cases, [], args)
-    tools, traced, artifacts = (
-        args.normal_benchmark_tool_dir,
-        args.traced_benchmark_tool_dir,
-        args.e2e_test_artifacts_dir,
-    )
-    for folder in (tools, traced, args.tmp_dir, None if is_remote(artifacts) else Path(artifacts)):
-        if folder and not folder.is_dir():
-            raise UsageError(f"{folder}: no such folder.")
-    settings, (devices, hosts) = _settings(args), _devices(args)
-    given = {
-        key: str(folder.absolute())
-        for key, folder in (("tools", tools), ("traced_tools", traced))
-        if folder
-    }
-    devices = tuple(replace(device, pool=args.target_device_name, **given) for device in devices)
-    check_files([*devices, *hosts], settings)
-    translation = Options(
-        artifacts,
-        args.android,
-        str(args.gpu_id or 0),
-        args.cpu_uarch,
-        args.compatible_only,
-        not args.benchmark_min_time,
-        args.verify,
-        read_build_config(tools or traced),
-    )
-    work = (args.tmp_dir or _DEFAULT_TMP).absolute() / file_name(settings.commit or "")
-    request = Request(
-        command="legacy",
-        settings=settings,
-        suite=Suite(entries=()),
-        devices=devices,
-        workstations=hosts,
-    )
-    name = file_name(
-        f"ireebench-{args.target_device_name}-{'all' if args.shard_index is None else args.shard_index}"
-    )
-    folder = legacy.open_folder(work / name, request, resume=args.continue_from_previous)
-    described = {"model": args.device_model, "cpu_uarch": args.cpu_uarch}
-    legacy.note_cases(folder.path, cases, {key: value for key, value in described.items() if value})
-
-    outcome, interrupted = conduct(
-        folder, args, lambda each: legacy.run_old_cases(each, cases, translation)
-    )
-    remember(outcome, args)
-    if args.output:
-        legacy.write_old_results(folder.path, args.output)
-    if args.capture_tarball:
-        members = {
-            f"{work}/captures/{r.case}.tracy".lstrip("/"): folder.path / r.trace
-            for r in outcome.results
-            if r.trace
-        }
-        pack_traces(args.capture_tarball, members)
-    keep = bool(interrupted or outcome.status or args.no_clean or args.continue_from_previous)
-    print_summary(
-        outcome, args, interrupted, where=folder.path if keep else args.output or "in the history"
-    )
+    _check_folders(args)
+    settings = _settings(args)
+    fleet = _fleet(args)
+    fleet.check_files(settings)
+    request = new_request("legacy", fleet, settings)
+    plan = legacy.OldPlan(cases, _translation(args))
+    old_run = run_workflow(args, partial(legacy.run_old_cases, request, plan, _files(args)))
+    warn_if_forgotten(old_run.outcome)
+    print(f"\n{old_run.summary}", file=prose(args))
     if args.json:
-        print_json(outcome.results)
-    if not keep:
-        shutil.rmtree(folder.path)
-    return interrupted or outcome.status
+        print_json(old_run.outcome.results)
+    return old_run.outcome.status

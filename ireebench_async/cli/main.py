@@ -6,6 +6,7 @@ import gc
 import importlib
 import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from types import ModuleType
@@ -13,6 +14,7 @@ from typing import NoReturn
 
 from ireebench_async import __version__
 from ireebench_async.core.errors import IreebenchError, UsageError
+from ireebench_async.core.status import Status
 
 COMMANDS = {
     "run": "benchmark a suite, or some models (the default command)",
@@ -86,28 +88,37 @@ def _load(name: str) -> ModuleType:
     return module
 
 
-def _dispatch(argv: list[str]) -> int:
-    first = argv[0] if argv else ""
+def _refuse_a_misspelt_command(word: str) -> None:
+    """Any other first word is a model or a suite for `run`."""
+    close = difflib.get_close_matches(word, COMMANDS, n=1, cutoff=0.7)
+    if word.isalpha() and close:
+        raise UsageError(f"there is no command '{word}'. Did you mean '{close[0]}'?")
+
+
+def _parse(name: str, command: ModuleType, arguments: list[str]) -> argparse.Namespace:
+    parser = Parser(prog=f"ireebench {name}", description=command.__doc__, allow_abbrev=False)
+    command.add_arguments(parser)
+    # Mixing lets models stand between flags, but argparse cannot do it beside these two.
+    if parser._subparsers or "--" in arguments:
+        return parser.parse_args(arguments)
+    return parser.parse_intermixed_args(arguments)
+
+
+def _dispatch(arguments: list[str]) -> int:
+    first = arguments[0] if arguments else ""
     if first in ("-h", "--help", "help", "--version"):
         print(f"ireebench {__version__}" if first == "--version" else overview())
-        return 0
-    if (
-        first.isalpha()
-        and first not in COMMANDS
-        and (close := difflib.get_close_matches(first, COMMANDS, n=1, cutoff=0.7))
-    ):
-        raise UsageError(f"there is no command '{first}'. Did you mean '{close[0]}'?")
-    name, arguments = (first, argv[1:]) if first in COMMANDS else ("run", argv)
+        return Status.OK
+    if first in COMMANDS:
+        name = arguments.pop(0)
+    else:
+        _refuse_a_misspelt_command(first)
+        name = "run"
     for word in arguments:
         if word.encode(errors="replace").decode() != word:
             raise UsageError(f"the argument {word!a} is not valid UTF-8. Rename the file.")
     command = _load(name)
-    parser = Parser(prog=f"ireebench {name}", description=command.__doc__, allow_abbrev=False)
-    command.add_arguments(parser)
-    mixed = parser._subparsers is None and "--" not in arguments  # lets models stand between flags
-    status: int = command.main(
-        parser.parse_intermixed_args(arguments) if mixed else parser.parse_args(arguments)
-    )
+    status: int = command.main(_parse(name, command, arguments))
     sys.stdout.flush()
     return status
 
@@ -120,9 +131,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        return 128 + signal.SIGPIPE
     except (IreebenchError, OSError) as error:
         print(f"ireebench: {error}", file=sys.stderr)
-        return 2 if isinstance(error, UsageError) else 1
+        return Status.USAGE if isinstance(error, UsageError) else Status.FAILED
     except KeyboardInterrupt:
-        return 130
+        return 128 + signal.SIGINT

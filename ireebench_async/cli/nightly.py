@@ -1,23 +1,18 @@
-"""Sweep, compare with the history, confirm each suspect by A/B, explain what was confirmed, and report."""
+"""Sweep, compare with the history, confirm each suspect by A/B, explain what was confirmed, and
+report."""
 
 import os
 import sys
 from argparse import ArgumentParser, Namespace
 
-from ireebench_async.artifacts.cache import Cache
-from ireebench_async.cli import options, values
-from ireebench_async.cli.planning import dry_run
+from ireebench_async.cli import asked, options, values
+from ireebench_async.cli.dry_run import dry_run
 from ireebench_async.cli.running import print_json
-from ireebench_async.cli.sweeping import conduct, print_summary, prose, remember
+from ireebench_async.cli.terminal import prose, run_workflow, show_summary
 from ireebench_async.core.text import size
-from ireebench_async.record.history import open_history
-from ireebench_async.record.run_folder import RunFolder
-from ireebench_async.record.verdict import NightlyVerdict
-from ireebench_async.views.night import write_reports
 from ireebench_async.views.text_reports import night_summary
-from ireebench_async.workflow.archive import KEEP_DAYS, prune
-from ireebench_async.workflow.nightly import judge_night, night_status, post_summary
-from ireebench_async.workflow.run import Outcome, execute
+from ireebench_async.workflow.archive import KEEP_DAYS
+from ireebench_async.workflow.nightly import NightOptions, nightly
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -42,33 +37,21 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    request = options.request_from(args, options.suite_from(args, args.sources), "nightly")
+    request = asked.request(args, "nightly", asked.suite(args))
     if args.dry_run:
         return dry_run(request, args)
-    with open_history(args.history):  # a bad file is better found now than after the sweep
-        folder, verdict = RunFolder.create(args.out, request), NightlyVerdict()
-
-    async def night(outcome: Outcome) -> None:
-        await execute(outcome)
-        if not folder.write_error:
-            await judge_night(outcome, args.history, verdict, trace=not args.no_trace)
-
-    outcome, interrupted = conduct(folder, args, night)
-    remember(outcome, args)
-    print_summary(outcome, args, interrupted)
-    if interrupted or folder.write_error:
-        return interrupted or 1
-    with open_history(args.history) as history:
-        markdown = write_reports(folder.path, history)
-        freed = prune(history, Cache(), args.keep_days)
-    status = night_status(outcome, verdict)
-    if args.webhook and (problem := post_summary(args.webhook, markdown, verdict, status)):
-        print(f"warning: the webhook did not take the summary: {problem}", file=sys.stderr)
-    pruned = f" Pruned {size(freed)} from the cache." * bool(freed)
-    print(
-        f"\n{night_summary(verdict)}\nReport: {folder.path / 'report.html'}.{pruned}",
-        file=prose(args),
-    )
+    chosen = NightOptions(trace=not args.no_trace, keep_days=args.keep_days, webhook=args.webhook)
+    night = run_workflow(args, lambda front_end: nightly(request, args.out, front_end, chosen))
+    show_summary(night.outcome, args)
+    if not night.verdict:
+        return night.outcome.status
+    if night.webhook_error:
+        warning = f"warning: the webhook did not take the summary: {night.webhook_error}"
+        print(warning, file=sys.stderr)
+    closing = f"Report: {night.outcome.folder.path / 'report.html'}."
+    if night.freed_bytes:
+        closing += f" Pruned {size(night.freed_bytes)} from the cache."
+    print(f"\n{night_summary(night.verdict)}\n{closing}", file=prose(args))
     if args.json:
-        print_json(verdict)
-    return status
+        print_json(night.verdict)
+    return night.outcome.status

@@ -1,23 +1,9 @@
-"""Flags that several commands share."""
+"""Flags that several commands share. `asked.py` reads them."""
 
-import os
-import shutil
-import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser
 
-from ireebench_async.artifacts.toolchain import check_build
-from ireebench_async.cli.running import run_async
 from ireebench_async.cli.values import count, dimension, path, percent, seconds, shard, some_seconds
-from ireebench_async.core.device import Device
-from ireebench_async.core.errors import UsageError
 from ireebench_async.core.limits import MAX_LAUNCHES, MAX_REPETITIONS
-from ireebench_async.core.settings import Settings
-from ireebench_async.device.inventory import load_inventory
-from ireebench_async.device.selection import Choice, choose_devices, workstations
-from ireebench_async.record.request import Request
-from ireebench_async.suite.suite import Suite, load_suite
-from ireebench_async.support.config import Table
-from ireebench_async.workflow.run import check_files
 
 
 def add_json(parser: ArgumentParser) -> None:
@@ -62,23 +48,8 @@ def add_devices(parser: ArgumentParser, title: str = "devices (default: all in t
     )
 
 
-def chosen_devices(
-    args: Namespace, *, all_by_default: bool = False
-) -> tuple[tuple[Device, ...], tuple[Device, ...]]:
-    """The devices, and the workstations that some of them are attached to."""
-    inventory = load_inventory(args.devices_file)
-    everything = args.all_devices or (all_by_default and not (args.device or args.tag))
-    choice = Choice(everything, tuple(args.device), tuple(args.tag))
-    devices = run_async(
-        lambda: choose_devices(
-            inventory, choice, lambda text: print(f"note: {text}", file=sys.stderr)
-        )
-    )
-    needed = {device.via for device in devices}
-    return tuple(devices), tuple(host for host in workstations(inventory) if host.name in needed)
-
-
 def add_build(parser: ArgumentParser, *, several_variants: bool = False) -> None:
+    """`several_variants` lets one --variant take a list, where no model can follow it."""
     add = parser.add_argument_group("compiling").add_argument
     add(
         "--variant",
@@ -115,7 +86,8 @@ def add_cases(parser: ArgumentParser) -> None:
         "--driver",
         action="append",
         metavar="NAME",
-        help="local-task, local-sync, cuda, hip, metal, vulkan, or gpu (default: local-task and each GPU)",
+        help="local-task, local-sync, cuda, hip, metal, vulkan, or gpu "
+        "(default: local-task and each GPU)",
     )
     add("--runtime", action="append", metavar="NAME", help="iree (default), litert or onnxruntime")
     add("--litert-delegate", action="append", metavar="NAME", help="xnnpack (default), cpu or gpu")
@@ -150,33 +122,7 @@ def add_cases(parser: ArgumentParser) -> None:
     add("--run-flag", action="append", metavar="=FLAG", help="an extra flag for IREE's tools")
 
 
-def overrides_from(args: Namespace) -> Table:
-    keys = {
-        "driver": "drivers",
-        "variant": "variants",
-        "runtime": "runtimes",
-        "litert_delegate": "litert_delegates",
-        "cores": "cores",
-        "threads": "threads",
-        "function": "function",
-        "input": "inputs",
-        "dim": "dims",
-        "expected_output": "expected_outputs",
-        "parameters": "parameters",
-        "compile_flag": "compile_flags",
-        "run_flag": "run_flags",
-    }
-    given = {key: value for flag, key in keys.items() if (value := getattr(args, flag, None))}
-    return given | ({"dims": dict(given["dims"])} if "dims" in given else {})
-
-
-def suite_from(args: Namespace, sources: list[str]) -> Suite:
-    return load_suite(
-        sources, overrides_from(args), check_build(args.iree_build) if args.iree_build else None
-    )
-
-
-def add_measuring(parser: ArgumentParser) -> None:
+def _add_sampling(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("measuring").add_argument
     add(
         "--launches",
@@ -236,6 +182,8 @@ def add_measuring(parser: ArgumentParser) -> None:
         help="where to hold them (sustainable: about 70%%)",
     )
 
+
+def _add_tracing(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("tracing").add_argument
     add("--trace", action="store_true", help="also capture a Tracy trace of each case")
     add(
@@ -255,6 +203,8 @@ def add_measuring(parser: ArgumentParser) -> None:
     add("--capture-tarball", type=path, metavar="FILE", help="pack the traces into a .tar.gz")
     add("--dispatches", action="store_true", help="a table of where each case's time goes")
 
+
+def _add_sharing(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("sharing and surviving").add_argument
     add(
         "--reconnect",
@@ -278,6 +228,8 @@ def add_measuring(parser: ArgumentParser) -> None:
     )
     add("--shard", type=shard, metavar="I/N", help="only the I-th of N equal parts, counted from 1")
 
+
+def _add_output(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("output").add_argument
     add("--out", type=path, metavar="DIR", help="the run's folder (default runs/<time>)")
     add("--commit", metavar="ID", help="a label for the history")
@@ -288,35 +240,11 @@ def add_measuring(parser: ArgumentParser) -> None:
     add_json(parser)
 
 
-def find_program(name: str, flag: str) -> str:
-    if not (found := shutil.which(os.path.expanduser(name))):
-        raise UsageError(f"{flag} {name}: no such program, or it is not executable.")
-    return os.path.abspath(found)
-
-
-def settings_from(args: Namespace) -> Settings:
-    if args.json and args.jsonl:
-        raise UsageError("--json and --jsonl both write to stdout. Choose one.")
-    same_names = (
-        "launches repetitions min_time precision case_budget cooldown settle_timeout timeout compile_timeout "
-        "trace_timeout dispatches reconnect lease_wait skip_busy use_reservation budget shard commit logcat "
-        "margin"
-    )
-    return Settings(
-        **{
-            name: value
-            for name in same_names.split()
-            if (value := getattr(args, name, None)) is not None
-        },
-        verify=not args.no_verify,
-        trace=tuple(args.trace_only) or (("*",) if args.trace or args.capture_tarball else ()),
-        capture_tool=find_program(args.capture_tool, "--capture-tool")
-        if args.capture_tool
-        else None,
-        capture_tarball=str(args.capture_tarball.absolute()) if args.capture_tarball else None,
-        pin_cpu=args.clock if args.pin_cpu_freq else None,
-        pin_gpu=args.clock if args.pin_gpu_freq else None,
-    )
+def add_measuring(parser: ArgumentParser) -> None:
+    _add_sampling(parser)
+    _add_tracing(parser)
+    _add_sharing(parser)
+    _add_output(parser)
 
 
 def add_again(parser: ArgumentParser) -> None:
@@ -336,12 +264,3 @@ def add_sweep(parser: ArgumentParser) -> None:
     add_devices(parser)
     add_cases(parser)
     add_measuring(parser)
-
-
-def request_from(args: Namespace, suite: Suite, command: str) -> Request:
-    settings = settings_from(args)
-    devices, hosts = chosen_devices(args)
-    check_files([*devices, *hosts], settings)
-    return Request(
-        command=command, settings=settings, suite=suite, devices=devices, workstations=hosts
-    )

@@ -1,7 +1,9 @@
-"""Write a run's report: one HTML file that opens offline, Markdown for a pull request, or JUnit XML."""
+"""Write a run's report: one HTML file that opens offline, Markdown for a pull request, or JUnit
+XML."""
 
 import sys
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from ireebench_async.cli import options, values
 from ireebench_async.record.history import open_history
@@ -24,16 +26,21 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_history(parser)
 
 
+def _write(path: Path, text: str) -> None:
+    write_atomically(path, text)
+    print(f"Wrote {path}", file=sys.stderr)
+
+
 def main(args: Namespace) -> int:
     with open_history(args.history) as history:
         report = gather_report(args.folder, history)
-    html = args.html or (None if args.markdown or args.junit else args.folder / "report.html")
-    for path, render in (
-        (html, lambda r: html_report(r, (html or args.folder).parent)),
-        (args.markdown, markdown_report),
-        (args.junit, junit_report),
-    ):
-        if path:
-            write_atomically(path, render(report))
-            print(f"Wrote {path}", file=sys.stderr)
+    html = args.html
+    if not (args.html or args.markdown or args.junit):
+        html = args.folder / "report.html"
+    if html:
+        _write(html, html_report(report, html.parent))
+    if args.markdown:
+        _write(args.markdown, markdown_report(report))
+    if args.junit:
+        _write(args.junit, junit_report(report))
     return 0

@@ -1,14 +1,18 @@
-"""Keep everyone's sweeps off some devices until a reservation expires. Yours get in with --use-reservation."""
+"""Keep everyone's sweeps off some devices until a reservation expires. Yours get in with
+--use-reservation."""
 
 import time
 from argparse import ArgumentParser, Namespace
+from functools import partial
 
-from ireebench_async.cli import options, values
+from ireebench_async.cli import asked, options, values
 from ireebench_async.cli.visiting import visit
 from ireebench_async.core.errors import UsageError
 from ireebench_async.device.lease import Reservation
 from ireebench_async.support import controller
-from ireebench_async.workflow.care import reserving
+from ireebench_async.workflow.reserve import reserve
+
+_LONGEST_NOTE = 500
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -28,9 +32,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    if not (args.device or args.tag or args.all_devices):
+    if not asked.names_devices(args):
         raise UsageError("say which devices, with --device, --tag or --all-devices.")
-    reservation = Reservation(
-        controller.person(), args.note[:500] or "no note", time.time() + args.length
-    )
-    return visit(args, reserving(None if args.release else reservation, force=args.force))
+    reservation = None
+    if not args.release:
+        note = args.note[:_LONGEST_NOTE] or "no note"
+        reservation = Reservation(controller.person(), note, until=time.time() + args.length)
+    return visit(args, partial(reserve, reservation=reservation, force=args.force))

@@ -1,14 +1,14 @@
 """Benchmark a suite or some models on the chosen devices, all at once."""
 
 from argparse import ArgumentParser, Namespace
+from functools import partial
 
-from ireebench_async.cli import options
-from ireebench_async.cli.again import earlier_request
-from ireebench_async.cli.planning import dry_run
-from ireebench_async.cli.running import print_json
-from ireebench_async.cli.sweeping import conduct, nothing_failed, print_summary, remember
-from ireebench_async.record.run_folder import RunFolder
-from ireebench_async.workflow.run import execute
+from ireebench_async.cli import asked, options
+from ireebench_async.cli.dry_run import dry_run
+from ireebench_async.cli.terminal import run_workflow, show_nothing_failed, show_run
+from ireebench_async.record.request import Request
+from ireebench_async.workflow.earlier import earlier_request, request_for_failures
+from ireebench_async.workflow.run import resume, run
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,19 +23,21 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_sweep(parser)
 
 
+def _request(args: Namespace) -> Request | None:
+    if not args.resume and not args.rerun_failed:
+        return asked.request(args, "run", asked.suite(args))
+    asked.refuse_other_cases(args)
+    if args.resume:
+        return earlier_request(args.resume, "run")
+    return request_for_failures(args.rerun_failed, "run")
+
+
 def main(args: Namespace) -> int:
-    if args.resume or args.rerun_failed:
-        request = earlier_request(args, "run")
-    else:
-        request = options.request_from(args, options.suite_from(args, args.sources), "run")
-    if request.only == ():
-        return nothing_failed(args)
+    request = _request(args)
+    if not request:
+        return show_nothing_failed(args)
     if args.dry_run:
         return dry_run(request, args)
-    folder = RunFolder.resume(args.resume) if args.resume else RunFolder.create(args.out, request)
-    outcome, interrupted = conduct(folder, args, execute)
-    remember(outcome, args)
-    print_summary(outcome, args, interrupted)
-    if args.json:
-        print_json(outcome.results)
-    return interrupted or outcome.status
+    if args.resume:
+        return show_run(run_workflow(args, partial(resume, args.resume)), args)
+    return show_run(run_workflow(args, partial(run, request, args.out)), args)

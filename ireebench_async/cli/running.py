@@ -1,56 +1,66 @@
-"""Running async work from a command, so that a signal cancels it and its cleanup still happens."""
+"""Running async work from a command, so that a signal ends it and its cleanup still happens."""
 
 import signal
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TypeVar
 
 import anyio
 
 from ireebench_async.support.files import to_json
-from ireebench_async.support.tasks import task_group
+from ireebench_async.support.tasks import background
 
 T = TypeVar("T")
 
 
-class Interrupted(SystemExit):
-    """Its code is 128 plus the signal's number."""
+def _signals_to_catch() -> list[signal.Signals]:
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # under nohup it stays ignored
+        numbers.append(signal.SIGHUP)
+    return numbers
 
-    code: int
 
+def run_async(
+    work: Callable[[], Awaitable[T]], interrupt: Callable[[int], bool] = lambda _: False
+) -> T:
+    """A signal cancels the work, and exits. But `interrupt` gets its status first, and may take it."""
+    status = 0
 
-def run_async(work: Callable[[], Awaitable[T]]) -> T:
-    outcome: list[T] = []
-    received: list[int] = []
-    # Under nohup a hang-up is ignored, and stays so.
-    numbers = [
-        signal.SIGINT,
-        signal.SIGTERM,
-        *[signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN),
-    ]
+    async def watch(signals: AsyncIterator[signal.Signals], scope: anyio.CancelScope) -> None:
+        nonlocal status
+        async for number in signals:
+            if not interrupt(128 + number):
+                status = 128 + number
+                scope.cancel()
+                return
 
-    async def main() -> None:
-        with anyio.open_signal_receiver(*numbers) as signals:
-            async with task_group() as group:
-
-                async def watch() -> None:
-                    received.append(await anext(signals))
-                    group.cancel_scope.cancel()
-
-                group.start_soon(watch)
-                outcome.append(await work())
-                group.cancel_scope.cancel()
+    async def main() -> list[T]:
+        with (
+            anyio.open_signal_receiver(*_signals_to_catch()) as signals,
+            anyio.CancelScope() as scope,
+        ):
+            async with background(lambda: watch(signals, scope)):
+                return [await work()]
+        return []
 
     try:
-        anyio.run(main)
-    except ExceptionGroup as errors:  # one error reads better, and can be caught, without its group
+        answers = anyio.run(main)
+    except ExceptionGroup as errors:
         if len(errors.exceptions) > 1:
             raise
-        raise errors.exceptions[0] from errors.exceptions[0].__cause__
-    if received:
-        raise Interrupted(128 + received[0])
-    return outcome[0]
+        (only,) = errors.exceptions  # it reads better, and can be caught, without its group
+        raise only from only.__cause__
+    if status:
+        raise SystemExit(status)
+    return answers[0]
 
 
 def print_json(document: object) -> None:
     sys.stdout.write(to_json(document, indent=True).decode())
+
+
+def print_answer(document: object, text: str, *, as_json: bool) -> None:
+    if as_json:
+        print_json(document)
+    else:
+        print(text)

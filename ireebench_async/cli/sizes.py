@@ -3,11 +3,13 @@
 import sys
 from argparse import ArgumentParser, Namespace
 from functools import partial
+from pathlib import Path
 
-from ireebench_async.cli import options, values
+from ireebench_async.cli import asked, values
 from ireebench_async.cli.compile import add_matrix, workshop_from
 from ireebench_async.cli.running import print_json, run_async
 from ireebench_async.core.errors import UsageError
+from ireebench_async.core.status import failed_if
 from ireebench_async.core.text import printable, size
 from ireebench_async.support.files import write_atomically
 from ireebench_async.views.spreadsheet import to_csv
@@ -58,20 +60,59 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--web-dir", type=values.path, metavar="DIR", help="copy each module and its .gz here")
 
 
-def _row(each: Sizes) -> list[object]:
-    code = sum(executable.bytes for executable in each.executables) if each.executables else None
-    counts = (each.module_bytes, each.gzip_bytes, each.constant_bytes, code, each.transient_bytes)
+def _size_cell(count: int | None) -> str:
+    return "" if count is None else size(count)
+
+
+def _row(sizes: Sizes) -> list[object]:
+    code_bytes = sum(executable.bytes for executable in sizes.executables)
     return [
-        each.model,
-        each.target,
-        each.variant if each.variant != "default" else "",
-        *("" if count is None else size(count) for count in counts),
-        len(each.executables) or "",
-        each.dispatch_count or "",
-        f"{each.compile_seconds:.1f} s" if each.compile_seconds else "",
-        "" if each.growth is None else f"{each.growth:+.1%}",
-        f"{each.status}: {each.error}" if each.error else "",
+        sizes.model,
+        sizes.target,
+        "" if sizes.variant == "default" else sizes.variant,
+        *map(_size_cell, (sizes.module_bytes, sizes.gzip_bytes, sizes.constant_bytes)),
+        size(code_bytes) if sizes.executables else "",
+        _size_cell(sizes.transient_bytes),
+        len(sizes.executables) or "",
+        sizes.dispatch_count or "",
+        f"{sizes.compile_seconds:.1f} s" if sizes.compile_seconds else "",
+        "" if sizes.growth is None else f"{sizes.growth:+.1%}",
+        f"{sizes.status}: {sizes.error}" if sizes.error else "",
     ]
+
+
+def _write_csv(path: Path, report: list[Sizes]) -> None:
+    fields = [name for name in Sizes.__struct_fields__ if name != "executables"]
+    rows = []
+    for sizes in report:
+        executable_bytes = " ".join(str(executable.bytes) for executable in sizes.executables)
+        plain = [getattr(sizes, name) for name in fields]
+        rows.append([*plain, len(sizes.executables), executable_bytes])
+    write_atomically(path, to_csv([*fields, "executable_count", "executable_bytes"], rows))
+
+
+def _print_tables(report: list[Sizes]) -> None:
+    header = ["model", "target", "variant", *_NUMBERS, "problem"]
+    print(table(header, map(_row, report), right=_NUMBERS))
+    for sizes in report:
+        if len(sizes.executables) > 1:
+            largest_first = sorted(sizes.executables, key=lambda executable: -executable.bytes)
+            rows = ([executable.name, size(executable.bytes)] for executable in largest_first)
+            print(printable(f"\n{sizes.model} for {sizes.target}"))
+            print(table(["executable", "size"], rows, right=["size"], indent="  "))
+
+
+def _judge_growth(report: list[Sizes], args: Namespace) -> bool:
+    """Says what is over the budget, and what could not be compared. True if all are within."""
+    within = True
+    for sizes in report:
+        name = f"{sizes.model} for {sizes.target}"
+        if sizes.growth is None and sizes.status == "ok":
+            print(printable(f"note: {args.against} has nothing on {name}"), file=sys.stderr)
+        elif sizes.growth and args.budget is not None and sizes.growth > args.budget:
+            print(printable(f"over budget: {name} grew by {sizes.growth:.1%}"), file=sys.stderr)
+            within = False
+    return within
 
 
 def main(args: Namespace) -> int:
@@ -80,62 +121,22 @@ def main(args: Namespace) -> int:
     earlier = read_report(args.against) if args.against else []
     if args.per_dispatch:
         args.compile_flag = [*(args.compile_flag or []), "--iree-hal-link-executables=false"]
-    suite = options.suite_from(args, args.sources)
+    suite = asked.suite(args)
+    workshop = workshop_from(args)
+    sizes_of = partial(
+        measure_sizes, workshop, build=suite.iree_build, keep=args.keep, web=args.web_dir
+    )
 
     async def measure() -> list[Sizes]:
-        shop, cells = (
-            workshop_from(args),
-            await plan_cells(suite, args.target or ["wasm", "native"]),
-        )
-        return await build_cells(
-            shop,
-            suite,
-            cells,
-            partial(measure_sizes, shop, build=suite.iree_build, keep=args.keep, web=args.web_dir),
-        )
+        cells = await plan_cells(suite, args.target or ["wasm", "native"])
+        return await build_cells(workshop, suite, cells, sizes_of)
 
     report = with_growth(run_async(measure), earlier)
     if args.csv:
-        fields = [name for name in Sizes.__struct_fields__ if name != "executables"]
-        rows = (
-            [
-                *(getattr(each, name) for name in fields),
-                len(each.executables),
-                " ".join(str(e.bytes) for e in each.executables),
-            ]
-            for each in report
-        )
-        write_atomically(args.csv, to_csv([*fields, "executable_count", "executable_bytes"], rows))
+        _write_csv(args.csv, report)
     if args.json:
         print_json(report)
     else:
-        print(
-            table(
-                ["model", "target", "variant", *_NUMBERS, "problem"],
-                map(_row, report),
-                right=_NUMBERS,
-            )
-        )
-        for each in report:
-            if len(each.executables) > 1:
-                parts = (
-                    [e.name, size(e.bytes)]
-                    for e in sorted(each.executables, key=lambda e: -e.bytes)
-                )
-                print(
-                    printable(f"\n{each.model} for {each.target}\n")
-                    + table(["executable", "size"], parts, right=["size"], indent="  ")
-                )
-    over = [each for each in report if args.budget is not None and (each.growth or 0) > args.budget]
-    for each in over:
-        print(
-            printable(f"over budget: {each.model} for {each.target} grew by {each.growth:.1%}"),
-            file=sys.stderr,
-        )
-    for each in report if args.against else ():
-        if each.status == "ok" and each.growth is None:
-            print(
-                printable(f"note: {args.against} has nothing on {each.model} for {each.target}"),
-                file=sys.stderr,
-            )
-    return int(bool(over) or any(each.status == "failed" for each in report))
+        _print_tables(report)
+    over_budget = args.against and not _judge_growth(report, args)
+    return failed_if(over_budget or any(sizes.status == "failed" for sizes in report))

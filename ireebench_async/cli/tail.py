@@ -2,22 +2,16 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
-
-import anyio
+from functools import partial
 
 from ireebench_async.cli.running import run_async
 from ireebench_async.cli.values import path
-from ireebench_async.core.device import Device
-from ireebench_async.core.errors import DeviceError, UsageError, suggest
-from ireebench_async.core.events import LEVELS, Event, Output, Reporter, RunFinished
-from ireebench_async.device.logcat import follow_logcat
+from ireebench_async.core.events import LEVELS, Event, Output
+from ireebench_async.core.status import Status
 from ireebench_async.device.selection import matches
-from ireebench_async.record.follow import follow, newest_run
-from ireebench_async.record.request import read_request
-from ireebench_async.support.tasks import task_group
-from ireebench_async.transport.connections import Connections
+from ireebench_async.record.follow import newest_run
 from ireebench_async.views.lines import lines_of
+from ireebench_async.workflow.tail import tail
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -44,57 +38,26 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--logcat", action="store_true", help="also show the phones' logcat")
 
 
-def main(args: Namespace) -> int:
-    folder: Path = args.folder or newest_run()
-
-    def is_chosen(name: str) -> bool:
-        return not args.device or any(matches(name, pattern) for pattern in args.device)
-
-    def show(event: Event) -> None:
-        if not is_chosen(event.device):
+def _show(args: Namespace, event: Event) -> None:
+    if args.device and not any(matches(event.device, pattern) for pattern in args.device):
+        return
+    least = args.level
+    if isinstance(event, Output):
+        if event.stream == "logcat" and not args.logcat:
             return
-        least = args.level
-        if isinstance(event, Output) and event.stream == "logcat" and not args.logcat:
-            return
-        if isinstance(event, Output) and (args.output or event.stream == "logcat"):
+        if event.stream == "logcat" or args.output:
             least = "debug"
-        if found := lines_of(event, least):
-            print(found[1])
+    if described := lines_of(event, least):
+        print(described[1])
 
-    async def logcat(connections: Connections, device: Device) -> None:
-        transport, report = connections.transport(device), Reporter(show, device.name)
-        try:
-            await transport.connect()
-            await follow_logcat(transport, report)
-        except DeviceError as error:
-            report.note("warning", f"no logcat: {error}")
 
-    async def tail() -> Event | None:
-        with anyio.move_on_after(
-            3
-        ):  # started together with the sweep, this may be the first to get here
-            while not (folder / "events.jsonl").exists():
-                await anyio.sleep(0.1)
-        request, last = read_request(folder), None
-        names = [device.name for device in request.devices]
-        for pattern in args.device:
-            if not any(matches(name, pattern) for name in names):
-                raise UsageError(
-                    f"--device {pattern}: no such device in {folder}. {suggest(pattern, names)}"
-                )
-        async with Connections(request.workstations) as connections, task_group() as group:
-            for device in request.devices if args.logcat and not request.settings.logcat else ():
-                if device.transport == "adb" and is_chosen(device.name):
-                    group.start_soon(logcat, connections, device)
-            async for last in follow(folder, sys.stdout.flush):
-                show(last)
-            group.cancel_scope.cancel()
-        return last
-
-    if isinstance(run_async(tail), RunFinished):
-        return 0
+def main(args: Namespace) -> int:
+    folder = args.folder or newest_run()
+    show = partial(_show, args)
+    if run_async(lambda: tail(folder, args.device, show, sys.stdout.flush, logcat=args.logcat)):
+        return Status.OK
     print(
         f"The sweep ended without finishing. To finish it: ireebench run --resume {folder}",
         file=sys.stderr,
     )
-    return 1
+    return Status.FAILED

@@ -14,11 +14,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     about = (
         "build the normal and the traced tools for Android, and print the lines for devices.toml"
     )
-    add = (
-        parser.add_subparsers(required=True, metavar="COMMAND")
-        .add_parser("build-android", help=about, description=about)
-        .add_argument
-    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    add = commands.add_parser("build-android", help=about, description=about).add_argument
     ndk = os.environ.get("ANDROID_NDK")
     add(
         "--iree-source",
@@ -61,7 +58,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    source, ndk, out = args.iree_source.absolute(), args.ndk.absolute(), args.out.absolute()
+    source = args.iree_source.absolute()
+    ndk = args.ndk.absolute()
+    out = args.out.absolute()
     check_folders(source, ndk)
     host_bin = args.host_bin and args.host_bin.absolute()
     commands = cmake_commands(

@@ -11,18 +11,17 @@ _UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def seconds(text: str) -> float:
-    if (
-        not (found := re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(ms|[smhd]?)", text.strip()))
-        or float(found[1]) > 1e9
-    ):
+    match = re.fullmatch(r"(?P<number>\d+\.?\d*|\.\d+) ?(?P<unit>ms|[smhd]?)", text.strip())
+    if not match or float(match["number"]) > 1e9:
         raise ArgumentTypeError(
             f"'{text}' is not a time. Write seconds, or a unit as in 90s, 30m or 2h"
         )
-    return float(found[1]) * _UNITS[found[2]]
+    return float(match["number"]) * _UNITS[match["unit"]]
 
 
 def some_seconds(text: str) -> float:
-    if not (value := seconds(text)):
+    value = seconds(text)
+    if not value:
         raise ArgumentTypeError("it must be more than 0")
     return value
 
@@ -51,9 +50,10 @@ def path(text: str) -> Path:
 
 
 def shard(text: str) -> tuple[int, int]:
-    if not (found := re.fullmatch(r"(\d+)/(\d+)", text)) or not 1 <= int(found[1]) <= int(found[2]):
+    match = re.fullmatch(r"(\d+)/(\d+)", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise ArgumentTypeError(f"'{text}' is not I/N with I from 1 to N, such as 2/4")
-    return int(found[1]), int(found[2])
+    return int(match[1]), int(match[2])
 
 
 def dimension(text: str) -> tuple[str, str]:

@@ -4,11 +4,13 @@ import sys
 from argparse import Namespace
 from collections.abc import Awaitable, Callable
 
-from ireebench_async.cli import options
-from ireebench_async.cli.running import print_json, run_async
+from ireebench_async.cli import asked
+from ireebench_async.cli.running import print_answer, run_async
+from ireebench_async.core.case import GpuNeed
+from ireebench_async.core.status import failed_if
 from ireebench_async.views.lines import line_printer
 from ireebench_async.views.table import table
-from ireebench_async.workflow.care import Visit, visit_each
+from ireebench_async.workflow.visit import Visit, visit_each
 
 
 def visit(
@@ -16,19 +18,10 @@ def visit(
     action: Callable[[Visit], Awaitable[None]],
     *,
     all_by_default: bool = False,
-    gpus: bool = False,
+    gpus: GpuNeed = GpuNeed.NONE,
 ) -> int:
-    devices, hosts = options.chosen_devices(args, all_by_default=all_by_default)
-    findings = run_async(
-        lambda: visit_each(devices, hosts, line_printer(sys.stderr), action, gpus=gpus)
-    )
-    if args.json:
-        print_json(findings)
-    else:
-        print(
-            table(
-                ["device", "check", "status", "detail"],
-                ([f.device, f.check, f.status, f.detail] for f in findings),
-            )
-        )
-    return int(any(finding.status == "problem" for finding in findings))
+    fleet = asked.fleet(args, all_by_default=all_by_default)
+    findings = run_async(lambda: visit_each(fleet, line_printer(sys.stderr), action, gpus))
+    rows = [[finding.device, finding.check, finding.status, finding.detail] for finding in findings]
+    print_answer(findings, table(["device", "check", "status", "detail"], rows), as_json=args.json)
+    return failed_if(any(finding.status == "problem" for finding in findings))

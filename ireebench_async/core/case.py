@@ -1,6 +1,7 @@
 """What is to be measured (a case), and exactly what runs for it (a recipe)."""
 
 import hashlib
+from enum import IntEnum
 from typing import Annotated, Literal
 
 import msgspec
@@ -11,6 +12,14 @@ Positive = Annotated[int, Meta(ge=1)]
 CPU_LANE = "cpu"
 CPU_DRIVERS = ("local-task", "local-sync")
 GPU_DRIVERS = ("cuda", "hip", "metal", "vulkan")
+
+
+class GpuNeed(IntEnum):
+    """How hard to look for a device's GPUs."""
+
+    NONE = 0
+    OPTIONAL = 1  # those that are there get cases
+    NAMED = 2  # one was asked for, so every way of finding it is worth trying
 
 
 def digest_of(*parts: object) -> str:

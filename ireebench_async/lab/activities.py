@@ -1,9 +1,8 @@
 """What a worker does for the workflows. Measuring is an ordinary sweep of one group on one device."""
 
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import anyio
@@ -18,21 +17,18 @@ from ireebench_async.core.cause import Cause, Failure
 from ireebench_async.core.device import Device
 from ireebench_async.core.events import Emit, Event
 from ireebench_async.core.hardware import Profile
-from ireebench_async.core.settings import Settings
 from ireebench_async.lab import workflows
-from ireebench_async.lab.files import localized
-from ireebench_async.lab.job import PLAN_FILE, QueuedJob, read_job, read_plan, slot_file
+from ireebench_async.lab.job import PLAN_FILE, read_job, slot_file
+from ireebench_async.lab.open_job import OpenJob
 from ireebench_async.lab.store import SharedStore, blobs_of
 from ireebench_async.lab.workflows import Attempt, JobRef, Task
-from ireebench_async.suite.suite import Entry
+from ireebench_async.suite.plans import Planner
 from ireebench_async.support.files import to_json
 from ireebench_async.support.tasks import background
-from ireebench_async.sweep.context import Planner, Sweep
+from ireebench_async.sweep.context import Sweep
 from ireebench_async.sweep.results import unmeasured
 from ireebench_async.sweep.scheduler import run_sweep
-from ireebench_async.workflow.compare import fixed_planner
 from ireebench_async.workflow.inspect_devices import inspect_devices
-from ireebench_async.workflow.run import suite_planner
 
 _OPEN_JOBS = 16
 _DEVICE_ATTEMPTS = 3
@@ -49,68 +45,31 @@ async def heartbeating() -> AsyncIterator[None]:
         yield
 
 
-@dataclass
-class OpenJob:
-    store: SharedStore
-    job: QueuedJob
-    entries: dict[str, list[Entry]] = field(default_factory=dict)
-    plans: dict[str, list[list[Case]]] = field(default_factory=dict)
+def _as_lines(happened: Iterable[Event]) -> bytes:
+    return b"".join(map(to_json, happened))
 
-    async def plan_of(self, slot: str) -> list[list[Case]]:
-        if slot not in self.plans:
-            self.plans[slot] = await read_plan(self.store, self.job.request.id, slot)
-        return self.plans[slot]
 
-    async def planner(
-        self, shop: Workshop, device: Device, index: int | None = None
-    ) -> tuple[Planner, Settings]:
-        """For the whole plan, or for one of its groups. The settings name this machine's files."""
-        request = self.job.request
-        entries = request.suite.entries if self.job.groups is None else ()
-        if (
-            entries and index is not None
-        ):  # only that model is planned again, or a large job would cost its square
-            cases = (await self.plan_of(device.slot))[index]
-            entries = tuple(self.entries[cases[0].model.name])
-            only = tuple((device.slot, case.key) for case in cases)
-            request = replace(request, only=only, settings=replace(request.settings, shard=None))
-        request = await localized(
-            self.store,
-            shop,
-            self.job,
-            replace(request, suite=replace(request.suite, entries=entries)),
-        )
-        if self.job.groups is None:
-            return await suite_planner(shop, request), request.settings
-        groups = self.job.groups[device.slot]
-        groups = groups if index is None else groups[index : index + 1]
-        for digest in blobs_of(case.recipe for group in groups for case in group.cases):
-            await self.store.get_blob(digest, shop.cache)
-        return fixed_planner({device.name: groups}), request.settings
-
-    def owed(self, groups: list[Group], slot: str) -> list[list[Case]]:
-        settled = {key for where, key in self.job.settled if where == slot}
-        return [
-            cases
-            for group in groups
-            if (cases := [case for case in group.cases if case.key not in settled])
-        ]
+async def _whole_planner(opened: OpenJob, device: Device) -> Planner:
+    workshop = Workshop()
+    request = await opened.request_for(workshop, device)
+    return await request.chosen_plan.planner(workshop)
 
 
 class Jobs:
     """The jobs that a worker has read lately."""
 
     def __init__(self) -> None:
-        self._open: dict[JobRef, OpenJob] = {}
+        self._open: dict[JobRef, OpenJob] = {}  # the one used longest ago first
 
     async def open(self, ref: JobRef) -> OpenJob:
-        if not (found := self._open.pop(ref, None)):
+        opened = self._open.pop(ref, None)
+        if not opened:
             store = SharedStore(ref.store)
-            found = OpenJob(store, await read_job(store, ref.id))
-            for entry in found.job.request.suite.entries:
-                found.entries.setdefault(entry.model.name, []).append(entry)
-        self._open = {**dict(list(self._open.items())[-_OPEN_JOBS:]), ref: found}
-        return found
+            opened = OpenJob(store, await read_job(store, ref.id))
+        self._open[ref] = opened
+        if len(self._open) > _OPEN_JOBS:
+            del self._open[next(iter(self._open))]
+        return opened
 
     @activity.defn
     async def record(self, entry: workflows.Entry) -> None:
@@ -118,47 +77,79 @@ class Jobs:
         if entry.attempt:
             data = await store.need(slot_file(entry.job.id, entry.slot, entry.attempt))
         else:
-            data = b"".join(map(to_json, await self._failures(entry)))
+            data = _as_lines(await self._failures(entry))
         await store.write(slot_file(entry.job.id, entry.slot, f"log/{entry.number}"), data)
 
     async def _failures(self, entry: workflows.Entry) -> list[Event]:
         opened = await self.open(entry.job)
         request = opened.job.request
-        device = next(each for each in request.devices if each.slot == entry.slot)
+        device = next(device for device in request.devices if device.slot == entry.slot)
         if workflows.PLAN in entry.given_up:
-            planner, _ = await opened.planner(Workshop(), device)
-            cases = [
-                case
-                for group in opened.owed(planner.plan(device, None), entry.slot)
-                for case in group
-            ]
+            planner = await _whole_planner(opened, device)
+            groups = opened.owed(planner.plan(device, None), entry.slot)
         else:
             plan = await opened.plan_of(entry.slot)
-            rest = range(len(plan) if entry.and_all_from is None else entry.and_all_from, len(plan))
-            cases = [case for index in (*entry.given_up, *rest) for case in plan[index]]
-        return [
-            events.CaseFinished(
-                unmeasured(c, device, request.settings, Failure(Cause(entry.cause), entry.why)),
-                device=device.name,
-            )
-            for c in cases
-        ]
+            groups = [plan[index] for index in entry.given_up]
+            if entry.and_all_from is not None:
+                groups += plan[entry.and_all_from :]
+        failure = Failure(Cause(entry.cause), entry.why)
+        results = (
+            unmeasured(case, device, request.settings, failure)
+            for cases in groups
+            for case in cases
+        )
+        return [events.CaseFinished(result, device=device.name) for result in results]
+
+
+def _is_routine(event: Event) -> bool:
+    """Each group is a sweep of its own, and the job's log needs these only once."""
+    if isinstance(event, events.DeviceState):
+        return event.state in ("connecting", "building", "done")
+    return isinstance(event, events.Planned)
+
+
+def _owing(planner: Planner, owed: list[Case]) -> Planner:
+    """A twin that plans otherwise must still give each case of the group a result."""
+
+    def plan(device: Device, profile: Profile | None) -> list[Group]:
+        groups = planner.plan(device, profile)
+        planned = {case.key for group in groups for case in group.cases}
+        why = f"{device.name} cannot run what its twin planned"
+        missing = [replace(case, error=why) for case in owed if case.key not in planned]
+        return groups + [Group((case,)) for case in missing]
+
+    return Planner(plan, planner.gpus)
+
+
+async def _shared(store: SharedStore, workshop: Workshop, event: Event, folder: Path) -> Event:
+    """Uploads what a result names. Its `trace` then holds the digest of that blob."""
+    if not isinstance(event, events.CaseFinished):
+        return event
+    for digest in blobs_of([event.result.recipe]):
+        await store.put_blob(digest, workshop.cache.blob(digest))
+    if not event.result.trace:
+        return event
+    digest = await workshop.cache.digest(folder / event.result.trace)
+    await store.put_blob(digest, folder / event.result.trace)
+    return replace(event, result=replace(event.result, trace=digest))
+
+
+async def _save(task: Task, store: SharedStore, happened: list[Event], groups: int = 0) -> Attempt:
+    # A paused worker can finish beside its own retry. Each has a name, and only one is recorded.
+    name = f"attempts/{task.index}-{secrets.token_hex(6)}"
+    await store.write(slot_file(task.job.id, task.slot, name), _as_lines(happened))
+    return Attempt(name, groups)
 
 
 class DeviceActivities:
     def __init__(
         self, device: Device, workstations: tuple[Device, ...], jobs: Jobs, show: Emit
     ) -> None:
-        self._device, self._workstations, self._jobs, self._show = device, workstations, jobs, show
+        self._device = device
+        self._workstations = workstations
+        self._jobs = jobs
+        self._show = show
         self.sick = anyio.Event()  # it then stops taking work, which leaves that to its twins
-
-    async def _save(
-        self, task: Task, store: SharedStore, happened: list[Event], groups: int = 0
-    ) -> Attempt:
-        """Under a name of its own: a paused worker can finish beside its own retry, and only one is recorded."""
-        name = f"attempts/{task.index}-{secrets.token_hex(6)}"
-        await store.write(slot_file(task.job.id, task.slot, name), b"".join(map(to_json, happened)))
-        return Attempt(name, groups)
 
     def _leave_to_others(self, why: str) -> None:
         self.sick.set()
@@ -170,89 +161,49 @@ class DeviceActivities:
         device = self._device
         async with heartbeating():
             opened = await self._jobs.open(task.job)
-            planner, _ = await opened.planner(Workshop(), device)
-            (seen,) = await inspect_devices(
-                [device],
-                self._workstations,
-                self._show,
-                gpus=planner.uses_gpus,
-                thorough=planner.names_gpus,
+            planner = await _whole_planner(opened, device)
+            (inspection,) = await inspect_devices(
+                [device], self._workstations, self._show, planner.gpus
             )
-            groups = opened.owed(planner.plan(device, seen.profile), task.slot)
-        if not seen.profile:
-            self._leave_to_others(seen.state)
+            groups = opened.owed(planner.plan(device, inspection.profile), task.slot)
+        if not inspection.profile:
+            self._leave_to_others(inspection.state)
         await opened.store.write(slot_file(task.job.id, task.slot, PLAN_FILE), to_json(groups))
+        happened: list[Event] = []
         if opened.job.plan_only:
-            problems: list[Event] = (
-                []
-                if seen.profile
-                else [events.DeviceState("failed", seen.state, device=device.name)]
-            )
-            return await self._save(task, opened.store, problems)
+            if not inspection.profile:
+                happened.append(events.DeviceState("failed", inspection.state, device=device.name))
+            return await _save(task, opened.store, happened)
         keys = tuple(case.key for group in groups for case in group)
-        twins = [each.name for each in opened.job.request.devices if each.slot == task.slot]
-        happened: list[Event] = [events.Planned(task.slot, keys, device=name) for name in twins]
+        twins = [twin.name for twin in opened.job.request.devices if twin.slot == task.slot]
+        happened += [events.Planned(task.slot, keys, device=name) for name in twins]
         happened += [events.DeviceState("waiting", "in the queue", device=name) for name in twins]
-        return await self._save(task, opened.store, happened, len(groups))
+        return await _save(task, opened.store, happened, len(groups))
 
     @activity.defn
     async def measure(self, task: Task) -> Attempt:
+        async with heartbeating():
+            opened = await self._jobs.open(task.job)
+            happened = await self._sweep_group(opened, task)
+        for event in happened:
+            if isinstance(event, events.DeviceState) and event.state == "failed":
+                self._leave_to_others(event.detail)
+        return await _save(task, opened.store, happened)
+
+    async def _sweep_group(self, opened: OpenJob, task: Task) -> list[Event]:
         happened: list[Event] = []
 
         def emit(event: Event) -> None:
             self._show(event)
-            routine = isinstance(event, events.DeviceState) and event.state in (
-                "connecting",
-                "building",
-                "done",
-            )
-            if not (routine or isinstance(event, events.Planned)):
+            if not _is_routine(event):
                 happened.append(event)
 
-        async with heartbeating():
-            opened = await self._jobs.open(task.job)
-            request, device = opened.job.request, self._device
-            shop = Workshop(timeout=request.settings.compile_timeout)
-            planner, settings = await opened.planner(shop, device, task.index)
-            owed = (await opened.plan_of(task.slot))[task.index]
-
-            def plan(target: Device, profile: Profile | None) -> list[Group]:
-                groups = planner.plan(target, profile)
-                here = {case.key for group in groups for case in group.cases}
-                missing = (
-                    replace(c, error=f"{target.name} cannot run what its twin planned")
-                    for c in owed
-                    if c.key not in here
-                )
-                return groups + [Group((case,)) for case in missing]
-
-            with shop.cache.scratch() as folder:
-                sweep = Sweep(
-                    replace(settings, budget=None),
-                    Planner(plan, planner.uses_gpus, planner.names_gpus),
-                    shop,
-                    emit,
-                    folder,
-                    f"ireebench lab, {request.id}",
-                )
-                await run_sweep(sweep, [device], self._workstations)
-                happened = [
-                    await self._shared(opened.store, shop, event, folder) for event in happened
-                ]
-        if failed := [
-            e.detail for e in happened if isinstance(e, events.DeviceState) and e.state == "failed"
-        ]:
-            self._leave_to_others(failed[0])
-        return await self._save(task, opened.store, happened)
-
-    @staticmethod
-    async def _shared(store: SharedStore, shop: Workshop, event: Event, folder: Path) -> Event:
-        if not isinstance(event, events.CaseFinished):
-            return event
-        for digest in blobs_of([event.result.recipe]):
-            await store.put_blob(digest, shop.cache.blob(digest))
-        if not event.result.trace:
-            return event
-        digest = await shop.cache.digest(folder / event.result.trace)
-        await store.put_blob(digest, folder / event.result.trace)
-        return replace(event, result=replace(event.result, trace=digest))
+        workshop = Workshop(timeout=opened.job.request.settings.compile_timeout)
+        request = await opened.request_for(workshop, self._device, task.index)
+        owed = (await opened.plan_of(task.slot))[task.index]
+        planner = _owing(await request.chosen_plan.planner(workshop), owed)
+        settings = replace(request.settings, budget=None)  # the job's workflow watches that
+        with workshop.cache.scratch() as folder:
+            sweep = Sweep(settings, planner, workshop, emit, folder, f"ireebench lab, {request.id}")
+            await run_sweep(sweep, [self._device], self._workstations)
+            return [await _shared(opened.store, workshop, event, folder) for event in happened]

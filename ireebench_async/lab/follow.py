@@ -11,26 +11,25 @@ from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
 from ireebench_async.artifacts.cache import Cache
-from ireebench_async.core.case import Case
 from ireebench_async.core.errors import IreebenchError
 from ireebench_async.core.events import CaseFinished, DeviceState, Event, Reporter, RunStarted
 from ireebench_async.lab.client import submit
 from ireebench_async.lab.job import QueuedJob, job_file, read_job, read_plan, slot_file
 from ireebench_async.lab.store import SharedStore, blobs_of
 from ireebench_async.record.journal import parse_event
+from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.record.state import is_settled
 from ireebench_async.support.files import replacing
 from ireebench_async.sweep.tracy import trace_path
-from ireebench_async.workflow.run import Outcome
+from ireebench_async.workflow.dry_run import Preview
 
 
 async def _status(client: Client, job_id: str) -> WorkflowExecutionStatus | None:
     try:
         return (await client.get_workflow_handle(job_id).describe()).status
     except RPCError as error:
-        if (
-            error.status == RPCStatusCode.NOT_FOUND
-        ):  # past the server's retention; the store still has it
+        if error.status == RPCStatusCode.NOT_FOUND:
+            # It is past the server's retention, and the store still has it.
             return WorkflowExecutionStatus.COMPLETED
         return WorkflowExecutionStatus.RUNNING  # a restarting server loses nothing
 
@@ -40,82 +39,76 @@ async def _log_entries(
 ) -> AsyncIterator[list[Event]]:
     """Each slot's log as it grows, until the job ends."""
     request = job.request
-    read = dict.fromkeys((device.slot for device in request.devices), 0)
+    next_entry = dict.fromkeys((device.slot for device in request.devices), 0)
     while True:
-        status = await _status(
-            client, request.id
-        )  # asked first, so that the last entries are not missed
-        for slot in read:
-            while (
-                data := await store.read(slot_file(request.id, slot, f"log/{read[slot]}"))
-            ) is not None:
-                read[slot] += 1
+        status = await _status(client, request.id)  # first, so that no last entry is missed
+        for slot in next_entry:
+            while True:
+                data = await store.read(slot_file(request.id, slot, f"log/{next_entry[slot]}"))
+                if data is None:
+                    break
+                next_entry[slot] += 1
                 yield list(filter(None, map(parse_event, data.splitlines())))
         if status != WorkflowExecutionStatus.RUNNING:
             break
-        await anyio.sleep(0.2 + len(read) / 200)
+        await anyio.sleep(0.2 + len(next_entry) / 200)  # each round reads once for each slot
     if status != WorkflowExecutionStatus.COMPLETED:
         why = f"the job was {status.name.lower() if status else 'lost'}"
         yield [DeviceState("failed", why, device=device.name) for device in request.devices]
 
 
-async def follow(client: Client, store: SharedStore, job: QueuedJob, outcome: Outcome) -> None:
+async def follow(client: Client, store: SharedStore, job: QueuedJob, folder: RunFolder) -> None:
     """Copy the job's events into the run folder, with the traces and what a replay needs."""
-    folder, request, cache = outcome.folder, job.request, Cache()
-    folder.emit(
-        RunStarted(
-            folder.request.id, tuple(device.name for device in request.devices), folder.resumed
-        )
-    )
-    outcome.failed_devices.clear()
-    kept = set(folder.state.by_identity)  # what a resumed folder has already
+    cache = Cache()
+    names = tuple(device.name for device in job.request.devices)
+    folder.emit(RunStarted(folder.request.id, names, folder.resumed))
+    already_here = set(folder.state.by_identity)
     async for entry in _log_entries(client, store, job):
         finished = {event.result.identity for event in entry if isinstance(event, CaseFinished)}
-        if finished and finished <= kept:
+        if finished and finished <= already_here:
             continue
         for event in entry:
             if not isinstance(event, CaseFinished):
                 folder.emit(event)
-            elif event.result.identity not in kept:
+            elif event.result.identity not in already_here:
                 folder.emit(await _with_files(store, cache, event, folder.path))
-    for device in request.devices:
-        if device.name not in outcome.failed_devices:
-            Reporter(folder.emit, device.name).state("done")
+    for name in names:
+        if name not in folder.state.failed_devices:
+            Reporter(folder.emit, name).state("done")
 
 
-async def resume(client: Client, store: SharedStore, outcome: Outcome, priority: str) -> None:
+async def resume(client: Client, store: SharedStore, priority: str, folder: RunFolder) -> None:
     """Catch up with the folder's job and those that have resumed it, then queue what they left."""
-    first = outcome.folder.request.id
-    job = await read_job(store, first)
+    job = await read_job(store, folder.request.id)
     for count in itertools.count(1):
-        await follow(client, store, job, outcome)
-        if await store.read(job_file(next_id := f"{first}-resume{count}")) is None:
+        await follow(client, store, job, folder)
+        next_id = f"{folder.request.id}-resume{count}"
+        if await store.read(job_file(next_id)) is None:
             break
         job = await read_job(store, next_id)
-    if outcome.folder.state.is_incomplete or outcome.failed_devices:
-        settled = tuple(result.identity for result in outcome.results if is_settled(result))
+    state = folder.state
+    if state.is_incomplete or state.failed_devices:
+        settled = tuple(result.identity for result in state.results if is_settled(result))
         job = replace(job, request=replace(job.request, id=next_id), settled=settled)
         await submit(client, store, job, priority)
-        await follow(client, store, job, outcome)
+        await follow(client, store, job, folder)
 
 
-async def follow_plan(
-    client: Client, store: SharedStore, job: QueuedJob
-) -> tuple[dict[str, list[Case]], dict[str, str]]:
-    """For a job that only plans: each slot's cases, and what is wrong with those that could not say."""
-    slots, problems = {device.name: device.slot for device in job.request.devices}, {}
+async def follow_plan(client: Client, store: SharedStore, job: QueuedJob) -> Preview:
+    """For a job that only plans. The preview is by slot."""
+    slots = {device.name: device.slot for device in job.request.devices}
+    problems = {}
     async for entry in _log_entries(client, store, job):
         for event in entry:
             if isinstance(event, CaseFinished):
                 raise IreebenchError(f"{event.device} has no plan: {event.result.error}")
             if isinstance(event, DeviceState):
                 problems[slots[event.device]] = event.detail
-    plans = {
-        slot: await read_plan(store, job.request.id, slot) for slot in dict.fromkeys(slots.values())
-    }
-    return {
-        slot: [case for group in plan for case in group] for slot, plan in plans.items()
-    }, problems
+    cases = {}
+    for slot in dict.fromkeys(slots.values()):
+        groups = await read_plan(store, job.request.id, slot)
+        cases[slot] = [case for group in groups for case in group]
+    return Preview(cases, problems)
 
 
 async def _with_files(
@@ -126,7 +119,8 @@ async def _with_files(
         await store.get_blob(digest, cache)
     if not result.trace:
         return event
-    relative = trace_path(result.device, result.case)  # in the log, `trace` is the blob's digest
+    relative = trace_path(result.device, result.case)
     with replacing(folder / relative) as partial:
+        # In the job's log, `trace` is the digest of its blob.
         shutil.copyfile(await store.get_blob(result.trace, cache), partial)
     return replace(event, result=replace(result, trace=str(relative)))

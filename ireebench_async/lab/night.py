@@ -1,18 +1,11 @@
-"""The nightly on the queue: the same judgement, with every sweep a job."""
+"""The nightly on the queue: the same workflow, with each of its sweeps a job."""
 
 import shutil
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
-from temporalio.client import (
-    Client,
-    Schedule,
-    ScheduleActionStartWorkflow,
-    ScheduleAlreadyRunningError,
-    ScheduleSpec,
-    ScheduleUpdate,
-)
+from temporalio.client import Client
 
 from ireebench_async.artifacts.cache import Cache
 from ireebench_async.core.case import Group
@@ -22,38 +15,52 @@ from ireebench_async.lab import client as queue
 from ireebench_async.lab.follow import follow
 from ireebench_async.lab.job import QueuedJob, read_job
 from ireebench_async.lab.store import SharedStore, blobs_of
-from ireebench_async.lab.workflows import MAIN_QUEUE, JobRef, Nightly
-from ireebench_async.record.history import open_history
+from ireebench_async.lab.workflows import JobRef
+from ireebench_async.record.history import default_path
 from ireebench_async.record.request import Request
 from ireebench_async.record.run_folder import RunFolder
-from ireebench_async.record.verdict import NightlyVerdict
-from ireebench_async.views.night import REPORTS, write_reports
-from ireebench_async.workflow.archive import KEEP_DAYS, folder_record, prune
-from ireebench_async.workflow.nightly import judge_night, night_status, post_summary
-from ireebench_async.workflow.run import Outcome, finish
+from ireebench_async.suite.plans import StoredPlan
+from ireebench_async.views.night import REPORTS
+from ireebench_async.workflow.conduct import FrontEnd
+from ireebench_async.workflow.nightly import NightOptions, nightly
 
 
-async def schedule(
-    client: Client,
-    store: SharedStore,
-    template: QueuedJob,
-    name: str,
-    spec: ScheduleSpec,
-    keeper: str,
-) -> None:
-    """Creates it, or replaces the one of that name. The template must be in the store."""
-    action = ScheduleActionStartWorkflow(
-        Nightly.run,
-        args=[JobRef(store.url, template.request.id), keeper],
-        id=name,
-        task_queue=MAIN_QUEUE,
-    )
-    try:
-        await client.create_schedule(name, Schedule(action, spec))
-    except ScheduleAlreadyRunningError:
-        await client.get_schedule_handle(name).update(
-            lambda _: ScheduleUpdate(Schedule(action, spec))
-        )
+class _QueueSweeper:
+    """Makes a job of each sweep of one night."""
+
+    def __init__(self, client: Client, store: SharedStore, night: QueuedJob) -> None:
+        self._client = client
+        self._store = store
+        self._night = night
+
+    async def __call__(self, folder: RunFolder) -> None:
+        job = self._night
+        if isinstance(folder.request.plan, StoredPlan):
+            job = await self._rerun_job(folder.request, folder.request.plan)
+        job = await _as_first_submitted(self._store, job)
+        await queue.submit(self._client, self._store, job, "nightly")
+        await follow(self._client, self._store, job, folder)
+
+    async def _rerun_job(self, request: Request, plan: StoredPlan) -> QueuedJob:
+        """The queue addresses slots, so any twin may do a device's rerun."""
+        devices = self._night.request.devices
+        slots = {device.name: device.slot for device in devices}
+        groups: dict[str, list[Group]] = {}
+        for name, device_groups in plan.groups.items():
+            groups.setdefault(slots[name], []).extend(device_groups)
+        cache = Cache()
+        for digest in blobs_of(case.recipe for case in plan.cases):
+            await self._store.put_blob(digest, cache.blob(digest))
+        twins = tuple(device for device in devices if device.slot in groups)
+        request = replace(request, plan=None, devices=twins)
+        return replace(self._night, request=request, groups=groups)
+
+
+async def _as_first_submitted(store: SharedStore, job: QueuedJob) -> QueuedJob:
+    """Jobs are named after the night, so a keeper that restarts joins them and repeats nothing."""
+    with suppress(UsageError):
+        return await read_job(store, job.request.id)
+    return job
 
 
 async def run_night(
@@ -64,58 +71,22 @@ async def run_night(
     history_path: Path | None,
     webhook: str | None,
 ) -> dict[str, object]:
-    """Its jobs are named after the night, so a keeper that restarts joins them again and repeats nothing."""
-    store, cache, name = SharedStore(ref.store), Cache(), file_name(name.replace(":", ""))
-    template, verdict = await read_job(store, ref.id), NightlyVerdict()
-    shutil.rmtree(runs / name, ignore_errors=True)
-
-    async def queued(path: Path, job: QueuedJob) -> Outcome:
-        with suppress(UsageError):
-            job = await read_job(store, job.request.id)
-        await queue.submit(client, store, job, "nightly")
-        outcome = Outcome(RunFolder.create(path, job.request))
-        await follow(client, store, job, outcome)
-        return outcome
-
-    async def rerun(
-        parent: RunFolder, part: str, request: Request, groups: dict[str, list[Group]]
-    ) -> Outcome:
-        slots, by_slot = {device.name: device.slot for device in devices}, dict[str, list[Group]]()
-        for device, own in groups.items():
-            by_slot.setdefault(slots[device], []).extend(own)
-        for digest in blobs_of(
-            case.recipe for own in groups.values() for group in own for case in group.cases
-        ):
-            await store.put_blob(digest, cache.blob(digest))
-        request = replace(
-            request,
-            id=f"{name}-{part}",
-            devices=tuple(each for each in devices if each.slot in by_slot),
-        )
-        side = await queued(parent.path / part, replace(template, request=request, groups=by_slot))
-        with side.folder:
-            finish(side, side.status)
-        return side
-
+    store = SharedStore(ref.store)
+    name = file_name(name.replace(":", ""))
+    folder = runs / name
+    shutil.rmtree(folder, ignore_errors=True)  # an earlier attempt's. The store has all of it
+    template = await read_job(store, ref.id)
     devices = await queue.choose(client, store, template)
-    outcome = await queued(
-        runs / name,
-        replace(template, request=replace(template.request, id=f"{name}-sweep", devices=devices)),
-    )
-    devices = outcome.folder.request.devices
-    with outcome.folder as folder:
-        await judge_night(outcome, history_path, verdict, trace=True, sweeper=rerun)
-        finish(outcome, status := night_status(outcome, verdict))
-    with open_history(history_path) as history:
-        history.add(folder_record(folder.path, outcome.results))
-        markdown = write_reports(folder.path, history)
-        prune(history, cache, KEEP_DAYS)
-    for report in REPORTS:
-        await store.upload(f"reports/{name}/{report}", folder.path / report)
-    problem = post_summary(webhook, markdown, verdict, status) if webhook else None
+    request = replace(template.request, id=f"{name}-sweep", devices=devices)
+    job = await _as_first_submitted(store, replace(template, request=request))
+    front_end = FrontEnd(history_path or default_path(), sweeper=_QueueSweeper(client, store, job))
+    night = await nightly(job.request, folder, front_end, NightOptions(webhook=webhook))
+    if night.verdict:
+        for report in REPORTS:
+            await store.upload(f"reports/{name}/{report}", folder / report)
     return {
-        "status": status,
-        "confirmed": len(verdict.confirmed),
-        "folder": str(folder.path),
-        "webhook_error": problem,
+        "status": int(night.outcome.status),
+        "confirmed": len(night.verdict.confirmed) if night.verdict else 0,
+        "folder": str(folder),
+        "webhook_error": night.webhook_error,
     }

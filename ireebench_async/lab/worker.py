@@ -64,11 +64,7 @@ class LabWorker:
     @activity.defn
     async def describe(self, question: workflows.Question) -> Any:
         look, problem = question.look, await _store_problem(question.job) if question.job else None
-        seen = (
-            await inspect_devices(self.devices, self.workstations, self.show, gpus=False)
-            if look
-            else []
-        )
+        seen = await inspect_devices(self.devices, self.workstations, self.show) if look else []
         states = {each.device.name: each.state[:300] for each in seen}
         served = [
             Served(d.name, d.pool, d.tags, d.name not in self._down, states.get(d.name, ""))
@@ -124,7 +120,7 @@ class LabWorker:
             await connect(self.server, f"{self.name}/{device.name}"),
         )
         while True:
-            (seen,) = await inspect_devices([device], self.workstations, self.show, gpus=False)
+            (seen,) = await inspect_devices([device], self.workstations, self.show)
             if seen.profile and not seen.state.startswith("quarantined"):
                 self._down.discard(device.name)
                 report.note("info", f"serving {device.slot}")

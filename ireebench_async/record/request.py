@@ -7,8 +7,9 @@ from msgspec import Struct
 
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import NewerFormat, UsageError
-from ireebench_async.core.result import RUN_FORMAT
+from ireebench_async.core.result import RUN_FORMAT, Identity
 from ireebench_async.core.settings import Settings
+from ireebench_async.suite.plans import PairPlan, StoredPlan, SuitePlan
 from ireebench_async.suite.suite import Suite
 
 REQUEST = "run.json"
@@ -23,8 +24,13 @@ class Request(Struct, frozen=True, kw_only=True):
     suite: Suite
     devices: tuple[Device, ...]
     workstations: tuple[Device, ...] = ()
-    only: tuple[tuple[str, str], ...] | None = None  # (slot, case) pairs, when not the whole plan
+    only: tuple[Identity, ...] | None = None  # when not all of the suite
     queued: str | None = None  # the store, for a job of the shared queue
+    plan: PairPlan | StoredPlan | None = None  # when it is not simply the suite
+
+    @property
+    def chosen_plan(self) -> SuitePlan | PairPlan | StoredPlan:
+        return self.plan or SuitePlan(self.suite, self.settings.shard, self.only)
 
 
 class _Version(Struct):

@@ -9,7 +9,16 @@ from msgspec.structs import replace
 
 from ireebench_async.artifacts.signature import ModuleInfo
 from ireebench_async.artifacts.targets import DEFAULT_VARIANT, cpu_target, gpu_target, variant_fits
-from ireebench_async.core.case import CPU_DRIVERS, Case, Group, Model, Runtime, Target, Variant
+from ireebench_async.core.case import (
+    CPU_DRIVERS,
+    Case,
+    GpuNeed,
+    Group,
+    Model,
+    Runtime,
+    Target,
+    Variant,
+)
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import Unsupported
 from ireebench_async.core.hardware import Gpu, Profile
@@ -47,10 +56,11 @@ def plan(
     return [Group(tuple(cases)) for cases in groups.values()]
 
 
-def needs_gpus(suite: Suite, ready: Mapping[str, ModuleInfo]) -> tuple[bool, bool]:
-    """Whether any case could use a GPU, and whether one was asked for by name."""
+def gpu_need(suite: Suite, ready: Mapping[str, ModuleInfo]) -> GpuNeed:
     drivers = {driver for entry in suite.entries for driver in _drivers(entry, ready)}
-    return bool(drivers - {*CPU_DRIVERS}), bool(drivers - {*CPU_DRIVERS, "any-gpu"})
+    if drivers - {*CPU_DRIVERS, "any-gpu"}:
+        return GpuNeed.NAMED
+    return GpuNeed.OPTIONAL if "any-gpu" in drivers else GpuNeed.NONE
 
 
 def _drivers(entry: Entry, ready: Mapping[str, ModuleInfo]) -> list[str]:

@@ -1,30 +1,19 @@
 """What all of a sweep's tasks share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import anyio
 
 from ireebench_async.artifacts.workshop import Workshop
-from ireebench_async.core.case import Group
 from ireebench_async.core.cause import Failure
-from ireebench_async.core.device import Device
 from ireebench_async.core.events import Emit
-from ireebench_async.core.hardware import Profile
 from ireebench_async.core.settings import Settings
+from ireebench_async.suite.plans import Planner
 from ireebench_async.support import controller
 
 _BYTES_PER_CAPTURE = 2 << 30  # a capture holds its whole trace in memory
-
-
-@dataclass(frozen=True)
-class Planner:
-    """Says what each device is to do. Without a profile, it names the cases that the device owes."""
-
-    plan: Callable[[Device, Profile | None], list[Group]]
-    uses_gpus: bool = False
-    names_gpus: bool = False  # a GPU was asked for, so every way of finding one is worth trying
 
 
 def capture_slots(memory_bytes: int) -> int:

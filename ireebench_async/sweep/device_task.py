@@ -7,7 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from ireebench_async.core import events
-from ireebench_async.core.case import Group
+from ireebench_async.core.case import GpuNeed, Group
 from ireebench_async.core.cause import Cause, Failure
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import DeviceBusy, DeviceError, DeviceLost, LeaseLost
@@ -86,15 +86,10 @@ class DeviceTask:
                 await tidy_if_abandoned(self._transport, self._device, profile, self._report)
 
     async def _survey(self) -> Profile:
-        planner = self._sweep.planner
-        return await survey(
-            self._transport,
-            self._device,
-            self._sweep.workshop,
-            self._report,
-            gpus=planner.uses_gpus or self._settings.pin_gpu is not None,
-            thorough=planner.names_gpus,
-        )
+        gpus = self._sweep.planner.gpus
+        if self._settings.pin_gpu:
+            gpus = max(gpus, GpuNeed.OPTIONAL)
+        return await survey(self._transport, self._device, self._sweep.workshop, self._report, gpus)
 
     def _plan(self, profile: Profile) -> list[Group]:
         device = self._device

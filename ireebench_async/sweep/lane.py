@@ -16,10 +16,10 @@ from ireebench_async.core.events import CaseStarted, Compared, Launched
 from ireebench_async.core.result import Comparison, Launch, Result
 from ireebench_async.device.selection import matches
 from ireebench_async.device.session import Session
+from ireebench_async.record.ceiling import share_of_ceiling
 from ireebench_async.runtime.harnesses import HARNESSES
 from ireebench_async.sweep import sampling
 from ireebench_async.sweep.board import Board
-from ireebench_async.sweep.ceiling import share_of_ceiling
 from ireebench_async.sweep.context import Sweep
 from ireebench_async.sweep.dispatches import profile_dispatches
 from ireebench_async.sweep.job import Job, Work

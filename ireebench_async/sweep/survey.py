@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from ireebench_async.artifacts.toolchain import BENCHMARK_TOOL
 from ireebench_async.artifacts.workshop import Workshop
+from ireebench_async.core.case import GpuNeed
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.events import Reporter
@@ -21,13 +22,11 @@ async def survey(
     device: Device,
     shop: Workshop,
     report: Reporter,
-    *,
-    gpus: bool,
-    thorough: bool,
+    gpus: GpuNeed,
 ) -> Profile:
     """For a transport that is connected."""
     profile = await probe(transport)
-    if not gpus:
+    if gpus == GpuNeed.NONE:
         return profile
 
     async def ask_runtime() -> str:
@@ -44,6 +43,11 @@ async def survey(
     return replace(
         profile,
         gpus=await find_gpus(
-            transport, device, profile, report, thorough=thorough, ask_runtime=ask_runtime
+            transport,
+            device,
+            profile,
+            report,
+            thorough=gpus == GpuNeed.NAMED,
+            ask_runtime=ask_runtime,
         ),
     )

@@ -74,7 +74,7 @@ async def extend_devices_file(
 
     new = await unlisted_phones(draft.inventory, lambda text: report.note("warning", text))
     old = [device for device in draft.inventory.devices if pool and device.transport == "adb"]
-    phones = await inspect_devices([*old, *new], workstations(draft.inventory), emit, gpus=False)
+    phones = await inspect_devices([*old, *new], workstations(draft.inventory), emit)
     kinds = Counter((each.profile.model, each.profile.cpu) for each in phones if each.profile)
     pools = {
         (e.profile.model, e.profile.cpu): e.device.pool

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ireebench_async.artifacts.workshop import Workshop
+from ireebench_async.core.case import GpuNeed
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import DeviceError
 from ireebench_async.core.events import Emit, Reporter
@@ -22,7 +23,7 @@ READY = "ready"
 @dataclass(frozen=True)
 class Inspection:
     device: Device
-    state: str
+    state: str  # READY, or why not
     profile: Profile | None = None
 
 
@@ -30,31 +31,28 @@ async def inspect_devices(
     devices: Iterable[Device],
     workstations: Iterable[Device],
     emit: Emit,
+    gpus: GpuNeed = GpuNeed.NONE,
     *,
-    gpus: bool = True,
-    thorough: bool = True,
     tidy: bool = False,
 ) -> list[Inspection]:
-    shop = Workshop()
+    """`tidy` also finishes what a dead sweep left undone."""
+    workshop = Workshop()
 
     async def inspect(device: Device) -> Inspection:
-        transport, report, profile = (
-            connections.transport(device),
-            Reporter(emit, device.name),
-            None,
-        )
+        transport = connections.transport(device)
+        report = Reporter(emit, device.name)
+        profile = None
         try:
             await transport.connect()
-            profile = await survey(transport, device, shop, report, gpus=gpus, thorough=thorough)
+            profile = await survey(transport, device, workshop, report, gpus)
             if tidy:
                 await tidy_if_abandoned(transport, device, profile, report)
-            occupant = (await Lease(transport, profile, "").state()).occupant
-            identity = await Store(
-                transport, device, profile, shop.cache.blob, report
-            ).read_identity()
+            lease = await Lease(transport, profile, "").state()
+            store = Store(transport, device, profile, workshop.cache.blob, report)
+            health = Health(await store.read_identity())
         except DeviceError as error:
             return Inspection(device, str(error), profile)
-        return Inspection(device, Health(identity).quarantine or str(occupant or READY), profile)
+        return Inspection(device, health.quarantine or str(lease.occupant or READY), profile)
 
     async with Connections(workstations) as connections:
         return await gather(inspect, devices)

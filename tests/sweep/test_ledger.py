@@ -122,6 +122,18 @@ def test_the_cpu_goes_first_and_alone_and_gpus_go_together():
     assert [ledger.claim("a", lane).keys for lane in ("gpu0", "gpu1")] == [["gpu0"], ["gpu1"]]
 
 
+def test_work_for_the_cpu_that_comes_late_waits_until_no_gpu_is_measuring():
+    on_gpu = case("on gpu", lane="gpu0")
+    ledger = Ledger(["a"])
+    ledger.apply(Planned("a", [on_gpu, case()]))
+    ledger.offer("a", work_of(on_gpu))
+    held = ledger.claim("a", "gpu0")
+    ledger.offer("a", work_of(case()))
+    assert ledger.claim("a", "cpu") is None
+    ledger.apply(Released("a", held))
+    assert ledger.claim("a", "cpu").keys == ["m"]
+
+
 DEVICES = ("a", "b", "c")
 LANES = {"p": "cpu", "q": "cpu", "r": "cpu", "s": "gpu0", "t": "gpu0", "u": "gpu1"}
 

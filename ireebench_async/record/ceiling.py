@@ -1,10 +1,12 @@
-"""A device's measured ceiling, kept until its hardware changes, and how close a result comes to it."""
+"""A device's measured ceiling, kept until its hardware changes, and results against it."""
 
 from msgspec import Struct
 
 from ireebench_async.artifacts.cache import Cache
 from ireebench_async.core.case import Case
 from ireebench_async.core.hardware import Gpu, Profile
+
+PEAKS = "peaks"  # the kind of their memos
 
 
 class Peak(Struct, frozen=True, kw_only=True):
@@ -34,31 +36,26 @@ class Peak(Struct, frozen=True, kw_only=True):
 
 
 def hardware_key(profile: Profile, gpu: Gpu | None, driver: str) -> tuple[object, ...]:
-    machine = (
-        profile.properties.get("ro.serialno") or profile.hostname,
-        profile.model,
-        profile.cpu,
-    )
-    part = (driver, gpu.name, gpu.uuid, gpu.index, gpu.driver_version) if gpu else None
-    return machine, (profile.memory_bytes or 0) >> 30, part
+    serial = profile.properties.get("ro.serialno") or profile.hostname
+    gibibytes = (profile.memory_bytes or 0) >> 30  # the exact figure moves with the kernel
+    card = (driver, gpu.name, gpu.uuid, gpu.index, gpu.driver_version) if gpu else None
+    return (serial, profile.model, profile.cpu), gibibytes, card
 
 
 def share_of_ceiling(
     cache: Cache, case: Case, profile: Profile, gpu: Gpu | None, latency_ns: float
 ) -> dict[str, float]:
-    """The model's rate of work and of traffic, each over the device's. Empty where either is unknown."""
+    """The model's rates of work and of traffic over the device's, where both are known."""
     model = case.model
-    if not (model.flops or model.bytes_moved) or not (
-        peak := cache.recall("peaks", hardware_key(profile, gpu, case.driver), Peak)
-    ):
+    if not model.flops and not model.bytes_moved:
         return {}
+    peak = cache.recall(PEAKS, hardware_key(profile, gpu, case.driver), Peak)
+    if not peak:
+        return {}
+    shares = {}
     tflops = peak.compute_tflops_fp16 if case.variant.name == "fp16" else peak.compute_tflops_fp32
-    shares = {
-        "compute": (model.flops, tflops and tflops * 1e3),
-        "bandwidth": (model.bytes_moved, peak.p90_gbps),
-    }
-    return {
-        name: round(amount / latency_ns / limit, 4)
-        for name, (amount, limit) in shares.items()
-        if amount and limit
-    }
+    if model.flops and tflops:
+        shares["compute"] = round(model.flops / latency_ns / (tflops * 1e3), 4)
+    if model.bytes_moved and peak.p90_gbps:
+        shares["bandwidth"] = round(model.bytes_moved / latency_ns / peak.p90_gbps, 4)
+    return shares

@@ -1,0 +1,125 @@
+"""What the shared flags ask for, as the values that workflows take."""
+
+import os
+import shutil
+import sys
+from argparse import Namespace
+
+from ireebench_async.cli.running import run_async
+from ireebench_async.core.errors import UsageError
+from ireebench_async.core.settings import Settings
+from ireebench_async.device.selection import Choice
+from ireebench_async.record.request import Request
+from ireebench_async.suite.suite import Suite
+from ireebench_async.support.config import Table
+from ireebench_async.workflow.requests import Fleet, SuiteOptions, choose_fleet, new_request
+
+# A suite's keys, by the flags that replace them.
+_SUITE_KEYS = {
+    "driver": "drivers",
+    "variant": "variants",
+    "runtime": "runtimes",
+    "litert_delegate": "litert_delegates",
+    "cores": "cores",
+    "threads": "threads",
+    "function": "function",
+    "input": "inputs",
+    "dim": "dims",
+    "expected_output": "expected_outputs",
+    "parameters": "parameters",
+    "compile_flag": "compile_flags",
+    "run_flag": "run_flags",
+}
+# The flags that are named like their settings, and taken as they are.
+_PLAIN_SETTINGS = (
+    "launches",
+    "repetitions",
+    "min_time",
+    "precision",
+    "case_budget",
+    "cooldown",
+    "settle_timeout",
+    "timeout",
+    "compile_timeout",
+    "trace_timeout",
+    "dispatches",
+    "reconnect",
+    "lease_wait",
+    "skip_busy",
+    "use_reservation",
+    "budget",
+    "shard",
+    "commit",
+    "logcat",
+    "margin",
+)
+
+
+def names_devices(args: Namespace) -> bool:
+    return bool(args.all_devices or args.device or args.tag)
+
+
+def fleet(args: Namespace, *, all_by_default: bool = False) -> Fleet:
+    everything = args.all_devices or (all_by_default and not names_devices(args))
+    choice = Choice(everything, tuple(args.device), tuple(args.tag))
+
+    def warn(text: str) -> None:
+        print(f"note: {text}", file=sys.stderr)
+
+    return run_async(lambda: choose_fleet(args.devices_file, choice, warn))
+
+
+def suite_options(args: Namespace) -> SuiteOptions:
+    flags = vars(args)  # not every command has all of them
+    overrides: Table = {key: flags[flag] for flag, key in _SUITE_KEYS.items() if flags.get(flag)}
+    if "dims" in overrides:
+        overrides["dims"] = dict(overrides["dims"])
+    return SuiteOptions(overrides, args.iree_build)
+
+
+def suite(args: Namespace) -> Suite:
+    return suite_options(args).load(args.sources)
+
+
+def program(name: str, flag: str) -> str:
+    path = shutil.which(os.path.expanduser(name))
+    if not path:
+        raise UsageError(f"{flag} {name}: no such program, or it is not executable.")
+    return os.path.abspath(path)
+
+
+def _traced(args: Namespace) -> tuple[str, ...]:
+    if args.trace_only:
+        return tuple(args.trace_only)
+    return ("*",) if args.trace or args.capture_tarball else ()
+
+
+def settings(args: Namespace) -> Settings:
+    if args.json and args.jsonl:
+        raise UsageError("--json and --jsonl both write to stdout. Choose one.")
+    flags = vars(args)
+    return Settings(
+        **{name: flags[name] for name in _PLAIN_SETTINGS if flags.get(name) is not None},
+        verify=not args.no_verify,
+        trace=_traced(args),
+        capture_tool=program(args.capture_tool, "--capture-tool") if args.capture_tool else None,
+        capture_tarball=str(args.capture_tarball.absolute()) if args.capture_tarball else None,
+        pin_cpu=args.clock if args.pin_cpu_freq else None,
+        pin_gpu=args.clock if args.pin_gpu_freq else None,
+    )
+
+
+def request(args: Namespace, command: str, chosen_suite: Suite) -> Request:
+    chosen_settings = settings(args)
+    chosen_fleet = fleet(args)
+    chosen_fleet.check_files(chosen_settings)
+    return new_request(command, chosen_fleet, chosen_settings, chosen_suite)
+
+
+def refuse_other_cases(args: Namespace) -> None:
+    """Beside --resume or --rerun-failed."""
+    if args.sources or suite_options(args).overrides:
+        raise UsageError(
+            f"{args.resume or args.rerun_failed} brings its own models and cases. "
+            "Remove the others, or start a new run."
+        )

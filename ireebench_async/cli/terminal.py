@@ -1,0 +1,83 @@
+"""The terminal as a workflow's front end: the live view, signals, and the summary."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import TextIO, TypeVar
+
+from ireebench_async.cli.running import print_json, run_async
+from ireebench_async.core.events import CaseFinished, Event, Level
+from ireebench_async.record.history import default_path
+from ireebench_async.record.run_folder import RunFolder
+from ireebench_async.support.files import to_json
+from ireebench_async.views.lines import line_printer
+from ireebench_async.workflow.conduct import FrontEnd, Outcome
+from ireebench_async.workflow.sweeper import Sweeper, sweep_here
+
+T = TypeVar("T")
+
+
+def _streams_results(args: Namespace) -> bool:
+    return getattr(args, "jsonl", False)
+
+
+def prose(args: Namespace) -> TextIO:
+    """Where text for people goes: stdout, unless a program is reading that."""
+    return sys.stderr if args.json or _streams_results(args) else sys.stdout
+
+
+def _stream_result(event: Event) -> None:
+    if isinstance(event, CaseFinished):
+        with suppress(OSError):
+            print(to_json(event.result).decode(), end="", flush=True)
+
+
+@contextmanager
+def _watching(args: Namespace, folder: RunFolder) -> Iterator[None]:
+    least: Level = "debug" if args.verbose else "info"
+    if _streams_results(args):
+        folder.listeners.append(_stream_result)
+    if not sys.stderr.isatty():
+        folder.views.append(line_printer(sys.stderr, least))
+        yield
+        return
+    from ireebench_async.views.live import live_view  # it loads rich
+
+    with live_view(folder.state, least) as show:
+        folder.views.append(show)
+        yield
+        folder.views.remove(show)
+
+
+def run_workflow(
+    args: Namespace, workflow: Callable[[FrontEnd], Awaitable[T]], sweeper: Sweeper = sweep_here
+) -> T:
+    history = getattr(args, "history", None) or default_path()
+    front_end = FrontEnd(history, partial(_watching, args), sweeper)
+    return run_async(partial(workflow, front_end), front_end.interruption.deliver)
+
+
+def warn_if_forgotten(outcome: Outcome) -> None:
+    if outcome.history_error:
+        print(f"warning: this run is not in the history: {outcome.history_error}", file=sys.stderr)
+
+
+def show_summary(outcome: Outcome, args: Namespace) -> None:
+    warn_if_forgotten(outcome)
+    print(f"\n{outcome.write_summary()}", file=prose(args))
+
+
+def show_run(outcome: Outcome, args: Namespace) -> int:
+    show_summary(outcome, args)
+    if args.json:
+        print_json(outcome.results)
+    return outcome.status
+
+
+def show_nothing_failed(args: Namespace) -> int:
+    print(f"Nothing failed in {args.rerun_failed}.", file=prose(args))
+    if args.json:
+        print_json([])
+    return 0

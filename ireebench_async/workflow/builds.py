@@ -1,0 +1,112 @@
+"""The builds that a bisection chooses among: ready ones, or the commits of a git range."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from ireebench_async.artifacts.toolchain import BENCHMARK_TOOL, in_build
+from ireebench_async.artifacts.workshop import Workshop
+from ireebench_async.core.errors import UsageError
+from ireebench_async.suite.suite import MODEL_FORMATS, Suite
+from ireebench_async.support.files import write_atomically
+from ireebench_async.support.process import run_program
+from ireebench_async.workflow.requests import SuiteOptions
+
+_GIT_SECONDS = 600
+
+
+class BrokenBuild(UsageError):
+    """A bisection skips it."""
+
+
+class Builds(Protocol):
+    @property
+    def names(self) -> Sequence[str]:
+        """Oldest first."""
+
+    @property
+    def example(self) -> Suite:
+        """The cases that each is measured on, as far as is known before any is built."""
+
+    async def suite(self, position: int, workshop: Workshop, folder: Path) -> Suite:
+        """Raises `BrokenBuild`. `folder` is the run's, to build in."""
+
+
+class ReadyBuilds:
+    def __init__(self, sources: Sequence[str], options: SuiteOptions) -> None:
+        self.names = sources
+        self._suites = [options.load([source]) for source in sources]
+        self.example = self._suites[-1]
+
+    async def suite(self, position: int, workshop: Workshop, folder: Path) -> Suite:
+        return self._suites[position]
+
+
+async def _git(repo: Path, *arguments: str | Path) -> str:
+    done = await run_program(["git", "-C", repo, *arguments], timeout=_GIT_SECONDS)
+    if done.status:
+        raise UsageError(f"git {arguments[0]} in {repo} {done.problem}")
+    return done.text.strip()
+
+
+async def commits_in(repo: Path, span: str) -> list[str]:
+    """GOOD, then each commit up to BAD along first parents."""
+
+    async def commit_of(name: str) -> str:
+        return await _git(repo, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
+
+    good, dots, bad = span.partition("..")
+    if not dots or not good:
+        raise UsageError(f"--git {span}: write the range as GOOD..BAD.")
+    first = await commit_of(good)
+    last = await commit_of(bad or "HEAD")
+    later = await _git(repo, "rev-list", "--first-parent", "--reverse", f"{first}..{last}")
+    if not later:
+        raise UsageError(f"--git {span}: that range holds no commit. The older one comes first.")
+    return [first, *later.split()]
+
+
+@dataclass(frozen=True)
+class GitBuilds:
+    """Built in a clone that is reused from commit to commit. The user's checkout is left alone."""
+
+    repo: Path
+    names: Sequence[str]
+    command: str  # leaves models, or IREE's programs, in $IREEBENCH_OUT
+    sources: Sequence[str]  # what a build of IREE is measured on
+    options: SuiteOptions
+
+    @property
+    def example(self) -> Suite:
+        return self.options.load(self.sources)
+
+    async def suite(self, position: int, workshop: Workshop, folder: Path) -> Suite:
+        commit = self.names[position]
+        short = commit[:12]
+        clone = folder.absolute() / "checkout"
+        out = folder.absolute() / "builds" / short
+        out.mkdir(parents=True)
+        if not clone.exists():
+            await _git(self.repo, "clone", "-q", "--shared", "--no-checkout", ".", clone)
+        await _git(clone, "checkout", "-qf", "--detach", commit)
+        workshop.say(f"building {short}")
+        env = {"IREEBENCH_OUT": str(out)}
+        done = await workshop.run(["sh", "-c", self.command], cwd=clone, env=env)
+        write_atomically(out.with_suffix(".log"), done.stdout + done.stderr)
+        if done.status:
+            raise BrokenBuild(f"{short} is skipped: the build {done.problem}")
+        try:
+            return self._suite_of(out)
+        except UsageError as error:
+            raise BrokenBuild(f"{short} is skipped: {error}") from None
+
+    def _suite_of(self, out: Path) -> Suite:
+        if models := sorted(
+            str(path) for path in out.iterdir() if path.suffix[1:] in MODEL_FORMATS
+        ):
+            return self.options.load(models)
+        if not in_build(str(out), "iree-compile") and not in_build(str(out), BENCHMARK_TOOL):
+            raise UsageError("the build left neither a model nor IREE's programs in $IREEBENCH_OUT")
+        return dataclasses.replace(self.options, iree_build=str(out)).load(self.sources)

@@ -1,0 +1,129 @@
+"""Checking whether a device is fit to measure on, and saying how to mend what is not."""
+
+from ireebench_async.artifacts.targets import cpu_target
+from ireebench_async.artifacts.toolchain import BENCHMARK_TOOL, RUN_TOOL
+from ireebench_async.artifacts.tools import GLIBC_FLAVOUR
+from ireebench_async.core.case import Case, Model
+from ireebench_async.core.errors import CaseError, DeviceError, DeviceLost
+from ireebench_async.core.text import size
+from ireebench_async.device.clock_plan import cpu_pins, gpu_pins
+from ireebench_async.device.health import Health
+from ireebench_async.device.root import how_to_get_root
+from ireebench_async.device.sensors import parse_sample, reason_to_wait
+from ireebench_async.device.session import Session
+from ireebench_async.sweep.launch import launch
+from ireebench_async.sweep.prepare import tool_for
+from ireebench_async.sweep.verify import prove_tools
+from ireebench_async.workflow.visit import Visit
+
+_LOW_SPACE_BYTES = 200 << 20
+
+
+async def examine(visit: Visit) -> None:
+    profile = visit.profile
+    visit.say("reachable", "ok", f"{profile.model}, {profile.cpu.arch}, {profile.os_build}")
+    async with visit.holding("doctor") as session:
+        await _examine_tools(visit, session)
+        await _examine_space(visit, session)
+        await _examine_root(visit, session)
+        _examine_clocks(visit)
+        await _examine_sensors(visit, session)
+        _examine_gpus(visit)
+        _review_quarantine(visit, Health(session.store.identity))
+
+
+async def _examine_tools(visit: Visit, session: Session) -> None:
+    try:
+        tool = await tool_for(visit.workshop, visit.device, visit.profile, BENCHMARK_TOOL, None)
+        if tool.flavour == GLIBC_FLAVOUR:
+            target = cpu_target(visit.profile.cpu, android=True)
+            like = Case(key="", model=Model(name="", source=""), target=target)
+            await prove_tools(session, visit.workshop, like)
+        async with session.store.holding(tool.bundles.values()):
+            done = (await launch(session, "", [*tool.argv, "--list_drivers"], (), {})).done
+    except DeviceLost:
+        raise
+    except (CaseError, DeviceError) as error:
+        visit.say("tools", "problem", str(error))
+        return
+    if done.status:
+        advice = "Check that `tools` is built for this device"
+        visit.say("tools", "problem", f"{BENCHMARK_TOOL} {done.problem}. {advice}")
+        return
+    listed = [line for line in done.text.splitlines() if ": " in line and not line.startswith("#")]
+    drivers = ", ".join(line.partition(":")[0].strip() for line in listed)
+    visit.say("tools", "ok", f"{tool.flavour} tools with the drivers {drivers}")
+    try:
+        await tool_for(visit.workshop, visit.device, visit.profile, RUN_TOOL, None)
+    except CaseError:
+        visit.say("tools", "warning", f"outputs cannot be checked. Add {RUN_TOOL} to `tools`")
+
+
+async def _examine_space(visit: Visit, session: Session) -> None:
+    free = await session.store.free_bytes()
+    if free is None:
+        visit.say("space", "ok", f"unknown free in {session.store.folder}")
+    elif free < _LOW_SPACE_BYTES:
+        advice = "Run `ireebench clean`, or set `workdir`"
+        visit.say("space", "problem", f"only {size(free)} free. {advice}")
+    else:
+        visit.say("space", "ok", f"{size(free)} free in {session.store.folder}")
+
+
+async def _examine_root(visit: Visit, session: Session) -> None:
+    if root := await session.changes.root():
+        visit.say("root", "ok", root.name)
+    elif visit.profile.properties.get("ro.debuggable") == "1":
+        visit.say("root", "ok", "through `adb root`, when clocks are pinned")
+    else:
+        advice = how_to_get_root(visit.profile)
+        visit.say("root", "warning", f"none, so clocks cannot be pinned. To pin them, {advice}")
+
+
+def _examine_clocks(visit: Visit) -> None:
+    files = visit.profile.files
+    if cpus := cpu_pins(files, "top"):
+        governors = sorted({files[f"{pin.folder}/scaling_governor"] for pin in cpus})
+        domains = f"{len(cpus)} CPU and {len(gpu_pins(files, 'top'))} GPU domains in sysfs"
+        visit.say("clocks", "ok", f"{domains}; governor {', '.join(governors)}")
+    else:
+        detail = "no cpufreq controls, as in most virtual machines. Compare builds with `ab`"
+        visit.say("clocks", "warning", detail)
+    if not visit.profile.cpu.clusters:
+        visit.say("cores", "warning", "its clusters are unknown. Choose CPUs with --cores LIST")
+
+
+async def _examine_sensors(visit: Visit, session: Session) -> None:
+    reading = parse_sample((await session.transport.run(session.sensors.script)).text).reading
+    reason = reason_to_wait(reading, visit.device, visit.profile) or ""
+    if "hot" in reason:
+        visit.say("heat", "problem", f"{reason}. Let it cool, or give it a fan")
+    elif reading.temperature:
+        visit.say("heat", "ok", f"{reading.temperature:.0f} C")
+    else:
+        visit.say("heat", "ok", "no temperature sensor")
+    if reading.battery is None:
+        visit.say("battery", "ok", "none")
+    elif reading.battery < visit.device.min_battery:
+        visit.say("battery", "problem", f"{reading.battery}%. Charge it, or use a powered hub")
+    else:
+        visit.say("battery", "ok", f"{reading.battery}%")
+
+
+def _examine_gpus(visit: Visit) -> None:
+    for gpu in visit.profile.gpus:
+        is_usable = gpu.backend or gpu.software
+        detail = f"{gpu.name}: {gpu.backend or gpu.reason}"
+        visit.say("gpu", "ok" if is_usable else "warning", detail)
+
+
+def _review_quarantine(visit: Visit, health: Health) -> None:
+    passed = all(finding.status != "problem" for finding in visit.findings)
+    if health.quarantine and passed:
+        visit.say("quarantine", "ok", "lifted")
+    elif health.quarantine:
+        visit.say(
+            "quarantine", "problem", "it stays quarantined until the problems above are fixed"
+        )
+    if passed:
+        health.clear()

@@ -1,0 +1,76 @@
+"""From what a user asked for to a request: the suite, the devices, and files that must be there."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ireebench_async.artifacts.toolchain import check_build
+from ireebench_async.core.device import Device
+from ireebench_async.core.errors import UsageError
+from ireebench_async.core.settings import Settings
+from ireebench_async.device.inventory import load_inventory
+from ireebench_async.device.selection import Choice, choose_devices, workstations
+from ireebench_async.record.request import Request
+from ireebench_async.suite.suite import Suite, load_suite
+from ireebench_async.support.config import Table
+
+_ALWAYS_NEEDED = ("tools", "identity_file", "litert_tool", "onnxruntime_tool", "glibc_from")
+_NEEDED_TO_TRACE = ("traced_tools", "capture_tool")
+
+
+@dataclass(frozen=True)
+class SuiteOptions:
+    """What the user lays over whichever suites or models are loaded."""
+
+    overrides: Table = field(default_factory=dict)
+    iree_build: str | None = None
+
+    def load(self, sources: Sequence[str]) -> Suite:
+        build = check_build(self.iree_build) if self.iree_build else None
+        return load_suite(sources, self.overrides, build)
+
+
+@dataclass(frozen=True)
+class Fleet:
+    devices: tuple[Device, ...]
+    workstations: tuple[Device, ...] = ()  # that some of the devices are attached to
+
+    def check_files(self, settings: Settings) -> None:
+        """Refuse a missing file at once, and not case by case."""
+        keys = _ALWAYS_NEEDED + _NEEDED_TO_TRACE if settings.trace else _ALWAYS_NEEDED
+        for device in (*self.devices, *self.workstations):
+            _check_paths(device, keys)
+
+
+def _check_paths(device: Device, keys: Iterable[str]) -> None:
+    for key in keys:
+        path = getattr(device, key)
+        if path and "://" not in path and not os.path.exists(path):
+            raise UsageError(
+                f"[devices.{device.name}]: {key}: {path} does not exist. "
+                "Paths are relative to the devices file."
+            )
+
+
+async def choose_fleet(
+    devices_file: Path | None, choice: Choice, warn: Callable[[str], None]
+) -> Fleet:
+    inventory = load_inventory(devices_file)
+    devices = await choose_devices(inventory, choice, warn)
+    in_use = {device.via for device in devices}
+    hosts = tuple(host for host in workstations(inventory) if host.name in in_use)
+    return Fleet(tuple(devices), hosts)
+
+
+def new_request(
+    command: str, fleet: Fleet, settings: Settings, suite: Suite | None = None
+) -> Request:
+    """Without a suite, the command brings a plan of its own."""
+    return Request(
+        command=command,
+        settings=settings,
+        suite=suite or Suite(entries=()),
+        devices=fleet.devices,
+        workstations=fleet.workstations,
+    )
