@@ -15,8 +15,8 @@ from ireebench_async.core.errors import DeviceLost
 from ireebench_async.core.events import Reporter
 from ireebench_async.core.hardware import Profile
 from ireebench_async.device.lease import Lease, decode, encode
-from ireebench_async.device.probe import parse_files, read_files_script
 from ireebench_async.device.root import Root, find_root, how_to_get_root
+from ireebench_async.hardware.sysfs import parse_files, read_files_script
 from ireebench_async.transport.adb import AdbTransport
 from ireebench_async.transport.base import Transport
 

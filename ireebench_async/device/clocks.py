@@ -8,10 +8,10 @@ from ireebench_async.core.hardware import Gpu, Profile
 from ireebench_async.core.settings import Clock, Settings
 from ireebench_async.core.text import cpu_list, integer
 from ireebench_async.device.changes import Changes, Undo, current_value
-from ireebench_async.device.clock_plan import Pin, cpu_pins, gpu_pins
 from ireebench_async.device.lease import Lease
-from ireebench_async.device.probe import CPU_CLOCK_FILES, GPU_CLOCK_FILES
 from ireebench_async.device.root import Root, how_to_get_root
+from ireebench_async.hardware.clock_plan import Pin, cpu_pins, gpu_pins
+from ireebench_async.hardware.sysfs import CPU_CLOCK_FILES, GPU_CLOCK_FILES
 
 SAG_SHARE = 0.95  # a clock below this share of its pin is not holding
 

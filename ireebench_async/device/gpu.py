@@ -3,32 +3,20 @@
 import re
 from collections.abc import Awaitable, Callable
 
-import anyio
 from msgspec.structs import replace
 
 from ireebench_async.core.case import digest_of
 from ireebench_async.core.device import Device
 from ireebench_async.core.events import Reporter
 from ireebench_async.core.hardware import Gpu, Profile
-from ireebench_async.device import gpu_listings as listings
-from ireebench_async.device.gpu_choice import VENDOR_IDS, choose_backend, vendor_of
+from ireebench_async.hardware import gpu_listings as listings
+from ireebench_async.hardware.gpu_choice import VENDOR_IDS, choose_backend, vendor_of
+from ireebench_async.hardware.vendor_tool import ask_tool
 from ireebench_async.support import controller
 from ireebench_async.support.files import write_atomically
 from ireebench_async.transport.base import Transport
 
-TOOL_TIMEOUT = 8.0
 _NVIDIA_QUERY = "nvidia-smi --format=csv --query-gpu=index,name,uuid,memory.total,driver_version"
-
-
-async def ask_tool(transport: Transport, command: str, report: Reporter) -> str | None:
-    """A vendor tool's output: empty if it failed, None if it hung."""
-    with anyio.move_on_after(TOOL_TIMEOUT):
-        done = await transport.run(command)
-        if done.status:
-            report.note("debug", f"`{command}` {done.problem}")
-        return "" if done.status else done.text
-    report.note("warning", f"`{command.split()[0]}` did not answer within {TOOL_TIMEOUT:g} s")
-    return None
 
 
 async def find_gpus(

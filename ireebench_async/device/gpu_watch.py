@@ -5,7 +5,7 @@ from shlex import quote
 
 from ireebench_async.core.hardware import Gpu, Profile
 from ireebench_async.core.result import GpuReading
-from ireebench_async.device.gpu_listings import number_in, nvidia_rows, rocm_cards
+from ireebench_async.hardware.gpu_listings import number_in, nvidia_rows, rocm_cards
 
 _NVIDIA_FIELDS = (
     "clocks.sm,clocks.mem,power.draw,temperature.gpu,utilization.gpu,clocks_throttle_reasons.active"

@@ -1,55 +1,14 @@
 """Learning what a machine is, in one round trip."""
 
 import re
-from collections.abc import Iterable
 
 from ireebench_async.core.hardware import Cluster, Cpu, Profile
 from ireebench_async.core.text import integer, printable
-from ireebench_async.device.cpu import CPU_ROOT, cpus_in, read_cpu
+from ireebench_async.hardware.cpu import CPU_ROOT, cpus_in, read_cpu
+from ireebench_async.hardware.sysfs import PROBED_FILES, parse_files
 from ireebench_async.support.controller import canonical_arch
 from ireebench_async.transport.base import Transport
 
-
-def _each(folders: Iterable[str], names: str) -> list[str]:
-    return [f"{folder}/{name}" for folder in folders for name in names.split()]
-
-
-CPU_CLOCK_FILES = [
-    f"{CPU_ROOT}/online",
-    *_each(
-        [f"{CPU_ROOT}/cpufreq/policy*", f"{CPU_ROOT}/cpu[0-9]*/cpufreq"],
-        "related_cpus cpuinfo_m??_freq *_cur_freq scaling_m??_freq scaling_governor scaling_available_*",
-    ),
-]
-GPU_CLOCK_FILES = [
-    *_each(
-        ["/sys/class/kgsl/kgsl-3d0"],
-        "gpu_model gpuclk force_clk_on idle_timer m??_pwrlevel num_pwrlevels "
-        "gpu_available_frequencies",
-    ),
-    *_each(
-        ["/sys/class/kgsl/kgsl-3d0/devfreq", "/sys/class/devfreq/*"],
-        "governor available_* m??_freq cur_freq",
-    ),
-    *_each(
-        ["/sys/devices/platform/*mali*"],
-        "gpuinfo power_policy scaling_m??_freq m??_freq cur_freq available_frequencies",
-    ),
-    *_each(["/sys/class/drm/card*/device"], "vendor power_dpm_force_performance_level"),
-]
-_FILES = [
-    *CPU_CLOCK_FILES,
-    *GPU_CLOCK_FILES,
-    *_each(
-        [f"{CPU_ROOT}/cpu[0-9]*"],
-        "cpu_capacity topology/thread_siblings_list topology/physical_package_id",
-    ),
-    *_each(["/sys/class/thermal/thermal_zone*"], "type"),
-    *_each(["/sys/class/hwmon/hwmon*"], "name"),
-    *_each(["/sys/class/power_supply/*"], "type scope"),
-    "/sys/devices/cpu_atom/cpus /sys/class/misc/mali0/device/gpuinfo /sys/class/dmi/id/product_name",
-    "/proc/sys/kernel/random/boot_id /proc/self/cpuset /sys/class/kfd/kfd/topology/nodes/*/gpu_id",
-]
 _PROPERTIES = re.compile(
     r"ro\.(product\.|build\.(fingerprint|version\.)|hardware|soc\.|debuggable|serialno)|sys\.boot_c"
 )
@@ -66,7 +25,7 @@ for name in getprop taskset perl python3 nvidia-smi rocm-smi amd-smi vulkaninfo;
 done
 for path in /usr/share/vulkan/icd.d/lvp_icd* /dev/dri/renderD*; do [ -e "$path" ] && echo "$path"; done
 if [ -d /proc/self ]; then
-  part files; grep -sH . {" ".join(_FILES)}
+  part files; grep -sH . {" ".join(PROBED_FILES)}
   part status; grep -shE '^(MemTotal|Cpus_allowed_list|Uid|PRETTY_NAME)' /proc/meminfo /proc/self/status /etc/os-release
   part cpuinfo; cores() {{ grep -E '^(processor|vendor_id|model name|flags|Features|CPU [ipv]|isa|uarch)' /proc/cpuinfo; }}
   if [ -e {CPU_ROOT}/cpu32 ]; then cores | awk '!/^flags/ || !seen[$0]++'; else cores; fi
@@ -85,18 +44,6 @@ else
   part time; /usr/bin/time -f 'GNU time %M' true 2>&1
 fi
 """
-
-
-def read_files_script(patterns: Iterable[str]) -> str:
-    return f"grep -sH . {' '.join(patterns)}; true"
-
-
-def parse_files(listing: str) -> dict[str, str]:
-    """`grep -H` output, one line a file. A folder's name may hold a colon, and a file's may not."""
-    found = (
-        re.fullmatch(r"(/\S*?/[\w.]+):(?![\w,.:-]*/)(.*)", line) for line in listing.splitlines()
-    )
-    return {match[1]: match[2].strip() for match in found if match}
 
 
 def _pairs(text: str, separator: str = ":") -> dict[str, str]:

@@ -7,8 +7,8 @@ from ireebench_async.core.device import Device
 from ireebench_async.core.hardware import Profile
 from ireebench_async.core.result import Reading
 from ireebench_async.core.text import integer
-from ireebench_async.device.clock_plan import gpu_folders
-from ireebench_async.device.cpu import frequency_domains
+from ireebench_async.hardware.clock_plan import gpu_folders
+from ireebench_async.hardware.cpu import frequency_domains
 
 _CHIP_ZONE = re.compile(r"(?i)cpu|gpu|soc.|pkg|big|mid|little|g3d|tsens|core|k10temp")
 _NOT_THE_CHIP = re.compile(r"(?i)^soc$|batt|bcl|bms|lmh|vbat|ibat|charg|usb|wifi|nvme|step|lowf")

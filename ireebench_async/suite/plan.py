@@ -14,8 +14,8 @@ from ireebench_async.core.device import Device
 from ireebench_async.core.errors import Unsupported
 from ireebench_async.core.hardware import Gpu, Profile
 from ireebench_async.core.key import CaseKey, gpu_place
-from ireebench_async.device.gpu_choice import target_for
 from ireebench_async.device.selection import matches
+from ireebench_async.hardware.gpu_choice import target_for
 from ireebench_async.suite.matching import drivers_of, model_mismatch, module_mismatch
 from ireebench_async.suite.placement import choose_cpus, default_cores, gpu_lane_cpus
 from ireebench_async.suite.suite import Entry, Matrix, Suite

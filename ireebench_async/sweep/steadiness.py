@@ -7,9 +7,9 @@ from ireebench_async.core.hardware import Gpu
 from ireebench_async.core.result import Reading
 from ireebench_async.device import gpu_watch
 from ireebench_async.device.clocks import SAG_SHARE
-from ireebench_async.device.gpu import ask_tool
 from ireebench_async.device.sensors import parse_sample, reason_to_wait
 from ireebench_async.device.session import Session
+from ireebench_async.hardware.vendor_tool import ask_tool
 from ireebench_async.sweep.launch import Observed
 
 _FRESH_SECONDS = 2.0

@@ -8,9 +8,10 @@ from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.events import Reporter
 from ireebench_async.core.hardware import Profile
-from ireebench_async.device.gpu import ask_tool, find_gpus
+from ireebench_async.device.gpu import find_gpus
 from ireebench_async.device.probe import probe
 from ireebench_async.device.store import Store
+from ireebench_async.hardware.vendor_tool import ask_tool
 from ireebench_async.sweep.prepare import tool_for
 from ireebench_async.transport.base import Transport
 from ireebench_async.transport.shell import words

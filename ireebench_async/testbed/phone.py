@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from ireebench_async.device.cpu import CPU_ROOT
+from ireebench_async.hardware.cpu import CPU_ROOT
 from ireebench_async.testbed.install import PARTS, sh
 
 SHELL_UID = 2000

@@ -16,7 +16,7 @@ from ireebench_async.core.hardware import Gpu, Profile
 from ireebench_async.core.result import Result
 from ireebench_async.core.settings import Settings
 from ireebench_async.core.text import excerpt
-from ireebench_async.device.gpu_listings import json_in
+from ireebench_async.hardware.gpu_listings import json_in
 from ireebench_async.suite.plan import plan
 from ireebench_async.suite.suite import Entry, Matrix, Suite
 from ireebench_async.support.files import write_atomically

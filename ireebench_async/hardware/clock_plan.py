@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ireebench_async.core.settings import Clock
 from ireebench_async.core.text import integer
-from ireebench_async.device.cpu import CPU_ROOT, cpus_in, frequency_domains
+from ireebench_async.hardware.cpu import CPU_ROOT, cpus_in, frequency_domains
 
 _SUSTAINABLE_SHARE = 0.7
 _KGSL = "/sys/class/kgsl/kgsl-3d0"

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from ireebench_async.core.hardware import Cluster, Cpu
 from ireebench_async.core.text import integer, parse_cpu_list
-from ireebench_async.device.core_kinds import KINDS
+from ireebench_async.hardware.core_kinds import KINDS
 
 CPU_ROOT = "/sys/devices/system/cpu"
 T = TypeVar("T")

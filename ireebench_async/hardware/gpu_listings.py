@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ireebench_async.core.hardware import Gpu
 from ireebench_async.core.text import integer
-from ireebench_async.device.gpu_choice import vendor_of
+from ireebench_async.hardware.gpu_choice import vendor_of
 
 # Older rocm-smi names no architecture, only the PCI device.
 _AMD_DEVICES = {

@@ -1,0 +1,1 @@
+"""Reading what a machine says about its CPUs, GPUs and clocks, whatever its platform."""
