@@ -15,8 +15,8 @@ from ireebench_async.device import leftovers
 from ireebench_async.device.changes import Changes
 from ireebench_async.device.clocks import Held
 from ireebench_async.device.lease import Lease
-from ireebench_async.device.sensors import Sensors
 from ireebench_async.device.store import Store
+from ireebench_async.instruments.sensors import Sensors
 from ireebench_async.support import controller, quiet
 from ireebench_async.support.tasks import background, cleanup
 from ireebench_async.transport.base import Transport

@@ -14,6 +14,7 @@ from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError, DeviceError, UsageError
 from ireebench_async.core.result import Dispatch
 from ireebench_async.core.settings import Settings
+from ireebench_async.device.launch import launch
 from ireebench_async.kernel import profilers
 from ireebench_async.kernel.binutils import ARCHITECTURES
 from ireebench_async.kernel.folder import Workbench, create_workbench
@@ -23,7 +24,6 @@ from ireebench_async.suite.plan import plan
 from ireebench_async.suite.suite import Suite
 from ireebench_async.sweep.dispatches import profile_dispatches
 from ireebench_async.sweep.job import Check, Job
-from ireebench_async.sweep.launch import launch
 from ireebench_async.sweep.prepare import MODULE_NAME, build_case, prepare, tool_for
 from ireebench_async.sweep.verify import compare, fetch_outputs
 from ireebench_async.transport.shell import words

@@ -6,11 +6,11 @@ from ireebench_async.core.case import CPU_DRIVERS
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, DeviceError, DeviceLost
 from ireebench_async.core.result import Dispatch
+from ireebench_async.device.launch import launch
 from ireebench_async.device.session import Session
 from ireebench_async.runtime import iree
 from ireebench_async.support.process import run_program
 from ireebench_async.sweep.job import Job
-from ireebench_async.sweep.launch import launch
 
 _SECONDS = 0.25
 

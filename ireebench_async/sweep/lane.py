@@ -14,6 +14,7 @@ from ireebench_async.core.cause import Cause, Failure
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.events import CaseStarted, Compared, Launched
 from ireebench_async.core.result import Comparison, Launch
+from ireebench_async.device.launch import launch
 from ireebench_async.device.selection import matches
 from ireebench_async.device.session import Session
 from ireebench_async.runtime.harnesses import HARNESSES
@@ -22,7 +23,6 @@ from ireebench_async.sweep.ceiling import share_of_ceiling
 from ireebench_async.sweep.context import Sweep
 from ireebench_async.sweep.dispatches import profile_dispatches
 from ireebench_async.sweep.job import Job, measured, unmeasured
-from ireebench_async.sweep.launch import launch
 from ireebench_async.sweep.pool import Backlog, Work
 from ireebench_async.sweep.steadiness import Steadiness
 from ireebench_async.sweep.tracy import capture_trace

@@ -5,12 +5,12 @@ import anyio
 from ireebench_async.core.errors import DeviceError, GpuBusy
 from ireebench_async.core.hardware import Gpu
 from ireebench_async.core.result import Reading
-from ireebench_async.device import gpu_watch
 from ireebench_async.device.clocks import SAG_SHARE
-from ireebench_async.device.sensors import parse_sample, reason_to_wait
+from ireebench_async.device.launch import Observed
 from ireebench_async.device.session import Session
 from ireebench_async.hardware.vendor_tool import ask_tool
-from ireebench_async.sweep.launch import Observed
+from ireebench_async.instruments import gpu as gpu_watch
+from ireebench_async.instruments.sensors import parse_sample, reason_to_wait
 
 _FRESH_SECONDS = 2.0
 _SAGS_BEFORE_UNPINNED = 3

@@ -18,6 +18,7 @@ from ireebench_async.core.errors import CaseError
 from ireebench_async.core.text import excerpt, file_name
 from ireebench_async.device import leftovers
 from ireebench_async.device.changes import Undo
+from ireebench_async.device.launch import launch
 from ireebench_async.device.session import Session
 from ireebench_async.runtime import iree
 from ireebench_async.support import quiet
@@ -27,7 +28,6 @@ from ireebench_async.support.tasks import background, cleanup, task_group
 from ireebench_async.sweep.context import Sweep
 from ireebench_async.sweep.dispatches import iterations_for
 from ireebench_async.sweep.job import Job
-from ireebench_async.sweep.launch import launch
 from ireebench_async.transport.shell import Stream
 
 PORTS = range(20_000, 32_000)  # below the range that the kernel hands out

@@ -11,12 +11,12 @@ from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Case, Model
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, DeviceError, DeviceLost
+from ireebench_async.device.launch import launch
 from ireebench_async.device.session import Session
 from ireebench_async.runtime.harnesses import HARNESSES
 from ireebench_async.runtime.iree import failure
 from ireebench_async.suite.suite import BUILTIN
 from ireebench_async.sweep.job import Check, Job
-from ireebench_async.sweep.launch import launch
 from ireebench_async.sweep.prepare import prepare
 from ireebench_async.transport.shell import words
 

@@ -20,15 +20,15 @@ from ireebench_async.core.hardware import Profile
 from ireebench_async.core.settings import Settings
 from ireebench_async.core.text import size
 from ireebench_async.device.health import Health
+from ireebench_async.device.launch import launch
 from ireebench_async.device.lease import Lease, Reservation
 from ireebench_async.device.root import how_to_get_root
-from ireebench_async.device.sensors import parse_sample, reason_to_wait
 from ireebench_async.device.session import Session, hold
 from ireebench_async.device.store import work_folder
 from ireebench_async.hardware.clock_plan import cpu_pins, gpu_pins
+from ireebench_async.instruments.sensors import parse_sample, reason_to_wait
 from ireebench_async.support import controller
 from ireebench_async.support.tasks import gather
-from ireebench_async.sweep.launch import launch
 from ireebench_async.sweep.prepare import tool_for
 from ireebench_async.sweep.survey import survey
 from ireebench_async.sweep.verify import prove_tools

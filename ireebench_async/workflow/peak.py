@@ -16,6 +16,7 @@ from ireebench_async.core.hardware import Gpu, Profile
 from ireebench_async.core.result import Result
 from ireebench_async.core.settings import Settings
 from ireebench_async.core.text import excerpt
+from ireebench_async.device.launch import launch
 from ireebench_async.hardware.gpu_listings import json_in
 from ireebench_async.suite.plan import plan
 from ireebench_async.suite.suite import Entry, Matrix, Suite
@@ -23,7 +24,6 @@ from ireebench_async.support.files import write_atomically
 from ireebench_async.support.process import Completed
 from ireebench_async.sweep.ceiling import Peak, hardware_key
 from ireebench_async.sweep.context import Planner
-from ireebench_async.sweep.launch import launch
 from ireebench_async.workflow.care import Visit
 
 RUNS = 20

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ireebench_async.core.hardware import Gpu
-from ireebench_async.device import gpu_watch
 from ireebench_async.device.gpu import visible
 from ireebench_async.hardware import gpu_listings as listings
 from ireebench_async.hardware.gpu_choice import choose_backend, vendor_of
+from ireebench_async.instruments import gpu as gpu_watch
 from ireebench_async.testbed.phone import write
 from tests.helpers import (
     MATMUL,

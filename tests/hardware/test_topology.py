@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from ireebench_async.core.errors import Unsupported
 from ireebench_async.core.text import cpu_list, cpu_mask, parse_cpu_list
 from ireebench_async.device.probe import parse_probe
-from ireebench_async.device.sensors import parse_sample
 from ireebench_async.hardware.cpu import CPU_ROOT, read_cpu
 from ireebench_async.hardware.sysfs import parse_files
+from ireebench_async.instruments.sensors import parse_sample
 from ireebench_async.suite.placement import choose_cpus
 from ireebench_async.testbed.phone import plain_phone
 from tests.helpers import data, data_files

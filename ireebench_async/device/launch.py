@@ -14,11 +14,12 @@ from ireebench_async.core.events import Output
 from ireebench_async.core.hardware import Gpu
 from ireebench_async.core.result import GpuReading, Reading
 from ireebench_async.core.text import cpu_mask, excerpt, printable, size
-from ireebench_async.device import gpu_watch, leftovers
-from ireebench_async.device.sensors import parse_sample
+from ireebench_async.device import leftovers
 from ireebench_async.device.session import Session
+from ireebench_async.instruments import gpu as gpu_watch
+from ireebench_async.instruments import memory as meter
+from ireebench_async.instruments.sensors import parse_sample
 from ireebench_async.support.process import Completed, describe_status
-from ireebench_async.sweep import meter
 from ireebench_async.transport.shell import MarkedStream, OnOutput, Stream, exports
 
 MAX_OUTPUT_BYTES = 256 << 20
