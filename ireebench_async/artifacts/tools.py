@@ -16,12 +16,18 @@ from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.hardware import Profile
+from ireebench_async.platforms.table import PLATFORMS, controller_platform, platform_of
 from ireebench_async.support import controller
 
 GLIBC_FLAVOUR = "wheel+glibc"
-NDK_ROUTE = "Build the tools with the NDK (`ireebench tools build-android`), and set `tools` in devices.toml"
-_ELF_MACHINES = {3: "x86", 40: "arm", 62: "x86_64", 183: "aarch64", 243: "riscv64"}
 _MAX_FOLDER_FILES = 200
+_WHEEL_PYTHON = "3.12"  # pip must be told one, though only the wheel's programs are used
+_DOWNLOAD_TIMEOUT = 600
+
+_ELF_MAGIC = b"\x7fELF"
+_ELF_HEADER = struct.Struct("<18xH")  # as far as the machine's number
+_ELF_MACHINES = {3: "x86", 40: "arm", 62: "x86_64", 183: "aarch64", 243: "riscv64"}
+_MACH_O_MAGICS = (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")  # for one architecture, and for several
 
 
 class Tool(Struct, frozen=True):
@@ -30,57 +36,75 @@ class Tool(Struct, frozen=True):
     flavour: str
 
 
+def _no_usable_tool(message: str) -> CaseError:
+    return CaseError(Cause.NO_USABLE_TOOL, message)
+
+
+def _first_bytes(program: Path, count: int) -> bytes:
+    with program.open("rb") as file:
+        return file.read(count)
+
+
 def _mismatch(program: Path, profile: Profile) -> str | None:
     """What a program was built for, if the device cannot run that. Scripts run anywhere."""
-    with program.open("rb") as file:
-        header = file.read(20)
-    if header.startswith(b"\x7fELF") and len(header) == 20:
-        arch = _ELF_MACHINES.get(struct.unpack_from("<H", header, 18)[0], "another architecture")
-        return "Linux" if profile.platform == "macos" else None if arch in profile.abis else arch
-    is_mach_o = header[:4] in (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
-    return "macOS" if is_mach_o and profile.platform != "macos" else None
+    header = _first_bytes(program, _ELF_HEADER.size)
+    native_format = platform_of(profile).executable_format
+    if header.startswith(_MACH_O_MAGICS) and native_format != "Mach-O":
+        return "macOS"
+    if not header.startswith(_ELF_MAGIC) or len(header) < _ELF_HEADER.size:
+        return None
+    if native_format != "ELF":
+        return "Linux"
+    (machine,) = _ELF_HEADER.unpack(header)
+    arch = _ELF_MACHINES.get(machine, "another architecture")
+    return None if arch in profile.abis else arch
 
 
 async def user_tool(
-    shop: Workshop, program: Path, profile: Profile, flavour: str = "custom", *, alone: bool = False
+    workshop: Workshop,
+    program: Path,
+    profile: Profile,
+    flavour: str = "custom",
+    *,
+    alone: bool = False,
 ) -> Tool:
-    """A program with the libraries beside it. A script may call anything there, so it gets the whole folder.
+    """A program with the libraries beside it.
 
-    `alone` is for a script that lies among unrelated files.
+    A script may call anything there, so it gets the whole folder. `alone` is for a script that lies
+    among unrelated files.
     """
-
-    async def gather() -> Tool:
-        if not program.is_file():
-            raise CaseError(
-                Cause.NO_USABLE_TOOL, f"{program} is missing. Check the path in devices.toml"
-            )
-        with program.open("rb") as file:
-            is_script = file.read(2) == b"#!" and not alone
-        beside = program.parent.iterdir() if is_script else program.parent.glob("lib*.so*")
-        others = sorted(path for path in beside if path.is_file())
-        if len(others) > _MAX_FOLDER_FILES:
-            raise CaseError(
-                Cause.NO_USABLE_TOOL,
-                f"{program.parent} holds over {_MAX_FOLDER_FILES} files. Give the tools their own folder",
-            )
-        bundle = await shop.cache.bundle({path.name: path for path in [program, *others]})
-        libraries = (
-            ("env", f"LD_LIBRARY_PATH={bundle.path('')}") if others and not is_script else ()
-        )
-        return Tool((*libraries, bundle.path(program.name)), {"tool": bundle}, flavour)
-
-    tool = await shop.cache.once(("tool", program, flavour, alone), gather)
+    tool = await workshop.cache.once(
+        ("tool", program, flavour, alone),
+        lambda: _bundle_program(workshop, program, flavour, alone),
+    )
     if built_for := _mismatch(program, profile):
-        raise CaseError(
-            Cause.NO_USABLE_TOOL,
-            f"wrong architecture: {program} is built for {built_for}, and the device is {profile.cpu.arch}. "
-            + (NDK_ROUTE if profile.platform == "android" else "Rebuild it, or remove `tools`"),
+        raise _no_usable_tool(
+            f"wrong architecture: {program} is built for {built_for}, "
+            f"and the device is {profile.cpu.arch}. {platform_of(profile).wrong_tool_advice}"
         )
     return tool
 
 
+async def _bundle_program(workshop: Workshop, program: Path, flavour: str, alone: bool) -> Tool:
+    if not program.is_file():
+        raise _no_usable_tool(f"{program} is missing. Check the path in devices.toml")
+    takes_whole_folder = _first_bytes(program, 2) == b"#!" and not alone
+    beside = program.parent.iterdir() if takes_whole_folder else program.parent.glob("lib*.so*")
+    companions = sorted(path for path in beside if path.is_file())
+    if len(companions) > _MAX_FOLDER_FILES:
+        raise _no_usable_tool(
+            f"{program.parent} holds over {_MAX_FOLDER_FILES} files. "
+            "Give the tools their own folder"
+        )
+    bundle = await workshop.cache.bundle({path.name: path for path in [program, *companions]})
+    argv = [bundle.path(program.name)]
+    if companions and not takes_whole_folder:
+        argv = ["env", f"LD_LIBRARY_PATH={bundle.path('')}", *argv]
+    return Tool(tuple(argv), {"tool": bundle}, flavour)
+
+
 async def iree_tool(
-    shop: Workshop,
+    workshop: Workshop,
     device: Device,
     profile: Profile,
     name: str,
@@ -88,89 +112,84 @@ async def iree_tool(
     build: str | None = None,
     traced: bool = False,
 ) -> Tool:
-    android, folder = profile.platform == "android", device.traced_tools if traced else device.tools
-    own = None if traced or android else in_build(build, name)
-    if own and not _mismatch(own, profile):
-        return await user_tool(shop, own, profile)
+    """From the user's `build` if the device can run that, else from its folder, else the wheel."""
+    platform = platform_of(profile)
+    if platform.runs_host_builds and not traced:
+        built = in_build(build, name)
+        if built and not _mismatch(built, profile):
+            return await user_tool(workshop, built, profile)
+    folder = device.traced_tools if traced else device.tools
     if folder:
-        return await user_tool(shop, in_build(folder, name) or Path(folder, name), profile)
-    if traced and android and device.tools:
-        raise CaseError(
-            Cause.NO_USABLE_TOOL,
-            "it has `tools` but no `traced_tools`. `ireebench tools build-android` builds both",
+        return await user_tool(workshop, in_build(folder, name) or Path(folder, name), profile)
+    if traced and device.tools and platform.traced_tools_advice:
+        raise _no_usable_tool(
+            f"it has `tools` but no `traced_tools`. {platform.traced_tools_advice}"
         )
-    arch, system = profile.cpu.arch, "macos" if profile.platform == "macos" else "linux"
-    if arch not in LOADERS:
-        raise CaseError(
-            Cause.NO_USABLE_TOOL,
-            f"IREE has no wheel for {arch}. " + (NDK_ROUTE if android else "Set `tools`"),
-        )
-    if (arch, system) == (controller.arch(), "macos" if sys.platform == "darwin" else "linux"):
-        digest = await shop.cache.keep(runtime_folder(traced=traced) / name)
-    else:
-        digest = (await foreign_programs(shop, arch, system)).get(
-            f"{runtime_folder(traced=traced).name}/{name}", ""
-        )
-        if not digest:
-            raise CaseError(
-                Cause.NO_USABLE_TOOL,
-                f"the wheel for {arch} has no such {name}. Set `{'traced_' * traced}tools`",
-            )
-    bundle = Bundle({name: digest})
-    if not android:
+
+    bundle = Bundle({name: await _wheel_program(workshop, profile, name, traced=traced)})
+    if not platform.wheels_need_glibc:
         return Tool((bundle.path(name),), {"tool": bundle}, "wheel")
-    glibc = await glibc_bundle(shop, arch, device.glibc_from)
-    argv = (glibc.path(LOADERS[arch]), "--library-path", glibc.path(""), bundle.path(name))
+    glibc = await glibc_bundle(workshop, profile.cpu.arch, device.glibc_from)
+    loader = glibc.path(LOADERS[profile.cpu.arch])
+    argv = (loader, "--library-path", glibc.path(""), bundle.path(name))
     return Tool(argv, {"tool": bundle, "glibc": glibc}, GLIBC_FLAVOUR)
 
 
+async def _wheel_program(workshop: Workshop, profile: Profile, name: str, *, traced: bool) -> str:
+    """The digest of a program of the runtime wheel that fits the device."""
+    platform = platform_of(profile)
+    arch = profile.cpu.arch
+    if platform.wheels_from is None or arch not in LOADERS:
+        raise _no_usable_tool(f"IREE has no wheel for {arch}. {platform.no_wheel_advice}")
+    installed = runtime_folder(traced=traced)
+    if arch == controller.arch() and platform.wheels_from == controller_platform().wheels_from:
+        return await workshop.cache.keep(installed / name)
+    programs = await foreign_programs(workshop, arch, platform.wheels_from)
+    if digest := programs.get(f"{installed.name}/{name}"):
+        return digest
+    key = "traced_tools" if traced else "tools"
+    raise _no_usable_tool(f"the wheel for {arch} has no such {name}. Set `{key}`")
+
+
 def pip_platform_flags(arch: str, system: str, python: str) -> list[str]:
-    if system == "macos":
-        platforms = [f"macosx_15_0_{'arm64' if arch == 'aarch64' else arch}"]
-    else:
-        platforms = [f"manylinux_2_28_{arch}", f"manylinux_2_27_{arch}", f"manylinux2014_{arch}"]
-    return [
-        "--only-binary=:all:",
-        f"--python-version={python}",
-        *(f"--platform={each}" for each in platforms),
-    ]
+    """`system` is a platform's name."""
+    tags = [f"--platform={tag}" for tag in PLATFORMS[system].wheel_tags(arch)]
+    return ["--only-binary=:all:", f"--python-version={python}", *tags]
 
 
-async def foreign_programs(shop: Workshop, arch: str, system: str) -> dict[str, str]:
-    """The programs of the runtime wheel for another machine, through the user's own pip settings."""
+async def foreign_programs(workshop: Workshop, arch: str, system: str) -> dict[str, str]:
+    """The digests of the runtime wheel's programs for another machine, by their paths in it."""
     requirement = f"iree-base-runtime=={package_version('iree-base-runtime')}"
 
-    async def download() -> dict[str, str]:
-        shop.say(f"downloading {requirement} for {system} on {arch}")
-        with shop.cache.scratch() as folder:
-            pip = [
-                sys.executable,
-                "-m",
-                "pip",
-                "download",
-                "-q",
-                "--no-deps",
-                "--retries=1",
-                "-d",
-                str(folder),
-            ]
-            done = await shop.download(
-                [*pip, *pip_platform_flags(arch, system, "3.12"), requirement], timeout=600
-            )
-            if done.status:
-                raise CaseError(
-                    Cause.DOWNLOAD,
-                    f"cannot download {requirement} for {arch}: pip {done.problem}. Or set `tools`",
-                )
-            with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
-                members = [
-                    name
-                    for name in wheel.namelist()
-                    if name.endswith((f"/{BENCHMARK_TOOL}", f"/{RUN_TOOL}"))
-                ]
-                return {
-                    m.removeprefix("iree/"): await shop.cache.take(Path(wheel.extract(m, folder)))
-                    for m in members
-                }
+    async def fetch() -> dict[str, str]:
+        workshop.say(f"downloading {requirement} for {system} on {arch}")
+        with workshop.cache.scratch() as folder:
+            wheel = await _download_wheel(workshop, requirement, arch, system, folder)
+            return await _take_programs(workshop, wheel)
 
-    return await shop.cache.memo("wheels", (requirement, arch, system), dict[str, str], download)
+    return await workshop.cache.memo("wheels", (requirement, arch, system), dict[str, str], fetch)
+
+
+async def _download_wheel(
+    workshop: Workshop, requirement: str, arch: str, system: str, folder: Path
+) -> Path:
+    # Through pip, so that the user's own index and proxy settings apply.
+    pip = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--retries=1"]
+    argv = [*pip, "-d", str(folder), *pip_platform_flags(arch, system, _WHEEL_PYTHON), requirement]
+    done = await workshop.download(argv, timeout=_DOWNLOAD_TIMEOUT)
+    if done.status:
+        raise CaseError(
+            Cause.DOWNLOAD,
+            f"cannot download {requirement} for {arch}: pip {done.problem}. Or set `tools`",
+        )
+    return next(folder.glob("*.whl"))
+
+
+async def _take_programs(workshop: Workshop, wheel: Path) -> dict[str, str]:
+    digests = {}
+    with zipfile.ZipFile(wheel) as archive:
+        for member in archive.namelist():
+            if member.endswith((f"/{BENCHMARK_TOOL}", f"/{RUN_TOOL}")):
+                program = Path(archive.extract(member, wheel.parent))
+                digests[member.removeprefix("iree/")] = await workshop.cache.take(program)
+    return digests

@@ -13,6 +13,7 @@ from ireebench_async.core.errors import DeviceError, UsageError, suggest
 from ireebench_async.core.events import LEVELS, Event, Output, Reporter, RunFinished
 from ireebench_async.device.logcat import follow_logcat
 from ireebench_async.device.selection import matches
+from ireebench_async.platforms.table import ADB_PLATFORM
 from ireebench_async.record.follow import follow, newest_run
 from ireebench_async.record.request import read_request
 from ireebench_async.support.tasks import task_group
@@ -65,7 +66,7 @@ def main(args: Namespace) -> int:
         transport, report = connections.transport(device), Reporter(show, device.name)
         try:
             await transport.connect()
-            await follow_logcat(transport, report)
+            await follow_logcat(transport, ADB_PLATFORM, report)
         except DeviceError as error:
             report.note("warning", f"no logcat: {error}")
 

@@ -1,7 +1,5 @@
 """What a probe learns about a machine."""
 
-from typing import Literal
-
 from msgspec import Struct
 
 from ireebench_async.core.device import Backend
@@ -39,9 +37,14 @@ class Gpu(Struct, frozen=True, kw_only=True):
     target: str | None = None
     reason: str | None = None  # why there is no back end
 
+    @property
+    def card(self) -> str:
+        """What nvidia-smi knows the whole card by."""
+        return self.parent or self.uuid or str(self.index)
+
 
 class Profile(Struct, frozen=True, kw_only=True):
-    platform: Literal["android", "linux", "macos"]
+    platform: str  # the name of one in platforms/table.py
     model: str
     os_build: str
     cpu: Cpu
@@ -53,13 +56,8 @@ class Profile(Struct, frozen=True, kw_only=True):
     hostname: str = ""
     uid: int = -1
     cpuset: str | None = None
-    can_pin: bool = True
-    memory_meter: str | None = None
+    can_pin: bool = True  # whether a process can be kept to chosen CPUs
+    memory_meter: str | None = None  # which `time`, or `perl`, can tell a process's peak
     python: str | None = None  # major.minor of python3
     properties: dict[str, str] = {}
     files: dict[str, str] = {}  # the sysfs values that were read
-
-    @property
-    def reports_true_clock(self) -> bool:
-        """An idle core of an x86 host reports a low clock, whatever its limits."""
-        return self.platform == "android" or not self.cpu.arch.startswith("x86")

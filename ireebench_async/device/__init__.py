@@ -1,1 +1,1 @@
-"""What a machine is, and holding it still."""
+"""Holding a machine still, and running tools on it."""

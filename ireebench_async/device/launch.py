@@ -1,45 +1,37 @@
-"""One launch, in one round trip: the sensors, the tool, the sensors again, and the lease."""
+"""One launch, in one round trip: the tool, the instruments around it, and the lease."""
 
 import re
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from shlex import quote
 
 import anyio
 
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, LeaseLost
-from ireebench_async.core.events import Output
+from ireebench_async.core.events import Output, Reporter
 from ireebench_async.core.hardware import Gpu
-from ireebench_async.core.result import GpuReading, Reading
 from ireebench_async.core.text import cpu_mask, excerpt, printable, size
 from ireebench_async.device import leftovers
+from ireebench_async.device.lease import TAKEN_OVER
 from ireebench_async.device.session import Session
-from ireebench_async.instruments import gpu as gpu_watch
-from ireebench_async.instruments import memory as meter
-from ireebench_async.instruments.sensors import parse_sample
+from ireebench_async.instruments.base import Observation
+from ireebench_async.instruments.rig import Rig
+from ireebench_async.platforms.base import Platform
 from ireebench_async.support.process import Completed, describe_status
-from ireebench_async.transport.shell import MarkedStream, OnOutput, Stream, exports
+from ireebench_async.support.scripts import Script
+from ireebench_async.transport.shell import MarkedStream, OnOutput, Stream, exports, words
 
 MAX_OUTPUT_BYTES = 256 << 20
 _JOURNALLED_BYTES = 16 << 10
-_LINUX_SIGNALS = {
-    1: "SIGHUP",
-    2: "SIGINT",
-    4: "SIGILL",
-    5: "SIGTRAP",
-    6: "SIGABRT",
-    7: "SIGBUS",
-    8: "SIGFPE",
-    9: "SIGKILL",
-    11: "SIGSEGV",
-    13: "SIGPIPE",
-    15: "SIGTERM",
-    24: "SIGXCPU",
-    25: "SIGXFSZ",
-    31: "SIGSYS",
-}
+
+_FRAME = Script(__file__, "launch.sh")
+_NO_WORK_FOLDER = 125  # the frame's own status
+_NOT_EXECUTABLE = 126
+_SIGNALLED = 128  # plus the signal's number
+_SHELLS_DEATH_NOTICE = re.compile(
+    rb"(?m)^(Killed|Segmentation fault|Aborted|Illegal instruction).*"
+)
 _SIGNAL_HINTS = {
     "SIGKILL": "usually the out-of-memory killer",
     "SIGILL": "the module or the tool uses instructions that this CPU lacks",
@@ -49,42 +41,9 @@ _SIGNAL_HINTS = {
 
 @dataclass(frozen=True)
 class Observed:
-    done: Completed
+    done: Completed  # the tool's own status and output
     seconds: float
-    before: Reading
-    after: Reading
-    other_load: float | None
-    peak_memory_bytes: int | None
-    gpu: GpuReading | None
-    gpu_shared_with: str | None
-
-
-def _script(
-    session: Session,
-    argv: Sequence[str],
-    cpus: tuple[int, ...],
-    env: Mapping[str, str],
-    gpu: Gpu | None,
-    divider: str,
-) -> str:
-    command = [*(["taskset", cpu_mask(cpus)] if cpus else []), *argv]
-    sampler = gpu_watch.sampler_script(gpu, session.profile) if gpu else None
-    users = gpu_watch.users_script(gpu, session.profile) if gpu and gpu.vendor == "nvidia" else None
-    samples = f"gpu.{divider[1:-1]}"
-    return f"""fence() {{ {session.lease.fence}; }}; sense() {{ {session.sensors.reads(cpus)}; }}
-fence || exit
-cd {quote(session.store.scratch)} || {{ echo {divider}; exit 125; }}
-{exports(env)}sense; before=$sensed metered= held=
-{f"({sampler}) >{samples} 2>&1 & sampler=$!" if sampler else ""}
-{meter.metered(command, session.profile)}
-status=$?
-{"kill $sampler 2>/dev/null" if sampler else ""}
-fence && held=held && {{ {session.lease.renewal}; }}
-sense; echo "{divider}$held{divider}$metered{divider}$before{divider}$sensed"; times
-{session.sensors.services if session.settings.watches_heat else ""}
-{f"echo {divider}; head -n 4000 {samples}; rm -f {samples}" if sampler else ""}
-{f"echo {divider}; timeout 5 {users} 2>/dev/null" if sampler and users else ""}
-exit $status"""
+    observation: Observation
 
 
 async def launch(
@@ -98,90 +57,128 @@ async def launch(
     mark: str | None = None,
     watch: OnOutput | None = None,
 ) -> Observed:
-    """Run a tool to its end. A hang, a flood or a signal is a `CaseError`; any other status is the caller's."""
-    mark, divider = mark or session.new_mark(), f"%{secrets.token_hex(8)}:"
-    tool_output, total, unfinished = MarkedStream(divider.encode()), 0, b""
+    """Run a tool to its end. `watch` is given its output as that arrives.
 
-    def on_output(stream: Stream, data: bytes) -> None:
-        nonlocal total, unfinished
-        data = tool_output.feed(data) if stream == "stdout" else data
-        if watch:
-            watch(stream, data)
-        if total < _JOURNALLED_BYTES:
-            shown = data[:_JOURNALLED_BYTES]
-            if stream == "stderr":  # whole lines only: `time` writes its own a byte at a time
-                lines, newline, unfinished = (unfinished + shown).rpartition(b"\n")
-                shown = meter.without_meter(lines + newline)
-            if text := printable(shown):
-                session.report.emit(Output(stream, text, case, device=session.device.name))
-        if (total := total + len(data)) > MAX_OUTPUT_BYTES:
-            scope.cancel()
+    A hang, a flood or a signal is a `CaseError`. Any other status is for the caller to judge.
+    """
+    mark = mark or session.new_mark()
+    divider = f"%{secrets.token_hex(8)}:"
+    rig = session.rig(cpus, gpu)
+    if cpus:
+        argv = ["taskset", cpu_mask(cpus), *argv]
+    script = _script(session, rig, argv, {**env, leftovers.MARK: mark}, divider)
 
-    script = _script(session, argv, cpus, {**env, leftovers.MARK: mark}, gpu, divider)
     started = anyio.current_time()
     with anyio.move_on_after(session.settings.timeout) as scope:
-        done = await session.transport.run(script, timeout=None, on_output=on_output)
+        relay = _Relay(session.report, case, rig, divider, watch, scope)
+        reply = await session.transport.run(script, timeout=None, on_output=relay.feed)
     if scope.cancelled_caught:
         await session.lease.beat()  # a silent device is not the tool's fault
         await session.kill(mark)
-        if total > MAX_OUTPUT_BYTES:
-            raise CaseError(
-                Cause.TOOL_FAILED, f"it printed more than {size(MAX_OUTPUT_BYTES)}, and was stopped"
-            )
-        raise CaseError(
-            Cause.TIMEOUT,
-            f"timed out after {session.settings.timeout:g} s, and was killed. Raise --timeout if it is just slow",
-        )
-    return _observe(session, done, divider, anyio.current_time() - started, gpu)
+        raise _stopped(session.settings.timeout, flooded=relay.is_flooded)
+    seconds = anyio.current_time() - started
 
-
-def _observe(
-    session: Session, done: Completed, divider: str, seconds: float, gpu: Gpu | None
-) -> Observed:
-    stdout, *sections = done.stdout.split(divider.encode())
-    texts = [each.decode(errors="replace") for each in sections]
-    held, metered, before, after, samples, users = (texts + [""] * 6)[:6]
-    if "held" not in held:
-        raise LeaseLost(
-            "its work folder has gone"
-            if done.status == 125
-            else "another sweep took over its lease"
-        )
+    stdout, sections = split_sections(reply.stdout, divider)
+    if "leased" not in sections:
+        gone = reply.status == _NO_WORK_FOLDER
+        raise LeaseLost("its work folder has gone" if gone else TAKEN_OVER)
     session.lease.note_renewal()
-    stderr = meter.without_meter(done.stderr)
-    names = None if session.profile.platform == "macos" else _LINUX_SIGNALS
-    if done.status > 128 and "killed" in (how := describe_status(done.status, names)):
-        said = excerpt(
-            re.sub(rb"(?m)^(Killed|Segmentation fault|Aborted|Illegal instruction).*", b"", stderr)
+    done = Completed(reply.status, stdout, rig.tool_stderr(reply.stderr))
+    _check_ending(done, session.platform)
+    return Observed(done, seconds, rig.read(sections, reply.stderr))
+
+
+def _script(
+    session: Session, rig: Rig, argv: Sequence[str], env: Mapping[str, str], divider: str
+) -> str:
+    frame = _FRAME.with_variables(launch_divider=divider, launch_folder=session.store.scratch)
+    return (
+        f"is_leased() {{ {session.lease.fence}; }}\n"
+        f"renew_lease() {{ {session.lease.renewal}; }}\n"
+        f"run_tool() {{ {rig.wrapper} {words(argv)}; }}\n"
+        f"{rig.functions}\n{exports(env)}{frame}"
+    )
+
+
+def split_sections(reply: bytes, divider: str) -> tuple[bytes, dict[str, bytes]]:
+    """The tool's stdout, and the sections after it by their names."""
+    stdout, *parts = reply.split(divider.encode())
+    sections = {}
+    for part in parts:
+        name, _, body = part.partition(b"\n")
+        sections[name.decode(errors="replace").strip()] = body
+    return stdout, sections
+
+
+def _stopped(timeout: float, *, flooded: bool) -> CaseError:
+    if flooded:
+        return CaseError(
+            Cause.TOOL_FAILED, f"it printed more than {size(MAX_OUTPUT_BYTES)}, and was stopped"
         )
-        details = [text for text in (_SIGNAL_HINTS.get(how.split()[-1]), said) if text]
-        raise CaseError(Cause.CRASH, ": ".join([how, *details]))
-    if done.status == 126:
+    return CaseError(
+        Cause.TIMEOUT,
+        f"timed out after {timeout:g} s, and was killed. Raise --timeout if it is just slow",
+    )
+
+
+def _check_ending(done: Completed, platform: Platform) -> None:
+    """Raises `CaseError` for a tool that was killed, or that never started."""
+    if done.status == _NOT_EXECUTABLE:
         raise CaseError(
             Cause.TOOL_FAILED,
-            f"cannot be started: {excerpt(stderr)}. If the folder is mounted noexec, set `workdir`",
+            f"cannot be started: {excerpt(done.stderr)}. "
+            "If the folder is mounted noexec, set `workdir`",
         )
+    if done.status <= _SIGNALLED:
+        return
+    ending = describe_status(done.status, platform.signal_names)
+    if "killed" in ending:  # otherwise no signal has that number, and the tool chose the status
+        signal_name = ending.split()[-1]
+        last_words = excerpt(_SHELLS_DEATH_NOTICE.sub(b"", done.stderr))
+        details = filter(None, [ending, _SIGNAL_HINTS.get(signal_name), last_words])
+        raise CaseError(Cause.CRASH, ": ".join(details))
 
-    first, last = parse_sample(before), parse_sample(after)
-    own = sum(int(m) * 60 + float(s) for m, s in re.findall(r"(\d+)m(\d+\.\d+)s", after[:4096]))
-    other_load = None
-    if (
-        first.uptime
-        and last.uptime
-        and first.busy_seconds
-        and last.busy_seconds
-        and last.uptime > first.uptime
-    ):
-        other_load = round(
-            max(0.0, last.busy_seconds - first.busy_seconds - own) / (last.uptime - first.uptime), 2
-        )
-    return Observed(
-        Completed(done.status, stdout, stderr),
-        seconds,
-        first.reading,
-        last.reading,
-        other_load,
-        meter.peak_bytes(metered.encode() or done.stderr[-4096:]),
-        gpu_watch.parse_samples(samples, gpu) if gpu and samples else None,
-        gpu_watch.other_users(users, gpu) if gpu and users else None,
-    )
+
+class _Relay:
+    """Passes a running tool's output to the journal and the watcher, and stops a flood."""
+
+    def __init__(
+        self,
+        report: Reporter,
+        case: str,
+        rig: Rig,
+        divider: str,
+        watch: OnOutput | None,
+        scope: anyio.CancelScope,
+    ) -> None:
+        self._report = report
+        self._case = case
+        self._rig = rig
+        self._tool_stdout = MarkedStream(divider.encode())
+        self._watch = watch
+        self._scope = scope
+        self._total_bytes = 0
+        self._unfinished_line = b""
+
+    @property
+    def is_flooded(self) -> bool:
+        return self._total_bytes > MAX_OUTPUT_BYTES
+
+    def feed(self, stream: Stream, data: bytes) -> None:
+        if stream == "stdout":
+            data = self._tool_stdout.feed(data)
+        if self._watch:
+            self._watch(stream, data)
+        if self._total_bytes < _JOURNALLED_BYTES:
+            self._journal(stream, data[:_JOURNALLED_BYTES])
+        self._total_bytes += len(data)
+        if self.is_flooded:
+            self._scope.cancel()
+
+    def _journal(self, stream: Stream, data: bytes) -> None:
+        if stream == "stderr":  # whole lines only: `time` writes its own a byte at a time
+            pending = self._unfinished_line + data
+            lines, newline, self._unfinished_line = pending.rpartition(b"\n")
+            data = self._rig.tool_stderr(lines + newline)
+        if text := printable(data):
+            self._report.emit(Output(stream, text, self._case, device=self._report.device))

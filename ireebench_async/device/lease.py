@@ -1,14 +1,17 @@
 """One holder at a time, enforced on the device, whatever the user, controller or work folder.
 
-The folder holds `hold.N`, created exclusively, and the highest N owns the device. The owner rewrites
-`beat.TOKEN` with the device's own clock, so controllers need not agree on the time. Taking over means
-creating `hold.N+1`, which also fences the old owner out: each of its launches checks for that file.
+The folder holds `hold.N`, created exclusively, and the highest N owns the device. The owner
+rewrites `beat.TOKEN` with the device's own clock, so controllers need not agree on the time, and
+lets go by creating `free.N`. Taking over means creating `hold.N+1`, which also fences the old owner
+out: each of its launches checks for that file.
+
+Other releases of ireebench use the same files at the same time, so their names and forms are fixed.
 """
 
 import os
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, TypeVar
 from urllib.parse import quote_from_bytes, unquote_to_bytes
@@ -20,14 +23,22 @@ from msgspec import Meta, Struct
 from ireebench_async.core.errors import DeviceBusy, DeviceError, LeaseLost
 from ireebench_async.core.hardware import Profile
 from ireebench_async.core.text import integer, printable
-from ireebench_async.support import controller, quiet
+from ireebench_async.platforms.table import platform_of
+from ireebench_async.support import controller
+from ireebench_async.support.scripts import Script
 from ireebench_async.transport.base import Transport
 
 EXPIRY_SECONDS = 20
 BEAT_SECONDS = 4.0
 BEAT_TIMEOUT = 9.0  # with BEAT_SECONDS, a silent device is noticed within 13 s
+TAKEN_OVER = "another sweep took over its lease"
 _POLL_SECONDS = 0.5
-_TAKEN = "another sweep took over its lease"
+_POLLS_OF_UNREADABLE = 6  # by then the record is not being written, and was cut short
+_FENCED_OUT = 97  # the status of a guarded script that was not run
+_UNKNOWN_BOOT = "-"
+_CLAIM = Script(__file__, "lease_claim.sh")
+_LIST = Script(__file__, "lease_list.sh")
+
 T = TypeVar("T")
 _Token = Annotated[str, Meta(pattern=r"\A[0-9a-f]{16}\Z")]
 
@@ -42,7 +53,17 @@ class Holder(Struct, frozen=True):
     pid: int
 
     def __str__(self) -> str:
-        return printable(f"held by {self.person} since {_clock(self.since)} ({self.purpose})")
+        return printable(f"held by {self.person} since {_local_time(self.since)} ({self.purpose})")
+
+    @property
+    def is_this_process(self) -> bool:
+        return self.process_space == controller.process_space() and self.pid == os.getpid()
+
+    @property
+    def is_known_dead(self) -> bool:
+        """Only a controller that sees the same processes can tell."""
+        is_visible = self.process_space == controller.process_space()
+        return is_visible and not controller.is_alive(self.pid)
 
 
 class Reservation(Struct, frozen=True):
@@ -51,10 +72,10 @@ class Reservation(Struct, frozen=True):
     until: float
 
     def __str__(self) -> str:
-        return printable(f"reserved by {self.person} until {_clock(self.until)}: {self.note}")
+        return printable(f"reserved by {self.person} until {_local_time(self.until)}: {self.note}")
 
 
-def _clock(moment: float) -> str:
+def _local_time(moment: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
 
 
@@ -89,120 +110,148 @@ class LeaseState:
 
 
 def parse_state(listing: str, boot_id: str) -> LeaseState:
-    rows = [line.split() for line in listing.splitlines() if line.strip()]
-    files = {name: rest for name, *rest in rows}
-    state = LeaseState(undo=[row[1] for row in rows if row[0] == "undo" and len(row) > 1])
+    """From what `lease_list.sh` prints."""
+    state = LeaseState()
+    files: dict[str, list[str]] = {}  # the words of each file's last line
+    for line in filter(str.strip, listing.splitlines()):
+        name, *words = line.split()
+        files[name] = words
+        if name == "undo" and words:
+            state.undo.append(words[0])
+
     reservation = decode(" ".join(files.get("reserved", [])), Reservation)
-    state.reservation = reservation if reservation and reservation.until > time.time() else None
-    state.generation = max(
-        (integer(name[5:]) or 0 for name in files if name.startswith("hold.")), default=0
-    )
+    if reservation and reservation.until > time.time():
+        state.reservation = reservation
+
+    state.generation = _highest_generation(files)
     if not state.generation or f"free.{state.generation}" in files:
         return state
     record, *first_beat = files.get(f"hold.{state.generation}") or [""]
-    holder = state.holder = decode(record, Holder)
-    state.unreadable = holder is None
-    if holder:
-        boot, beat = [*(files.get(f"beat.{holder.token}") or first_beat), "", ""][:2]
-        age = (integer("".join(files.get("now", []))) or 0) - (integer(beat) or 0)
-        known_dead = holder.process_space == controller.process_space() and not controller.is_alive(
-            holder.pid
-        )
-        state.alive = boot == (boot_id or "-") and age <= EXPIRY_SECONDS and not known_dead
+    state.holder = decode(record, Holder)
+    if state.holder is None:
+        state.unreadable = True
+        return state
+    beat = files.get(f"beat.{state.holder.token}") or first_beat
+    now = integer("".join(files.get("now", []))) or 0
+    state.alive = _is_fresh(beat, now, boot_id) and not state.holder.is_known_dead
     return state
+
+
+def _highest_generation(files: Mapping[str, object]) -> int:
+    numbers = [name.removeprefix("hold.") for name in files if name.startswith("hold.")]
+    return max((integer(number) or 0 for number in numbers), default=0)
+
+
+def _is_fresh(beat: list[str], now: int, boot_id: str) -> bool:
+    """A beat is two words: the id of the boot, and the time on the device's clock."""
+    words = iter(beat)
+    boot = next(words, "")
+    moment = integer(next(words, "")) or 0
+    return boot == (boot_id or _UNKNOWN_BOOT) and now - moment <= EXPIRY_SECONDS
 
 
 class Lease:
     def __init__(
         self, transport: Transport, profile: Profile, purpose: str, token: str | None = None
     ) -> None:
-        self._transport, self._boot_id, self._purpose = transport, profile.boot_id, purpose
-        self.folder = (
-            "/data/local/tmp/ireebench.lease"
-            if profile.platform == "android"
-            else quiet.SHARED_FOLDER
-        )
+        """The `token` of an earlier `Lease` lets a sweep that lost the device take it back."""
+        platform = platform_of(profile)
+        self.folder = platform.lease_folder
         self.token = token or secrets.token_hex(8)
-        self._generation, self._renewed_at = 0, 0.0
-        self._now = (
-            "now=$(date +%s)"
-            if profile.platform == "macos"
-            else "read now _ </proc/uptime; now=${now%.*}"
-        )
-        self._stamp = f"{profile.boot_id or '-'} $now"
-        self._enter = (
-            f"umask 0; [ -d {self.folder} ] || mkdir -p {self.folder}; cd {self.folder} || exit"
-        )
+        self._transport = transport
+        self._purpose = purpose
+        self._boot_id = profile.boot_id or _UNKNOWN_BOOT
+        self._read_clock = platform.clock_script
+        self._generation = 0
+        self._renewed_at = 0.0
 
     @property
     def fence(self) -> str:
         """A shell condition that is true only while the lease is still ours."""
-        return f"[ -f {self.folder}/beat.{self.token} ] && [ ! -e {self.folder}/hold.{self._generation + 1} ]"
+        successor = f"{self.folder}/hold.{self._generation + 1}"
+        return f"[ -f {self._beat_file} ] && [ ! -e {successor} ]"
 
-    def _listing(self) -> str:
-        return (
-            'echo now $now; for file in hold.* beat.* free.* undo reserved; do [ -f "$file" ] || continue; '
-            'echo "$file"; while read -r line; do echo "$file $line"; done <"$file"; done; true'
-        )
+    @property
+    def renewal(self) -> str:
+        """For a script behind the fence. Short launches carry it, and so need no heartbeat."""
+        # 1<> does not truncate, so a reader never finds the file empty.
+        return f"{self._read_clock}; echo {self._boot_id} $now 1<>{self._beat_file}"
+
+    @property
+    def _beat_file(self) -> str:
+        return f"{self.folder}/beat.{self.token}"
+
+    @property
+    def _enter_to_write(self) -> str:
+        # umask 0, because the next holder may be another user.
+        return f"umask 0; [ -d {self.folder} ] || mkdir -p {self.folder}; cd {self.folder} || exit"
 
     async def state(self) -> LeaseState:
-        script = f"cd {self.folder} 2>/dev/null || exit 0; {self._now}; {self._listing()}"
-        return parse_state(await self._transport.check(script, "reading the lease"), self._boot_id)
+        script = f"cd {self.folder} 2>/dev/null || exit 0; {self._read_clock}\n{_LIST.text}"
+        listing = await self._transport.check(script, "reading the lease")
+        return parse_state(listing, self._boot_id)
 
     async def acquire(
         self, wait: float, waiting: Callable[[str], None], *, use_reservation: bool = False
     ) -> LeaseState:
-        """Take the lease. Returns what was there: a holder in it never let go, and left work to undo."""
-        deadline, told, unreadable_polls = anyio.current_time() + wait, "", 0
+        """Take the lease, or raise `DeviceBusy` after `wait` seconds.
+
+        Returns what was there before. A holder in that never let go, and left work to undo.
+        """
+        deadline = anyio.current_time() + wait
+        announced = ""
+        unreadable_polls = 0
         while True:
             state = await self.state()
-            occupant = state.occupant
-            if isinstance(occupant, Holder) and occupant.token == self.token:
-                occupant = None
-            if (
-                isinstance(occupant, Reservation)
-                and use_reservation
-                and occupant.person == controller.person()
-            ):
-                occupant = None
             unreadable_polls = unreadable_polls + 1 if state.unreadable else 0
-            if occupant is None and not 0 < unreadable_polls < 6:
-                if claimed := await self._claim(state.generation + 1):
-                    state.undo = claimed.undo
-                    return state
-            elif occupant:
-                if (
-                    isinstance(occupant, Holder)
-                    and (occupant.process_space, occupant.pid)
-                    == (controller.process_space(), os.getpid())
-                    and occupant.purpose == self._purpose
-                ):
-                    deadline = (
-                        anyio.current_time() + wait
-                    )  # another entry of this sweep for the same machine
+            may_be_half_written = 0 < unreadable_polls < _POLLS_OF_UNREADABLE
+            if occupant := self._in_the_way(state, use_reservation=use_reservation):
+                if self._is_sibling(occupant):
+                    deadline = anyio.current_time() + wait
                 elif anyio.current_time() >= deadline:
                     raise DeviceBusy(str(occupant))
-                if str(occupant) != told:
-                    waiting(told := str(occupant))
+                if str(occupant) != announced:
+                    announced = str(occupant)
+                    waiting(announced)
+            elif not may_be_half_written:
+                claimed = await self._claim(state.generation + 1)
+                if claimed:
+                    state.undo = claimed.undo  # the last holder may have added to it meanwhile
+                    return state
             await anyio.sleep(_POLL_SECONDS)
 
+    def _in_the_way(
+        self, state: LeaseState, *, use_reservation: bool
+    ) -> Holder | Reservation | None:
+        occupant = state.occupant
+        if isinstance(occupant, Holder) and occupant.token == self.token:
+            return None
+        is_ours = isinstance(occupant, Reservation) and occupant.person == controller.person()
+        if is_ours and use_reservation:
+            return None
+        return occupant
+
+    def _is_sibling(self, occupant: Holder | Reservation) -> bool:
+        """Whether it is this sweep, through another entry for the same machine."""
+        if not isinstance(occupant, Holder):
+            return False
+        return occupant.is_this_process and occupant.purpose == self._purpose
+
     async def _claim(self, generation: int) -> LeaseState | None:
-        me = Holder(
-            self.token,
-            self._transport.mark,
-            controller.person(),
-            self._purpose,
-            time.time(),
-            controller.process_space(),
-            os.getpid(),
+        """The state once the lease is ours, or None if someone else was quicker."""
+        holder = Holder(
+            token=self.token,
+            mark=self._transport.mark,
+            person=controller.person(),
+            purpose=self._purpose,
+            since=time.time(),
+            process_space=controller.process_space(),
+            pid=os.getpid(),
         )
-        mine = f"hold.{generation}"
-        script = f"""{self._enter}; {self._now}
-            (set -C; : >{mine}) 2>/dev/null || {{ [ -e {mine} ] && exit 0; : >{mine}; exit 1; }}
-            for file in hold.*; do [ "${{file#hold.}}" -gt {generation} ] && {{ rm -f {mine}; exit 0; }}; done
-            echo {encode(me)} {self._stamp} >{mine} || {{ rm -f {mine}; echo "is the disk full?" >&2; exit 1; }}
-            set -- beat.* free.*; for file in hold.*; do [ $file = {mine} ] || set -- "$@" "$file"; done
-            rm -f "$@"; echo {self._stamp} >beat.{self.token}; {self._listing()}"""
+        claim = _CLAIM.with_variables(
+            generation=generation, token=self.token, holder=encode(holder), boot=self._boot_id
+        )
+        script = "\n".join([self._enter_to_write, self._read_clock, claim, _LIST.text])
         done = await self._transport.run(script)
         if done.status:
             raise DeviceError(f"writing the lease in {self.folder} {done.problem}")
@@ -214,19 +263,14 @@ class Lease:
         return state
 
     async def guarded(self, script: str, *, timeout: float = 60) -> str:
-        """Run a script only if the lease is still ours."""
-        done = await self._transport.run(f"{self.fence} || exit 97\n{script}", timeout=timeout)
-        if done.status == 97:
-            raise LeaseLost(_TAKEN)
+        """Run a script that must succeed, but only if the lease is still ours."""
+        fenced = f"{self.fence} || exit {_FENCED_OUT}\n{script}"
+        done = await self._transport.run(fenced, timeout=timeout)
+        if done.status == _FENCED_OUT:
+            raise LeaseLost(TAKEN_OVER)
         if done.status:
             raise DeviceError(f"a command in {self.folder} {done.problem}")
         return done.text
-
-    @property
-    def renewal(self) -> str:
-        """For a script behind the fence. Short launches carry it, and then need no heartbeat beside them."""
-        # 1<> does not truncate, so a reader never finds the file empty.
-        return f"{self._now}; echo {self._stamp} 1<>{self.folder}/beat.{self.token}"
 
     def note_renewal(self) -> None:
         self._renewed_at = anyio.current_time()
@@ -238,16 +282,17 @@ class Lease:
 
     async def keep_alive(self) -> None:
         while True:
-            if (due := self._renewed_at + BEAT_SECONDS) > anyio.current_time():
+            due = self._renewed_at + BEAT_SECONDS  # a launch may put this off while we sleep
+            if due > anyio.current_time():
                 await anyio.sleep_until(due)
             else:
                 await self.beat()
 
-    async def release(self, last_words: str = "") -> None:
-        await self.guarded(f"{last_words}\numask 0; : >{self.folder}/free.{self._generation}")
+    async def release(self, last_script: str = "") -> None:
+        await self.guarded(f"{last_script}\numask 0; : >{self.folder}/free.{self._generation}")
 
     async def reserve(self, reservation: Reservation | None) -> None:
+        """None removes the reservation."""
         write = f"echo {encode(reservation)} >reserved" if reservation else "true"
-        await self._transport.check(
-            f"{self._enter}; rm -f reserved; {write}", "writing the reservation"
-        )
+        script = f"{self._enter_to_write}; rm -f reserved; {write}"
+        await self._transport.check(script, "writing the reservation")

@@ -1,10 +1,14 @@
 """A phone's screen is off while it measures: a lit one adds heat and wakes other work."""
 
-from ireebench_async.device.changes import Changes, Undo
-from ireebench_async.device.lease import Lease
+from ireebench_async.device.changes import Undo
+from ireebench_async.device.session import Session
 
 
-async def turn_screen_off(changes: Changes, lease: Lease) -> None:
-    if "mWakefulness=Awake" in await lease.guarded("dumpsys power 2>/dev/null; true"):
-        await changes.record([Undo("screen")])
-        await lease.guarded("input keyevent KEYCODE_SLEEP; true")
+async def turn_screen_off(session: Session) -> None:
+    """Does nothing on a platform that has no screen."""
+    screen = session.platform.screen
+    if screen is None:
+        return
+    if screen.lit in await session.lease.guarded(f"{screen.query}; true"):
+        await session.changes.record([Undo("screen")])
+        await session.lease.guarded(f"{screen.turn_off}; true")

@@ -1,7 +1,7 @@
 """Holding a device: its lease, its store, and every change made to it, undone on the way out."""
 
 import itertools
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,14 +9,20 @@ from pathlib import Path
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import DeviceBusy, DeviceLost
 from ireebench_async.core.events import Reporter
-from ireebench_async.core.hardware import Profile
+from ireebench_async.core.hardware import Gpu, Profile
+from ireebench_async.core.result import Reading
 from ireebench_async.core.settings import Settings
 from ireebench_async.device import leftovers
 from ireebench_async.device.changes import Changes
 from ireebench_async.device.clocks import Held
-from ireebench_async.device.lease import Lease
+from ireebench_async.device.lease import Holder, Lease
 from ireebench_async.device.store import Store
-from ireebench_async.instruments.sensors import Sensors
+from ireebench_async.instruments import sensors
+from ireebench_async.instruments.base import Placement
+from ireebench_async.instruments.rig import Rig
+from ireebench_async.instruments.table import INSTRUMENTS
+from ireebench_async.platforms.base import Platform
+from ireebench_async.platforms.table import platform_of
 from ireebench_async.support import controller, quiet
 from ireebench_async.support.tasks import background, cleanup
 from ireebench_async.transport.base import Transport
@@ -35,9 +41,26 @@ class Session:
     lease: Lease
     store: Store
     changes: Changes
-    sensors: Sensors
     held: Held = field(default_factory=Held)
-    _launches: "itertools.count[int]" = field(default_factory=itertools.count)
+    _launches: Iterator[int] = field(default_factory=itertools.count)
+    _rigs: dict[tuple[tuple[int, ...], Gpu | None], Rig] = field(default_factory=dict)
+
+    @property
+    def platform(self) -> Platform:
+        return platform_of(self.profile)
+
+    def rig(self, cpus: tuple[int, ...], gpu: Gpu | None) -> Rig:
+        """The instruments for launches on these CPUs and this GPU."""
+        if (cpus, gpu) not in self._rigs:
+            placement = Placement(self.profile, self.platform, self.settings, cpus, gpu)
+            self._rigs[cpus, gpu] = Rig(INSTRUMENTS.values(), placement)
+        return self._rigs[cpus, gpu]
+
+    async def read_sensors(self) -> Reading:
+        """Between launches. Each launch brings readings of its own."""
+        placement = Placement(self.profile, self.platform, self.settings)
+        done = await self.transport.run(sensors.reading_script(placement))
+        return sensors.parse_reading(done.text)
 
     def new_mark(self) -> str:
         """Names one launch's processes, for `leftovers`."""
@@ -70,45 +93,29 @@ async def hold(
     purpose: str,
     token: str | None = None,
 ) -> AsyncIterator[Session]:
-    """Wait for the device and hold it. The block is ended with `DeviceLost` if the device falls silent."""
+    """Wait for the device and hold it. If it falls silent, `DeviceLost` ends the block."""
     lease = Lease(transport, profile, purpose, token)
     changes = Changes(transport, profile, lease, report)
     store = Store(transport, device, profile, blob, report)
-    found = await lease.acquire(
+    session = Session(device, profile, transport, settings, report, lease, store, changes)
+    previous = await lease.acquire(
         0 if settings.skip_busy else settings.lease_wait,
         lambda occupant: report.state("waiting", occupant),
         use_reservation=settings.use_reservation,
     )
-    changes.inherit(found.undo)
+    changes.inherit(previous.undo)
     reachable = True
     try:
         async with background(lease.keep_alive):
-            if found.holder and found.holder.mark != transport.mark:
-                if found.holder.token != lease.token:
-                    report.note(
-                        "info",
-                        f"cleaning up after a sweep that did not finish: it was {found.holder}",
-                    )
-                kill = leftovers.kill_script(profile, found.holder.mark, SHELL_MARK)
-                root = await changes.root() if found.holder.token != lease.token else None
-                await lease.guarded(f"{root.wrap(kill)}; true" if root else kill)
-            await store.open(tidy=found.holder is not None)
+            if previous.holder:
+                await _kill_leftovers(session, previous.holder)
+            await store.open(tidy=previous.holder is not None)
         # These two may restart adbd, so no heartbeat can be open beside them.
         await changes.undo_all()
         if settings.pin_cpu or settings.pin_gpu:
             await changes.root(may_restart_adbd=device.transport == "adb")
         async with background(lease.keep_alive):
-            yield Session(
-                device,
-                profile,
-                transport,
-                settings,
-                report,
-                lease,
-                store,
-                changes,
-                Sensors(profile),
-            )
+            yield session
     except DeviceLost:
         reachable = False
         raise
@@ -120,19 +127,29 @@ async def hold(
         transport.disconnect()
 
 
+async def _kill_leftovers(session: Session, holder: Holder) -> None:
+    """End what a holder that never let go is still running."""
+    if holder.mark == session.transport.mark:  # that would end our own shells
+        return
+    script = leftovers.kill_script(session.profile, holder.mark, SHELL_MARK)
+    if holder.token != session.lease.token:  # another sweep, and so perhaps another user
+        session.report.note(
+            "info", f"cleaning up after a sweep that did not finish: it was {holder}"
+        )
+        if root := await session.changes.root():
+            script = f"{root.wrap(script)}; true"
+    await session.lease.guarded(script)
+
+
 async def tidy_if_abandoned(
     transport: Transport, device: Device, profile: Profile, report: Reporter
 ) -> None:
     """For a contact that needs no lease: still finish what a dead sweep left undone."""
-    if (await Lease(transport, profile, "").state()).abandoned:
-        with suppress(DeviceBusy):
-            async with hold(
-                transport,
-                device,
-                profile,
-                Settings(skip_busy=True),
-                report,
-                blob=Path,
-                purpose="ireebench, tidying",
-            ):
-                pass
+    state = await Lease(transport, profile, "").state()
+    if not state.abandoned:
+        return
+    settings = Settings(skip_busy=True)
+    purpose = "ireebench, tidying"
+    with suppress(DeviceBusy):
+        async with hold(transport, device, profile, settings, report, blob=Path, purpose=purpose):
+            pass  # taking the device is what tidies it

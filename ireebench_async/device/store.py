@@ -1,68 +1,53 @@
 """Files on a device, by content: pushed once, whole or not at all, and within a size cap.
 
-`store/ID/` holds a bundle. An empty `store/ID.STAMP` beside it vouches for it: STAMP hashes the size and
-change time of each file as they were when checked, so a later change shows without reading a byte. That
-file's own time is the bundle's last use.
+`store/ID/` holds a bundle. An empty `store/ID.STAMP` beside it vouches for it: STAMP hashes the
+size and change time of each file as they were when checked, so a later change shows without reading
+a byte. That voucher's own time is the bundle's last use.
 """
 
 import posixpath
+import re
 import secrets
-from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from shlex import quote
 
 import anyio
 
-from ireebench_async.core.case import Bundle, digest_of
+from ireebench_async.core.case import Bundle
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError, DeviceError, DeviceLost
 from ireebench_async.core.events import Reporter
 from ireebench_async.core.hardware import Profile
-from ireebench_async.core.text import file_name, integer, size
-from ireebench_async.support import controller
+from ireebench_async.core.text import integer, size
+from ireebench_async.device.store_index import StoredBundle, StoreIndex
+from ireebench_async.platforms.table import platform_of
+from ireebench_async.support.scripts import Script
 from ireebench_async.transport.base import Transport
 from ireebench_async.transport.shell import words
 
-# A phone hashes more slowly than it receives. Larger files rely on their size and the link's own checks.
+# A phone hashes more slowly than it receives. Larger files rely on their size and on the link's
+# own checks.
 _HASH_ON_ARRIVAL_BYTES = 64 << 20
 _SPARE_BYTES = 1 << 20
+
+_OPEN = Script(__file__, "store_open.sh")
+_INSTALL = Script(__file__, "store_install.sh")
+_RECHECK = Script(__file__, "store_recheck.sh")
+_CLOSE = Script(__file__, "store_close.sh")
 
 
 def work_folder(device: Device, profile: Profile) -> str:
     """Always a folder of our own inside `workdir`, so that cleaning cannot take anything else."""
-    if device.workdir:
-        parent = posixpath.join(
-            profile.home, device.workdir.removeprefix("~/") if device.workdir != "~" else ""
-        )
-    elif profile.platform == "android":
-        parent = "/data/local/tmp"
-    else:  # named for the host, because a lab's hosts often share one home folder
-        cache = (
-            controller.cache_root()
-            if device.transport == "local"
-            else f"{profile.home}/.cache/ireebench"
-        )
-        parent = f"{cache}/{file_name(profile.hostname)}"
+    if not device.workdir:
+        parent = platform_of(profile).work_parent(device, profile)
+    elif device.workdir == "~":
+        parent = profile.home
+    else:
+        parent = posixpath.join(profile.home, device.workdir.removeprefix("~/"))
     return posixpath.join(parent, "ireebench-work")
-
-
-@dataclass
-class _Entry:
-    files: dict[str, tuple[int, str]] = field(default_factory=dict)  # name to size and change time
-    vouched: str | None = None
-    used: int = 0
-
-    @property
-    def size(self) -> int:
-        return sum(count for count, _ in self.files.values())
-
-    @property
-    def stamp(self) -> str:
-        return digest_of(self.files)[:16]
 
 
 class Store:
@@ -74,216 +59,206 @@ class Store:
         blob: Callable[[str], Path],
         report: Reporter,
     ) -> None:
-        self._transport, self._blob, self._report = transport, blob, report
-        self._limit = device.store_limit_mb << 20
+        """`blob` gives the controller's file for a digest."""
         self.folder = work_folder(device, profile)
         self.scratch = f"{self.folder}/tmp"
-        self.identity = ""  # tells this device from another that later takes its address
+        self._transport = transport
+        self._platform = platform_of(profile)
+        self._blob = blob
+        self._report = report
+        self._limit_bytes = device.store_limit_mb << 20
         self._enter = f"cd {quote(self.folder)}/store || exit"
-        self._is_mac = profile.platform == "macos"
-        self._stat = "stat -f '%z|%Fc|%m|%N'" if self._is_mac else "stat -c '%s|%z|%Y|%n'"
-        self._entries: dict[str, _Entry] = {}
-        self._in_use: Counter[str] = Counter()
-        self._used: set[str] = set()
+        self._index = StoreIndex()
         self._lock = anyio.Lock()
 
-    def _list(self, where: str) -> str:
-        return f"TZ=UTC find {where} -type f -exec {self._stat} {{}} +"
-
-    def _take_listing(self, listing: str) -> None:
-        for line in listing.splitlines():
-            if len(fields := line.split("|", 3)) < 4:
-                continue
-            head, _, name = fields[3].removeprefix("./").partition("/")
-            bundle, _, suffix = head.partition(".")
-            if bundle == "identity":
-                self.identity = suffix
-            elif len(bundle) == 32:
-                entry = self._entries.setdefault(bundle, _Entry())
-                if name:
-                    entry.files[name] = (integer(fields[0]) or 0, fields[1])
-                else:
-                    entry.vouched, entry.used = suffix, integer(fields[2]) or 0
-
-    async def open(self, *, tidy: bool) -> None:
-        """Learn what is there. `tidy` removes what an interrupted holder left half done."""
-        folder = quote(self.folder)
-        script = f"""{f"rm -rf {folder}/tmp" if tidy else ""}
-            [ -d {folder}/store ] && [ -d {folder}/tmp ] || mkdir -p {folder}/store {folder}/tmp || exit
-            {self._enter}; set -- identity.*; [ -e "$1" ] || : >identity.{secrets.token_hex(8)}
-            {self._list(".")}"""
-        self._take_listing(
-            await self._transport.check(script, f"opening the work folder {self.folder}")
-        )
+    @property
+    def identity(self) -> str:
+        """Tells this device from another that later takes its address. Empty until `open`."""
+        return self._index.identity
 
     async def read_identity(self) -> str:
         """Without writing anything."""
-        listed = (await self._transport.run(f"{self._enter}; echo identity.*")).text.split()
-        return listed[-1].removeprefix("identity.") if listed else ""
+        done = await self._transport.run(f"{self._enter}; echo identity.*")
+        names = done.text.split()
+        if not names:
+            return ""
+        return names[-1].removeprefix("identity.")
+
+    async def open(self, *, tidy: bool) -> None:
+        """Learn what is there. `tidy` removes what an interrupted holder left half done."""
+        script = _OPEN.with_variables(folder=self.folder, new_identity=secrets.token_hex(8))
+        if tidy:
+            script = f"rm -rf {quote(self.scratch)}\n{script}"
+        listing = await self._transport.check(
+            self._list_function() + script, f"opening the work folder {self.folder}"
+        )
+        self._index.take_listing(listing)
 
     def closing_script(self) -> str:
-        marks = [
-            f"{each}.{entry.vouched}" for each in self._used if (entry := self._entries.get(each))
-        ]
-        return (
-            f"({self._enter}; for mark in {' '.join(marks)}; do : >$mark; done; "
-            'set -- ../tmp/*; [ ! -e "$1" ] || rm -rf "$@")'
-        )
+        vouchers = " ".join(self._index.used_vouchers())
+        # In a subshell, so that its failure does not stop the release of the lease that follows.
+        return f"({_CLOSE.with_variables(folder=self.folder, vouchers=vouchers)})"
 
     async def free_bytes(self) -> int | None:
-        script = (
-            "df -Pk . | awk 'NR == 2 { print $4, 1024 }'"
-            if self._is_mac
-            else "stat -f -c '%a %S' ."
-        )
-        nearest = (
-            f'd={quote(self.folder)}; until cd "$d" 2>/dev/null; do d=${{d%/*}}; d=${{d:-/}}; done'
-        )
-        numbers = [
-            integer(word)
-            for word in (await self._transport.run(f"{nearest}; {script}")).text.split()
-        ]
-        return (numbers[0] or 0) * (numbers[1] or 0) if len(numbers) == 2 else None
+        # The work folder may not be there yet, so its nearest parent is asked.
+        climb = 'until cd "$d" 2>/dev/null; do d=${d%/*}; d=${d:-/}; done'
+        script = f"d={quote(self.folder)}; {climb}; {self._platform.free_space_script}"
+        done = await self._transport.run(script)
+        match done.text.split():
+            case [blocks, block_bytes]:
+                return (integer(blocks) or 0) * (integer(block_bytes) or 0)
+        return None
 
     @asynccontextmanager
     async def holding(self, bundles: Iterable[Bundle]) -> AsyncIterator[None]:
         """Have these on the device, safe from eviction, while the block runs."""
         wanted = {bundle.id: bundle for bundle in bundles}
-        self._in_use.update(wanted.keys())
+        self._index.holders.update(wanted.keys())
         try:
             for bundle_id, bundle in wanted.items():
-                if not self._is_vouched(bundle_id):
+                if not self._index.is_vouched(bundle_id):
                     async with self._lock:
-                        if not self._is_vouched(bundle_id) and not await self._recheck(bundle):
-                            await self._push(bundle)
-                self._used.add(bundle_id)
+                        await self._provide(bundle)
+                self._index.used.add(bundle_id)
             yield
         finally:
-            self._in_use.subtract(wanted.keys())
+            self._index.holders.subtract(wanted.keys())
 
     async def repair(self, bundles: Iterable[Bundle]) -> bool:
-        """After a failed launch: replace what changed since it was checked. True if anything had."""
+        """After a failed launch: replace what changed since it was checked. True if any had."""
         repaired = False
         async with self._lock:
             for bundle in bundles:
-                known = self._entries.pop(bundle.id, _Entry())
-                self._take_listing(
-                    (await self._transport.run(f"{self._enter}; {self._list(bundle.id)}")).text
-                )
-                self._entries.setdefault(bundle.id, _Entry()).vouched = known.vouched
-                if not self._is_vouched(bundle.id) and not await self._recheck(bundle):
-                    await self._push(bundle)
+                await self._list_again(bundle.id)
+                if await self._provide(bundle):
                     repaired = True
         return repaired
 
-    def _is_vouched(self, bundle_id: str) -> bool:
-        entry = self._entries.get(bundle_id)
-        return entry is not None and entry.vouched == entry.stamp
+    async def _provide(self, bundle: Bundle) -> bool:
+        """True if it had to be pushed. Call it with the lock held."""
+        if self._index.is_vouched(bundle.id) or await self._recheck(bundle):
+            return False
+        await self._push(bundle)
+        return True
 
-    def _hash_script(self, names: Iterable[str]) -> str:
-        program = "shasum -a 256" if self._is_mac else "sha256sum"
-        return "".join(f"echo hash $({program} <{quote(name)})\n" for name in names)
+    def _list_function(self) -> str:
+        find = f'find "$1" -type f -exec {self._platform.stat_command} {{}} +'
+        return f"list_files() {{ TZ=UTC {find}; }}\n"
 
-    @staticmethod
-    def _hashes(output: str) -> list[str]:
-        return [[*line.split(), ""][1] for line in output.splitlines() if line.startswith("hash")]
+    def _hash_function(self, names: Iterable[str]) -> str:
+        """It prints what `_printed_hashes` reads: a line for each file, even one that is gone."""
+        hash_one = f'echo hash $({self._platform.sha256_command} <"$name")'
+        return f"hash_files() {{ for name in {words(names)}; do {hash_one}; done; }}\n"
 
-    async def _vouch(self, bundle_id: str) -> None:
-        entry = self._entries[bundle_id]
-        old = f"rm -f {bundle_id}.*; " if entry.vouched else ""
-        await self._transport.check(
-            f"{self._enter}; {old}: >{bundle_id}.{entry.stamp}", "marking a pushed file"
-        )
-        entry.vouched = entry.stamp
+    async def _list_again(self, bundle_id: str) -> None:
+        before = self._index.bundles.pop(bundle_id, StoredBundle())
+        script = f"{self._list_function()}{self._enter}; list_files {bundle_id}"
+        done = await self._transport.run(script)
+        self._index.take_listing(done.text)
+        now = self._index.bundles.setdefault(bundle_id, StoredBundle())
+        now.vouched_stamp = before.vouched_stamp
 
     async def _recheck(self, bundle: Bundle) -> bool:
         """Whether a bundle that nothing vouches for is intact all the same."""
-        if bundle.id not in self._entries:
+        if bundle.id not in self._index.bundles:
             return False
-        script = f"{self._enter}; cd {bundle.id} || exit\nchmod -R 755 .\n{self._hash_script(bundle.files)}"
-        output = (
-            await self._transport.run(f"{script}cd ..; {self._list(bundle.id)}", timeout=None)
-        ).text
-        self._take_listing(output)
-        if self._hashes(output) == list(bundle.files.values()):
+        functions = self._list_function() + self._hash_function(bundle.files)
+        script = _RECHECK.with_variables(folder=self.folder, bundle=bundle.id)
+        done = await self._transport.run(functions + script, timeout=None)
+        self._index.take_listing(done.text)
+        if _printed_hashes(done.text) == list(bundle.files.values()):
             await self._vouch(bundle.id)
             return True
-        self._report.note(
-            "warning", f"{', '.join(bundle.files)} changed on the device, and is pushed again"
-        )
+        self._report.note("warning", f"{_names(bundle)} changed on the device, and is pushed again")
         await self._remove([bundle.id])
         return False
 
-    async def _remove(self, ids: list[str]) -> None:
-        await self._transport.check(
-            f"{self._enter}; rm -rf {' '.join(f'{each}*' for each in ids)}", "evicting"
-        )
-        for each in ids:
-            del self._entries[each]
+    async def _vouch(self, bundle_id: str) -> None:
+        stored = self._index.bundles[bundle_id]
+        script = f": >{bundle_id}.{stored.stamp}"
+        if stored.vouched_stamp:
+            script = f"rm -f {bundle_id}.*; {script}"
+        await self._transport.check(f"{self._enter}; {script}", "marking a pushed file")
+        stored.vouched_stamp = stored.stamp
+
+    async def _remove(self, bundle_ids: list[str]) -> None:
+        with_vouchers = " ".join(f"{bundle_id}*" for bundle_id in bundle_ids)
+        await self._transport.check(f"{self._enter}; rm -rf {with_vouchers}", "evicting")
+        for bundle_id in bundle_ids:
+            del self._index.bundles[bundle_id]
 
     async def _make_room(self, needed: int) -> None:
         free = await self.free_bytes()
-        over_cap = sum(entry.size for entry in self._entries.values()) + needed - self._limit
-        short = 0 if free is None else needed + _SPARE_BYTES - free
-        idle = [each for each in self._entries if not self._in_use[each]]
-        evicted, freed = [], 0
-        for each in sorted(idle, key=lambda each: (each in self._used, self._entries[each].used)):
-            if freed >= max(over_cap, short):
-                break
-            evicted.append(each)
-            freed += self._entries[each].size
+        over_cap = self._index.size + needed - self._limit_bytes
+        over_disk = 0 if free is None else needed + _SPARE_BYTES - free
+        evictions = self._index.choose_evictions(max(over_cap, over_disk))
+        freed = sum(evictions.values())
         if freed < over_cap:
+            cap = size(self._limit_bytes)
+            raise CaseError(
+                Cause.DEVICE, f"its files exceed the store's cap of {cap}. Raise store_limit_mb"
+            )
+        if freed < over_disk:
             raise CaseError(
                 Cause.DEVICE,
-                f"its files exceed the store's cap of {size(self._limit)}. Raise store_limit_mb",
+                f"no space left on the device: {size(needed)} to push and {size(free or 0)} free "
+                f"in {self.folder}. Free some, or set `workdir`",
             )
-        if freed < short:
-            raise CaseError(
-                Cause.DEVICE,
-                f"no space left on the device: {size(needed)} to push and {size(free or 0)} free in {self.folder}. "
-                "Free some, or set `workdir`",
-            )
-        if evicted:
-            await self._remove(evicted)
+        if evictions:
+            await self._remove(list(evictions))
+
+    def _sizes(self, bundle: Bundle) -> dict[str, int]:
+        blobs = {name: self._blob(digest) for name, digest in bundle.files.items()}
+        try:
+            return {name: blob.stat().st_size for name, blob in blobs.items()}
+        except FileNotFoundError:
+            problem = f"{_names(bundle)} is no longer in the cache"
+            raise CaseError(Cause.MISSING_FILE, problem) from None
 
     async def _push(self, bundle: Bundle) -> None:
-        try:
-            sizes = {
-                name: self._blob(digest).stat().st_size for name, digest in bundle.files.items()
-            }
-        except FileNotFoundError:
-            raise CaseError(
-                Cause.MISSING_FILE, f"{', '.join(bundle.files)} is no longer in the cache"
-            ) from None
-        await self._make_room(sum(sizes.values()))
-        partial = f"{self.scratch}/{bundle.id}.{secrets.token_hex(4)}"
+        sizes = self._sizes(bundle)
+        total = sum(sizes.values())
+        await self._make_room(total)
+
         hashed = [name for name in bundle.files if sizes[name] <= _HASH_ON_ARRIVAL_BYTES]
+        output = await self._send(bundle, hashed)
+        stored = StoredBundle()
+        self._index.bundles[bundle.id] = stored
+        self._index.take_listing(output)
+
+        arrived_sizes = {name: file.size for name, file in stored.files.items()}
+        expected_hashes = [bundle.files[name] for name in hashed]
+        if arrived_sizes != sizes or _printed_hashes(output) != expected_hashes:
+            await self._remove([bundle.id])
+            raise CaseError(
+                Cause.DEVICE, f"{_names(bundle)} arrived damaged. Check the cable and the storage"
+            )
+        await self._vouch(bundle.id)
+        self._report.note("debug", f"pushed {_names(bundle)} ({size(total)})")
+
+    async def _send(self, bundle: Bundle, hashed: list[str]) -> str:
+        """Copy it into the store. Returns its listing there, and the hashes of `hashed`."""
+        partial = f"{self.scratch}/{bundle.id}.{secrets.token_hex(4)}"
+        folders = {posixpath.dirname(f"{partial}/{name}") for name in bundle.files}
+        functions = self._list_function() + self._hash_function(hashed)
+        install = _INSTALL.with_variables(folder=self.folder, partial=partial, bundle=bundle.id)
         try:
-            folders = {posixpath.dirname(f"{partial}/{name}") for name in bundle.files}
             await self._transport.check(words(["mkdir", "-p", *folders]), "making a folder")
             for name, digest in bundle.files.items():
                 await self._transport.put(self._blob(digest), f"{partial}/{name}")
-            output = await self._transport.check(
-                f"cd {quote(partial)} || exit\n{self._hash_script(hashed)}chmod -R 755 . && "
-                f"{self._enter}; rm -rf {bundle.id}; mv {quote(partial)} {bundle.id} && {self._list(bundle.id)}",
-                "storing a pushed file",
-                timeout=None,
+            return await self._transport.check(
+                functions + install, "storing a pushed file", timeout=None
             )
         except DeviceLost:
             raise
         except DeviceError as error:
             await self._transport.run(f"rm -rf {quote(partial)}")
-            raise CaseError(Cause.DEVICE, f"pushing {', '.join(bundle.files)}: {error}") from None
-        self._entries[bundle.id] = _Entry()
-        self._take_listing(output)
-        arrived = {name: count for name, (count, _) in self._entries[bundle.id].files.items()}
-        if arrived != sizes or self._hashes(output) != [bundle.files[name] for name in hashed]:
-            await self._remove([bundle.id])
-            raise CaseError(
-                Cause.DEVICE,
-                f"{', '.join(bundle.files)} arrived damaged. Check the cable and the storage",
-            )
-        await self._vouch(bundle.id)
-        self._report.note(
-            "debug", f"pushed {', '.join(bundle.files)} ({size(sum(sizes.values()))})"
-        )
+            raise CaseError(Cause.DEVICE, f"pushing {_names(bundle)}: {error}") from None
+
+
+def _names(bundle: Bundle) -> str:
+    return ", ".join(bundle.files)
+
+
+def _printed_hashes(output: str) -> list[str]:
+    return re.findall(r"(?m)^hash *(\S*)", output)

@@ -1,16 +1,27 @@
 """Which controls hold which clock, decided from what sysfs shows and never from a phone's model."""
 
+import posixpath
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ireebench_async.core.settings import Clock
 from ireebench_async.core.text import integer
-from ireebench_async.hardware.cpu import CPU_ROOT, cpus_in, frequency_domains
+from ireebench_async.hardware.cpu import frequency_domains, online_cpus
+from ireebench_async.hardware.sysfs import DEVFREQ, KGSL
 
-_SUSTAINABLE_SHARE = 0.7
-_KGSL = "/sys/class/kgsl/kgsl-3d0"
-_GPU_NODE = re.compile(r"(?i)(?!.*(bw|busmon))(.*(gpu|mali|g3d|kgsl-3d|\.g[apv]1[01]b).*)")
+SUSTAINABLE_SHARE = 0.7  # of the top clock
+_ROUNDING = 100_000  # for a clock that lists no steps
+_GPU_NAME = re.compile(r"(?i)gpu|mali|g3d|kgsl-3d|\.g[apv]1[01]b")
+_BUS_NAME = re.compile(r"(?i)bw|busmon")  # a GPU's bus has a clock of its own, and a like name
+_AN_HOUR_IN_MS = "3600000"
+_AMD_LEVELS = {"top": "high", "sustainable": "profile_standard"}
+
+
+class Write(NamedTuple):
+    path: str
+    value: str
 
 
 @dataclass(frozen=True)
@@ -18,95 +29,119 @@ class Pin:
     """One clock, and the writes that hold it, in order."""
 
     folder: str
-    writes: tuple[tuple[str, str], ...]
+    writes: tuple[Write, ...]
     frequency: int | None = None
     cpus: tuple[int, ...] = ()  # empty for a GPU
     optional: tuple[str, ...] = ()  # controls that may refuse while the clock still holds
 
 
-def _steps(text: str) -> list[int]:
-    return sorted({step for word in text.split() if (step := integer(word))})
+def clock_steps(text: str) -> list[int]:
+    """The frequencies in a listing, from the lowest."""
+    return sorted(set(filter(None, map(integer, text.split()))))
 
 
 def _choose(steps: list[int], top: int | None, clock: Clock) -> int | None:
-    top = steps[-1] if steps else top
+    """`top` counts only where there are no steps."""
+    if steps:
+        top = steps[-1]
     if top is None or clock == "top":
         return top
-    ceiling = int(top * _SUSTAINABLE_SHARE)
-    return (
-        max((step for step in steps if step <= ceiling), default=steps[0])
-        if steps
-        else ceiling // 100_000 * 100_000
-    )
+    ceiling = int(top * SUSTAINABLE_SHARE)
+    if not steps:
+        return ceiling // _ROUNDING * _ROUNDING
+    return max((step for step in steps if step <= ceiling), default=steps[0])
 
 
-def _range(
-    files: Mapping[str, str], low: str, high: str, frequency: int | None
-) -> list[tuple[str, str]]:
+def _limit_writes(
+    files: Mapping[str, str], minimum: str, maximum: str, frequency: int | None
+) -> list[Write]:
+    """Sets both limits to the frequency, in the order that never puts them the wrong way round."""
     if frequency is None:
         return []
-    order = (low, high) if frequency < (integer(files.get(low)) or 0) else (high, low)
-    return [(path, str(frequency)) for path in order if path in files]
+    order = [maximum, minimum]
+    if frequency < (integer(files.get(minimum)) or 0):
+        order.reverse()
+    return [Write(path, str(frequency)) for path in order if path in files]
 
 
 def cpu_pins(files: Mapping[str, str], clock: Clock) -> list[Pin]:
-    online = set(cpus_in(files.get(f"{CPU_ROOT}/online")))
+    online = set(online_cpus(files))
     pins = []
     for folder, cpus in frequency_domains(files).items():
-        governor = f"{folder}/scaling_governor"
-        if (online and not online & set(cpus)) or governor not in files:
-            continue  # an offline domain cannot be written
-        steps = _steps(files.get(f"{folder}/scaling_available_frequencies", ""))
-        frequency = _choose(steps, integer(files.get(f"{folder}/cpuinfo_max_freq")), clock)
-        writes = _range(
-            files, f"{folder}/scaling_min_freq", f"{folder}/scaling_max_freq", frequency
-        )
-        if (
-            "performance"
-            in files.get(f"{folder}/scaling_available_governors", "performance").split()
-        ):
-            writes.insert(0, (governor, "performance"))
-        pins.append(Pin(folder, tuple(writes), frequency, cpus))
+        is_offline = online and online.isdisjoint(cpus)  # and so cannot be written
+        if f"{folder}/scaling_governor" in files and not is_offline:
+            pins.append(_cpu_pin(files, folder, cpus, clock))
     return pins
 
 
+def _cpu_pin(files: Mapping[str, str], folder: str, cpus: tuple[int, ...], clock: Clock) -> Pin:
+    steps = clock_steps(files.get(f"{folder}/scaling_available_frequencies", ""))
+    frequency = _choose(steps, integer(files.get(f"{folder}/cpuinfo_max_freq")), clock)
+    writes = []
+    if "performance" in files.get(f"{folder}/scaling_available_governors", "performance").split():
+        writes.append(Write(f"{folder}/scaling_governor", "performance"))
+    minimum = f"{folder}/scaling_min_freq"
+    maximum = f"{folder}/scaling_max_freq"
+    writes += _limit_writes(files, minimum, maximum, frequency)
+    return Pin(folder, tuple(writes), frequency, cpus)
+
+
 def gpu_folders(files: Mapping[str, str]) -> list[str]:
-    """Folders with a GPU's frequency controls. One GPU shows in several, so the first kind found wins."""
-    folders = sorted({path.rpartition("/")[0] for path in files})
-    adreno = [f"{_KGSL}/devfreq"] if _KGSL in folders or f"{_KGSL}/devfreq" in folders else []
+    """Folders with a GPU's frequency controls. One GPU shows in several, so one kind is taken."""
+    folders = sorted(set(map(posixpath.dirname, files)))
+    if KGSL in folders or f"{KGSL}/devfreq" in folders:
+        return [f"{KGSL}/devfreq"]
     mali = [
         folder for folder in folders if "mali" in folder and f"{folder}/scaling_max_freq" in files
     ]
-    devfreq = [
-        f for f in folders if f.startswith("/sys/class/devfreq/") and _GPU_NODE.fullmatch(f[19:])
-    ]
-    return adreno or mali or devfreq
+    return mali or list(filter(_is_gpu_in_devfreq, folders))
+
+
+def _is_gpu_in_devfreq(folder: str) -> bool:
+    parent, name = posixpath.split(folder)
+    return parent == DEVFREQ and bool(_GPU_NAME.search(name)) and not _BUS_NAME.search(name)
 
 
 def gpu_pins(files: Mapping[str, str], clock: Clock) -> list[Pin]:
-    pins = []
-    for folder in gpu_folders(files):
-        steps = _steps(files.get(f"{folder}/available_frequencies", ""))
-        if folder.startswith(_KGSL):  # devfreq can list a step that the power levels do not have
-            steps = _steps(files.get(f"{_KGSL}/gpu_available_frequencies", "")) or steps
-        frequency = _choose(steps, integer(files.get(f"{folder}/max_freq")), clock)
-        prefix = "scaling_" if f"{folder}/scaling_max_freq" in files else ""
-        writes = [(path, "always_on") for path in files if path.endswith("/power_policy")]
-        governor = f"{folder}/governor"
-        if "performance" in files.get(f"{folder}/available_governors", "performance"):
-            writes.append((governor, "performance"))
-        writes += _range(
-            files, f"{folder}/{prefix}min_freq", f"{folder}/{prefix}max_freq", frequency
-        )
-        if folder.startswith(_KGSL):
-            level = str(steps[::-1].index(frequency)) if frequency in steps else "0"
-            writes = [(f"{_KGSL}/force_clk_on", "1"), (f"{_KGSL}/idle_timer", "3600000"), *writes]
-            writes += [(f"{_KGSL}/max_pwrlevel", level), (f"{_KGSL}/min_pwrlevel", level)]
-        pins.append(
-            Pin(folder, tuple(w for w in writes if w[0] in files), frequency, optional=(governor,))
-        )
-    level = "high" if clock == "top" else "profile_standard"
+    pins = [_gpu_pin(files, folder, clock) for folder in gpu_folders(files)]
     for path in files:
         if path.endswith("/power_dpm_force_performance_level"):
-            pins.append(Pin(path.rpartition("/")[0], ((path, level),)))
+            pins.append(Pin(posixpath.dirname(path), (Write(path, _AMD_LEVELS[clock]),)))
     return [pin for pin in pins if pin.writes]
+
+
+def _gpu_pin(files: Mapping[str, str], folder: str, clock: Clock) -> Pin:
+    is_adreno = folder.startswith(KGSL)
+    steps = clock_steps(files.get(f"{folder}/available_frequencies", ""))
+    if is_adreno:  # devfreq can list a step that the power levels do not have
+        steps = clock_steps(files.get(f"{KGSL}/gpu_available_frequencies", "")) or steps
+    frequency = _choose(steps, integer(files.get(f"{folder}/max_freq")), clock)
+
+    writes = [Write(path, "always_on") for path in files if path.endswith("/power_policy")]
+    governor = f"{folder}/governor"
+    if "performance" in files.get(f"{folder}/available_governors", "performance"):
+        writes.append(Write(governor, "performance"))
+    prefix = "scaling_" if f"{folder}/scaling_max_freq" in files else ""
+    minimum = f"{folder}/{prefix}min_freq"
+    maximum = f"{folder}/{prefix}max_freq"
+    writes += _limit_writes(files, minimum, maximum, frequency)
+    if is_adreno:
+        writes = _with_adreno_controls(writes, steps, frequency)
+
+    possible = tuple(write for write in writes if write.path in files)
+    return Pin(folder, possible, frequency, optional=(governor,))
+
+
+def _with_adreno_controls(
+    writes: list[Write], steps: list[int], frequency: int | None
+) -> list[Write]:
+    level = 0  # power levels count down from the top clock
+    if frequency in steps:
+        level = sorted(steps, reverse=True).index(frequency)
+    return [
+        Write(f"{KGSL}/force_clk_on", "1"),
+        Write(f"{KGSL}/idle_timer", _AN_HOUR_IN_MS),
+        *writes,
+        Write(f"{KGSL}/max_pwrlevel", str(level)),
+        Write(f"{KGSL}/min_pwrlevel", str(level)),
+    ]

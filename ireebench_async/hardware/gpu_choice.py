@@ -1,4 +1,4 @@
-"""Which back end and compile target a GPU gets. Pure."""
+"""Which GPUs count, and which back end and compile target each gets. Pure."""
 
 import re
 
@@ -26,24 +26,71 @@ _VENDOR_NAMES = {
 }
 # What IREE 3.14's compiler accepts. It refuses sm_90 and sm_100, but PTX runs on later GPUs.
 _CUDA_TARGETS = (60, 70, 75, 80, 86, 87, 89, 120, 121)
+_AMPERE = 80
+# Midgard and Bifrost parts. Valhall, which came after, is the only Mali that the compiler knows.
+_MALI_BEFORE_VALHALL = re.compile(r"\b(T\d{3}|G(31|5[12]|7[126]))\b")
 
 
 def vendor_of(name: str, vendor_id: int | None = None) -> str:
     if vendor_id in VENDOR_IDS:
         return VENDOR_IDS[vendor_id]
-    return next(
-        (v for v, words in _VENDOR_NAMES.items() if re.search(rf"\b({words})\b", name.upper())),
-        "unknown",
-    )
+    for vendor, words in _VENDOR_NAMES.items():
+        if re.search(rf"\b({words})\b", name.upper()):
+            return vendor
+    return "unknown"
+
+
+def visible(gpus: list[Gpu], variable: str | None) -> list[Gpu]:
+    """What the value of a variable such as CUDA_VISIBLE_DEVICES leaves, in its order."""
+    if variable is None:
+        return gpus
+    left: list[Gpu] = []
+    for word in variable.split(","):
+        named = _named_by(word.strip(), gpus)
+        if not named:  # as in CUDA, this ends the list
+            break
+        left += [gpu for gpu in named if gpu not in left]
+    return left
+
+
+def _named_by(word: str, gpus: list[Gpu]) -> list[Gpu]:
+    """A word is a card's position, or the start of a UUID. A card stands for all its slices."""
+    if not word:
+        return []
+    if word.isdigit():
+        cards = sorted({gpu.index for gpu in gpus})
+        return [gpu for gpu in gpus if cards.index(gpu.index) == int(word)]
+    return [
+        gpu
+        for gpu in gpus
+        if (gpu.uuid or "").startswith(word) or (gpu.parent or "").startswith(word)
+    ]
+
+
+def _capability(architecture: str | None) -> int:
+    """NVIDIA's compute capability. One that is unknown is taken for the oldest that compiles."""
+    if match := re.fullmatch(r"sm_(?P<capability>\d+)", architecture or ""):
+        return int(match["capability"])
+    return _CUDA_TARGETS[0]
 
 
 def cuda_target(architecture: str | None) -> str | None:
-    capability = (
-        int(found[1])
-        if (found := re.fullmatch(r"sm_(\d+)", architecture or ""))
-        else _CUDA_TARGETS[0]
-    )
-    return next((f"sm_{each}" for each in reversed(_CUDA_TARGETS) if each <= capability), None)
+    usable = [target for target in _CUDA_TARGETS if target <= _capability(architecture)]
+    if not usable:
+        return None
+    return f"sm_{max(usable)}"
+
+
+def _vulkan_target(gpu: Gpu) -> str | None:
+    if gpu.vendor == "arm" and not _MALI_BEFORE_VALHALL.search(gpu.name.upper()):
+        return "valhall4"
+    if gpu.vendor == "nvidia" and _capability(gpu.architecture) >= _AMPERE:
+        return "ampere"
+    if gpu.vendor == "amd" and (gpu.architecture or "").startswith("gfx11"):
+        return "rdna3"
+    if gpu.vendor == "qualcomm":
+        return "adreno"
+    return None
 
 
 def target_for(gpu: Gpu, backend: Backend) -> str | None:
@@ -52,52 +99,23 @@ def target_for(gpu: Gpu, backend: Backend) -> str | None:
         return cuda_target(gpu.architecture)
     if backend == "hip":
         return gpu.architecture
-    if backend != "vulkan" or gpu.software:
-        return None
-    if gpu.vendor == "arm":
-        # Bifrost parts are older than Valhall, the only Mali family that the compiler knows.
-        return (
-            None if re.search(r"\b(T\d{3}|G(31|5[12]|7[126]))\b", gpu.name.upper()) else "valhall4"
-        )
-    if gpu.vendor == "nvidia":
-        return (
-            "ampere"
-            if cuda_target(gpu.architecture) not in (None, "sm_60", "sm_70", "sm_75")
-            else None
-        )
-    if gpu.vendor == "amd":
-        return "rdna3" if (gpu.architecture or "").startswith("gfx11") else None
-    return "adreno" if gpu.vendor == "qualcomm" else None
+    if backend == "vulkan" and not gpu.software:
+        return _vulkan_target(gpu)
+    return None
 
 
-def choose_backend(
-    gpu: Gpu,
-    platform: str,
-    *,
-    backend: Backend | None = None,
-    target: str | None = None,
-    software: bool = False,
+def with_backend(
+    gpu: Gpu, backend: Backend | None, *, target: str | None = None, allow_software: bool = False
 ) -> Gpu:
-    """The GPU with its back end and target, or with the reason that it has none. The keywords override."""
+    """The GPU with this back end and a target for it, or with the reason that it has none."""
 
     def refused(reason: str) -> Gpu:
         return replace(gpu, backend=None, target=None, reason=reason)
 
     if gpu.software:
-        if not software:
+        if not allow_software:
             return refused("software Vulkan runs only on request: use --driver vulkan")
         backend = "vulkan"
-    elif backend is None:
-        if platform == "macos":
-            backend = "metal" if gpu.vendor == "apple" else None
-        elif platform == "android":
-            backend = "vulkan" if gpu.vendor != "unknown" or gpu.vulkan_path is not None else None
-        elif gpu.vendor == "nvidia":
-            backend = "cuda"
-        elif gpu.vendor == "amd" and (gpu.architecture or target):
-            backend = "hip"
-        elif gpu.vendor == "intel" or gpu.vulkan_path is not None:
-            backend = "vulkan"
     if backend is None:
         return refused(
             f"no back end is known for '{gpu.name}'. Set gpu_backend and gpu_target to choose one"

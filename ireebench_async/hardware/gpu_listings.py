@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,6 +12,11 @@ from ireebench_async.core.hardware import Gpu
 from ireebench_async.core.text import integer
 from ireebench_async.hardware.gpu_choice import vendor_of
 
+_NVIDIA_CARD = re.compile(r"(?m)^GPU (?P<index>\d+): (?P<name>.+?) \(UUID: (?P<uuid>.*?)\)")
+_MIG_SLICE = re.compile(
+    r"MIG (?P<kind>\S*?(?P<gigabytes>\d+)gb\S*)\s+Device\s+\d+: \(UUID: (?P<uuid>.+?)\)"
+)
+_JETSONS = {"orin": "sm_87", "xavier": "sm_72", "thor": "sm_110", "tx2": "sm_62", "nano": "sm_53"}
 # Older rocm-smi names no architecture, only the PCI device.
 _AMD_DEVICES = {
     "0x738c": "gfx908",
@@ -23,121 +29,143 @@ _AMD_DEVICES = {
     "0x6861": "gfx900",
     "0x66a1": "gfx906",
 }
+_VULKAN_HEADING = re.compile(r"(?m)^GPU\d+:\s*$|^# --device=vulkan.*$")
+
+
+def _captured(pattern: str, text: str) -> str | None:
+    """What the pattern's one group holds, where it first matches."""
+    if match := re.search(pattern, text):
+        return match[1]
+    return None
 
 
 def number_in(text: str | None) -> float | None:
-    """The number in `71.15 W`. None for `[N/A]` and its kin."""
-    return (
-        float(found[1]) if (found := re.match(r"\s*\(?(\d{1,18}(?:\.\d+)?)", text or "")) else None
-    )
+    """The number in `71.15 W` or `(2500Mhz)`. None for `[N/A]` and its kin."""
+    if number := _captured(r"\A\s*\(?(\d{1,18}(?:\.\d+)?)", text or ""):
+        return float(number)
+    return None
 
 
-def nvidia_rows(table: str) -> list[dict[str, str]]:
-    """`nvidia-smi --format=csv`, by column name without its unit."""
-    rows = [
-        row
-        for row in csv.reader(table.replace("\0", "").splitlines(), skipinitialspace=True)
-        if len(row) > 1
-    ]
-    names = [name.partition(" [")[0].strip() for name in rows[0]] if rows else []
-    return [dict(zip(names, row, strict=True)) for row in rows[1:] if len(row) == len(names)]
-
-
-def parse_nvidia(listing: str, table: str) -> list[Gpu]:
-    """`nvidia-smi -L` and a query. A card in MIG mode is replaced by its slices."""
-    rows = {integer(row.get("index")) or 0: row for row in nvidia_rows(table) if "name" in row}
-    cards = {
-        int(i): (name, uuid)
-        for i, name, uuid in re.findall(r"(?m)^GPU (\d+): (.+?) \(UUID: (.*?)\)", listing)
-    }
-    cards |= {
-        index: (row["name"], row.get("uuid", ""))
-        for index, row in rows.items()
-        if index not in cards
-    }
-    gpus = []
-    for index, (name, uuid) in sorted(cards.items()):
-        row = rows.get(index, {})
-        capability = re.fullmatch(r"(\d+)\.(\d)", row.get("compute_cap", ""))
-        card = Gpu(
-            name=name,
-            vendor="nvidia",
-            index=index,
-            uuid=uuid if uuid.startswith("GPU-") else None,
-            architecture=f"sm_{capability[1]}{capability[2]}"
-            if capability
-            else jetson_architecture(name),
-            memory_bytes=int(number_in(row.get("memory.total")) or 0) << 20 or None,
-            driver_version=row.get("driver_version"),
-        )
-        block = re.search(rf"(?m)^GPU {index}:.*\n((?:[ \t]+.*\n?)*)", listing)
-        slices = re.findall(
-            r"MIG (\S*?(\d+)gb\S*)\s+Device\s+\d+: \(UUID: (.+?)\)", block[1] if block else ""
-        )
-        gpus += [
-            replace(
-                card,
-                name=f"{name} MIG {kind}",
-                uuid=own,
-                parent=card.uuid,
-                memory_bytes=int(gb) * 10**9,
-            )
-            for kind, gb, own in slices
-        ] or [card]
-    return gpus
-
-
-def jetson_architecture(name: str) -> str | None:
-    known = {"orin": "sm_87", "xavier": "sm_72", "thor": "sm_110", "tx2": "sm_62", "nano": "sm_53"}
-    return next(
-        (arch for word, arch in known.items() if re.search(rf"\b{word}\b", name.lower())), None
-    )
+def hexadecimal(text: str) -> int | None:
+    if re.fullmatch(r"0x[0-9a-fA-F]+", text):
+        return int(text, 16)
+    return None
 
 
 def json_in(text: str) -> Any:
     """The JSON document that follows any warnings, or None."""
     for start in re.finditer(r"(?m)^[\[{]", text):
         try:
-            return json.JSONDecoder().raw_decode(text, start.start())[0]
+            document, _end = json.JSONDecoder().raw_decode(text, start.start())
         except (ValueError, RecursionError):
             continue
+        return document
+    return None
+
+
+def nvidia_rows(table: str) -> list[dict[str, str]]:
+    """`nvidia-smi --format=csv`, by column name without its unit."""
+    lines = table.replace("\0", "").splitlines()
+    rows = [row for row in csv.reader(lines, skipinitialspace=True) if len(row) > 1]
+    if not rows:
+        return []
+    names = [heading.partition(" [")[0].strip() for heading in rows[0]]
+    return [dict(zip(names, row, strict=True)) for row in rows[1:] if len(row) == len(names)]
+
+
+def parse_nvidia(listing: str, table: str) -> list[Gpu]:
+    """`nvidia-smi -L` and a query. A card in MIG mode is replaced by its slices."""
+    rows = {integer(row.get("index")) or 0: row for row in nvidia_rows(table) if "name" in row}
+    for line in _NVIDIA_CARD.finditer(listing):
+        row = rows.setdefault(int(line["index"]), {})
+        row.update(name=line["name"], uuid=line["uuid"])
+    gpus = []
+    for index in sorted(rows):
+        card = _nvidia_card(index, rows[index])
+        gpus += _mig_slices(card, listing) or [card]
+    return gpus
+
+
+def _nvidia_card(index: int, row: Mapping[str, str]) -> Gpu:
+    capability = row.get("compute_cap", "")
+    architecture = jetson_architecture(row["name"])
+    if re.fullmatch(r"\d+\.\d", capability):
+        architecture = f"sm_{capability.replace('.', '')}"
+    uuid = row.get("uuid", "")
+    mebibytes = int(number_in(row.get("memory.total")) or 0)
+    return Gpu(
+        name=row["name"],
+        vendor="nvidia",
+        index=index,
+        uuid=uuid if uuid.startswith("GPU-") else None,
+        architecture=architecture,
+        memory_bytes=(mebibytes << 20) or None,
+        driver_version=row.get("driver_version"),
+    )
+
+
+def _mig_slices(card: Gpu, listing: str) -> list[Gpu]:
+    indented_lines = _captured(rf"(?m)^GPU {card.index}:.*\n((?:[ \t]+.*\n?)*)", listing)
+    return [
+        replace(
+            card,
+            name=f"{card.name} MIG {line['kind']}",
+            uuid=line["uuid"],
+            parent=card.uuid,
+            memory_bytes=int(line["gigabytes"]) * 10**9,
+        )
+        for line in _MIG_SLICE.finditer(indented_lines or "")
+    ]
+
+
+def jetson_architecture(name: str) -> str | None:
+    for word, architecture in _JETSONS.items():
+        if re.search(rf"\b{word}\b", name.lower()):
+            return architecture
     return None
 
 
 def rocm_cards(text: str) -> dict[int, dict[str, str]]:
     """`rocm-smi --json`, with lower-case keys: their case changes between releases."""
     document = json_in(text)
-    return {
-        int(name[4:]): {key.lower(): str(value) for key, value in card.items()}
-        for name, card in (document.items() if isinstance(document, dict) else ())
-        if re.fullmatch(r"card\d+", name) and isinstance(card, dict)
-    }
+    if not isinstance(document, dict):
+        return {}
+    cards = {}
+    for name, card in document.items():
+        if re.fullmatch(r"card\d{1,9}", name) and isinstance(card, dict):
+            index = int(name.removeprefix("card"))
+            cards[index] = {key.lower(): str(value) for key, value in card.items()}
+    return cards
 
 
 def parse_rocm(text: str) -> list[Gpu]:
+    driver_version = _captured(r'"Driver version": "(.*?)"', text)
     gpus = []
     for index, card in rocm_cards(text).items():
-        device_id, series = (
-            card.get("device id") or card.get("gpu id", ""),
-            card.get("card series", "0x"),
+        device_id = card.get("device id") or card.get("gpu id", "")
+        name = card.get("card series", "N/A")
+        if name.startswith(("0x", "N/A")):
+            name = f"AMD GPU {device_id}"
+        gpu = Gpu(
+            name=name,
+            vendor="amd",
+            index=index,
+            architecture=_amd_architecture(device_id, card.get("gfx version", "")),
+            memory_bytes=integer(card.get("vram total memory (b)")),
+            driver_version=driver_version,
         )
-        gfx = card.get("gfx version", "")
-        gpus.append(
-            Gpu(
-                name=f"AMD GPU {device_id}" if series.startswith(("0x", "N/A")) else series,
-                vendor="amd",
-                index=index,
-                # rocm-smi has printed gfx90a's last digit in decimal.
-                architecture=_AMD_DEVICES.get(device_id)
-                or {"gfx9010": "gfx90a"}.get(gfx)
-                or (gfx if gfx.startswith("gfx") else None),
-                memory_bytes=integer(card.get("vram total memory (b)")),
-                driver_version=found[1]
-                if (found := re.search(r'"Driver version": "(.*?)"', text))
-                else None,
-            )
-        )
+        gpus.append(gpu)
     return gpus
+
+
+def _amd_architecture(device_id: str, gfx_version: str) -> str | None:
+    if device_id in _AMD_DEVICES:
+        return _AMD_DEVICES[device_id]
+    if gfx_version == "gfx9010":  # rocm-smi has printed gfx90a's last digit in decimal
+        return "gfx90a"
+    if gfx_version.startswith("gfx"):
+        return gfx_version
+    return None
 
 
 def parse_amd_smi(text: str) -> list[Gpu]:
@@ -146,58 +174,54 @@ def parse_amd_smi(text: str) -> list[Gpu]:
     for index, block in re.findall(r'(?s)"gpu":\s*(\d+)(.*?)(?="gpu":|\Z)', text):
         fields = dict(re.findall(r'"(\w+)":\s*"(.*?)"', block))
         if name := fields.get("market_name"):
-            gfx = fields.get("target_graphics_version", "")
-            gpus.append(
-                Gpu(
-                    name=name,
-                    vendor="amd",
-                    index=int(index),
-                    architecture=gfx if "gfx" in gfx else None,
-                )
-            )
+            gfx_version = fields.get("target_graphics_version", "")
+            architecture = gfx_version if "gfx" in gfx_version else None
+            gpus.append(Gpu(name=name, vendor="amd", index=int(index), architecture=architecture))
     return gpus
 
 
 def parse_vulkan(text: str) -> list[Gpu]:
-    """`vulkaninfo --summary`, or IREE's `--dump_devices=vulkan`. One card listed twice counts once."""
-    gpus: dict[str, Gpu] = {}
-    for block in re.split(r"(?m)^GPU\d+:\s*$|^# --device=vulkan.*$", text)[1:]:
-        pairs = re.findall(r"(?m)^\s*(\w+)\s*[=:] *(.*?)\s*$", block)
-        fields = {
-            key.lower().replace("_", "").removeprefix("device"): value
-            for key, value in reversed(pairs)
-        }
-        if name := fields.get("name"):
-            uuid = fields.get("uuid", "").replace("-", "")
-            vendor_id = (
-                int(found[0], 16)
-                if (found := re.fullmatch(r"0x[0-9a-f]+", fields.get("vendorid", "")))
-                else None
-            )
-            gpu = Gpu(
-                name=name,
-                vendor=vendor_of(name, vendor_id),
-                index=len(gpus),
-                vulkan_path=f"GPU-{uuid}" if uuid else "",
-                driver_version=fields.get("driverinfo"),
-                software=fields.get("type", "").lower().endswith("cpu"),
-            )
-            gpus.setdefault(uuid or f"{name}{len(gpus)}", gpu)
-    return list(gpus.values())
+    """`vulkaninfo --summary`, or IREE's `--dump_devices=vulkan`."""
+    gpus: list[Gpu] = []
+    for block in _VULKAN_HEADING.split(text)[1:]:
+        fields = _vulkan_fields(block)
+        name = fields.get("name")
+        uuid = fields.get("uuid", "").replace("-", "")
+        path = f"GPU-{uuid}" if uuid else ""
+        is_listed_twice = path and any(gpu.vulkan_path == path for gpu in gpus)
+        if not name or is_listed_twice:
+            continue
+        gpu = Gpu(
+            name=name,
+            vendor=vendor_of(name, hexadecimal(fields.get("vendorid", ""))),
+            index=len(gpus),
+            vulkan_path=path,
+            driver_version=fields.get("driverinfo"),
+            software=fields.get("type", "").lower().endswith("cpu"),
+        )
+        gpus.append(gpu)
+    return gpus
+
+
+def _vulkan_fields(block: str) -> dict[str, str]:
+    """Under keys that are the same for both tools: `deviceName` and `name` are both `name`."""
+    fields: dict[str, str] = {}
+    for key, value in re.findall(r"(?m)^\s*(\w+)\s*[=:] *(.*?)\s*$", block):
+        common_key = key.lower().replace("_", "").removeprefix("device")
+        fields.setdefault(common_key, value)
+    return fields
 
 
 def parse_vkjson(text: str) -> list[Gpu]:
     """Android's `cmd gpu vkjson`."""
-    if not (name := re.search(r'"deviceName"\s*:\s*"(.*?)"', text)):
+    name = _captured(r'"deviceName"\s*:\s*"(.*?)"', text)
+    if name is None:
         return []
-    version = re.search(r'"driverVersion"\s*:\s*(\d+)', text)
-    software = bool(re.search("(?i)swiftshader|llvmpipe", name[1]))
-    return [
-        Gpu(
-            name=name[1],
-            vendor=vendor_of(name[1]),
-            vulkan_path="",
-            software=software,
-            driver_version=version[1] if version else None,
-        )
-    ]
+    gpu = Gpu(
+        name=name,
+        vendor=vendor_of(name),
+        vulkan_path="",
+        software=bool(re.search("(?i)swiftshader|llvmpipe", name)),
+        driver_version=_captured(r'"driverVersion"\s*:\s*(\d+)', text),
+    )
+    return [gpu]

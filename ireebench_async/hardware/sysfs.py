@@ -5,56 +5,62 @@ from collections.abc import Iterable
 
 from ireebench_async.hardware.cpu import CPU_ROOT
 
+KGSL = "/sys/class/kgsl/kgsl-3d0"  # an Adreno GPU
+DEVFREQ = "/sys/class/devfreq"
 
-def _each(folders: Iterable[str], names: str) -> list[str]:
-    return [f"{folder}/{name}" for folder in folders for name in names.split()]
+# A folder's name may hold a colon, and a file's may not.
+_LISTED_LINE = re.compile(r"(?P<path>/\S*?/[\w.]+):(?![\w,.:-]*/)(?P<text>.*)")
 
 
+def _in(folder: str, names: str) -> list[str]:
+    return [f"{folder}/{name}" for name in names.split()]
+
+
+_CPUFREQ_NAMES = (
+    "related_cpus cpuinfo_m??_freq *_cur_freq scaling_m??_freq scaling_governor scaling_available_*"
+)
+_DEVFREQ_NAMES = "governor available_* m??_freq cur_freq"
+_KGSL_NAMES = (
+    "gpu_model gpuclk force_clk_on idle_timer m??_pwrlevel num_pwrlevels gpu_available_frequencies"
+)
+_MALI_NAMES = "gpuinfo power_policy scaling_m??_freq m??_freq cur_freq available_frequencies"
+
+# These are all patterns for the shell.
 CPU_CLOCK_FILES = [
     f"{CPU_ROOT}/online",
-    *_each(
-        [f"{CPU_ROOT}/cpufreq/policy*", f"{CPU_ROOT}/cpu[0-9]*/cpufreq"],
-        "related_cpus cpuinfo_m??_freq *_cur_freq scaling_m??_freq scaling_governor scaling_available_*",
-    ),
+    *_in(f"{CPU_ROOT}/cpufreq/policy*", _CPUFREQ_NAMES),
+    *_in(f"{CPU_ROOT}/cpu[0-9]*/cpufreq", _CPUFREQ_NAMES),
 ]
 GPU_CLOCK_FILES = [
-    *_each(
-        ["/sys/class/kgsl/kgsl-3d0"],
-        "gpu_model gpuclk force_clk_on idle_timer m??_pwrlevel num_pwrlevels "
-        "gpu_available_frequencies",
-    ),
-    *_each(
-        ["/sys/class/kgsl/kgsl-3d0/devfreq", "/sys/class/devfreq/*"],
-        "governor available_* m??_freq cur_freq",
-    ),
-    *_each(
-        ["/sys/devices/platform/*mali*"],
-        "gpuinfo power_policy scaling_m??_freq m??_freq cur_freq available_frequencies",
-    ),
-    *_each(["/sys/class/drm/card*/device"], "vendor power_dpm_force_performance_level"),
+    *_in(KGSL, _KGSL_NAMES),
+    *_in(f"{KGSL}/devfreq", _DEVFREQ_NAMES),
+    *_in(f"{DEVFREQ}/*", _DEVFREQ_NAMES),
+    *_in("/sys/devices/platform/*mali*", _MALI_NAMES),
+    *_in("/sys/class/drm/card*/device", "vendor power_dpm_force_performance_level"),
 ]
 PROBED_FILES = [
     *CPU_CLOCK_FILES,
     *GPU_CLOCK_FILES,
-    *_each(
-        [f"{CPU_ROOT}/cpu[0-9]*"],
-        "cpu_capacity topology/thread_siblings_list topology/physical_package_id",
-    ),
-    *_each(["/sys/class/thermal/thermal_zone*"], "type"),
-    *_each(["/sys/class/hwmon/hwmon*"], "name"),
-    *_each(["/sys/class/power_supply/*"], "type scope"),
-    "/sys/devices/cpu_atom/cpus /sys/class/misc/mali0/device/gpuinfo /sys/class/dmi/id/product_name",
-    "/proc/sys/kernel/random/boot_id /proc/self/cpuset /sys/class/kfd/kfd/topology/nodes/*/gpu_id",
+    f"{CPU_ROOT}/cpu[0-9]*/cpu_capacity",
+    *_in(f"{CPU_ROOT}/cpu[0-9]*/topology", "thread_siblings_list physical_package_id"),
+    "/sys/class/thermal/thermal_zone*/type",
+    "/sys/class/hwmon/hwmon*/name",
+    *_in("/sys/class/power_supply/*", "type scope"),
+    "/sys/devices/cpu_atom/cpus",
+    "/sys/class/misc/mali0/device/gpuinfo",
+    "/sys/class/dmi/id/product_name",
+    "/proc/sys/kernel/random/boot_id",
+    "/proc/self/cpuset",
+    "/sys/class/kfd/kfd/topology/nodes/*/gpu_id",
 ]
 
 
 def read_files_script(patterns: Iterable[str]) -> str:
+    """Prints what `parse_files` reads. Files that are missing or unreadable are left out."""
     return f"grep -sH . {' '.join(patterns)}; true"
 
 
 def parse_files(listing: str) -> dict[str, str]:
-    """`grep -H` output, one line a file. A folder's name may hold a colon, and a file's may not."""
-    found = (
-        re.fullmatch(r"(/\S*?/[\w.]+):(?![\w,.:-]*/)(.*)", line) for line in listing.splitlines()
-    )
-    return {match[1]: match[2].strip() for match in found if match}
+    """Each file's last line, from the output of `grep -H`."""
+    matches = map(_LISTED_LINE.fullmatch, listing.splitlines())
+    return {match["path"]: match["text"].strip() for match in matches if match}

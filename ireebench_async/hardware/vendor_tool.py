@@ -14,6 +14,7 @@ async def ask_tool(transport: Transport, command: str, report: Reporter) -> str 
         done = await transport.run(command)
         if done.status:
             report.note("debug", f"`{command}` {done.problem}")
-        return "" if done.status else done.text
+            return ""
+        return done.text
     report.note("warning", f"`{command.split()[0]}` did not answer within {TOOL_TIMEOUT:g} s")
     return None

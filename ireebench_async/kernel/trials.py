@@ -18,6 +18,7 @@ from ireebench_async.device.launch import launch
 from ireebench_async.kernel import profilers
 from ireebench_async.kernel.binutils import ARCHITECTURES
 from ireebench_async.kernel.folder import Workbench, create_workbench
+from ireebench_async.platforms.table import platform_of
 from ireebench_async.runtime import iree
 from ireebench_async.suite.placement import choose_cpus, default_cores
 from ireebench_async.suite.plan import plan
@@ -124,7 +125,7 @@ async def profile(
     visit: Visit, bench: Workbench, profiler: str | None, seconds: float, settings: Settings
 ) -> list[profilers.HotFunction]:
     """Leaves the profiler's data, the library and the full listing in the workbench's `profile` folder."""
-    profiler = profiler or ("simpleperf" if visit.profile.platform == "android" else "perf")
+    profiler = profiler or platform_of(visit.profile).profiler
     (out := bench.path / "profile").mkdir(exist_ok=True)
     digest = await bench.rebuild(visit.shop, library=out / "kernels.so")
     job = _with_module(

@@ -16,6 +16,7 @@ from ireebench_async.core.hardware import Gpu, Profile
 from ireebench_async.core.key import CaseKey, gpu_place
 from ireebench_async.device.selection import matches
 from ireebench_async.hardware.gpu_choice import target_for
+from ireebench_async.platforms.table import platform_of
 from ireebench_async.suite.matching import drivers_of, model_mismatch, module_mismatch
 from ireebench_async.suite.placement import choose_cpus, default_cores, gpu_lane_cpus
 from ireebench_async.suite.suite import Entry, Matrix, Suite
@@ -77,7 +78,7 @@ class _Planner:
     @cached_property
     def _cpu_target(self) -> Target:
         assert self.profile
-        return cpu_target(self.profile.cpu, android=self.profile.platform == "android")
+        return cpu_target(self.profile.cpu, android=platform_of(self.profile).android_abi)
 
     def cases(self, entry: Entry) -> Iterator[Case]:
         model, matrix = entry.model, entry.matrix
@@ -212,7 +213,7 @@ class _Planner:
             chosen = chosen or [(at, gpu) for at, gpu in enumerate(profile.gpus) if gpu.software]
         else:
             chosen = [(at, gpu) for at, gpu in hardware if gpu.backend == driver]
-        no_gpu_tools = profile.platform == "android" and not self.device.tools
+        no_gpu_tools = not platform_of(profile).wheels_use_gpu and not self.device.tools
         if optional and (no_gpu_tools or not chosen):
             return []
         if not chosen:

@@ -153,9 +153,11 @@ class DeviceTask:
             self._health = Health(session.store.identity)
             self._health.check()
             await self._hold_still(session)
-            if self._settings.logcat and profile.platform == "android":
+            if self._settings.logcat:
                 await stack.enter_async_context(
-                    background(lambda: follow_logcat(self._transport, self._report))
+                    background(
+                        lambda: follow_logcat(self._transport, session.platform, self._report)
+                    )
                 )
             while names := await self._backlog.wait_for_lanes():
                 async with task_group() as lanes:
@@ -165,8 +167,8 @@ class DeviceTask:
                         lanes.start_soon(self._lanes[name].drain)
 
     async def _hold_still(self, session: Session) -> None:
-        if session.profile.platform == "android" and self._device.screen == "off":
-            await turn_screen_off(session.changes, session.lease)
+        if self._device.screen == "off":
+            await turn_screen_off(session)
         if self._settings.pin_cpu or self._settings.pin_gpu:
             # A hot kernel reports lowered limits, which would then be "restored" for good.
             await Steadiness(session).wait()

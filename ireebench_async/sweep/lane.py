@@ -17,6 +17,7 @@ from ireebench_async.core.result import Comparison, Launch
 from ireebench_async.device.launch import launch
 from ireebench_async.device.selection import matches
 from ireebench_async.device.session import Session
+from ireebench_async.instruments.memory import peak_bytes
 from ireebench_async.runtime.harnesses import HARNESSES
 from ireebench_async.sweep import sampling
 from ireebench_async.sweep.ceiling import share_of_ceiling
@@ -135,17 +136,17 @@ class Lane:
                 if error.cause == Cause.UNSUPPORTED
                 else CaseError(error.cause, f"{harness.name} {error}")
             ) from None
-        pinned, throttled = self._steadiness.judge(seen, recipe.cpus, gpu)
+        pinned, throttled = self._steadiness.judge(seen.observation, recipe.cpus, gpu)
         sample = Launch(
             latency_ns=timing.latency_ns,
             cpu_time_ns=timing.cpu_time_ns,
-            peak_memory_bytes=seen.peak_memory_bytes,
+            peak_memory_bytes=peak_bytes(seen.observation),
             seconds=round(seen.seconds, 3),
             waited_seconds=round(waited, 2),
-            before=seen.before,
-            after=seen.after,
-            gpu=seen.gpu,
-            other_load=seen.other_load,
+            before=seen.observation.before,
+            after=seen.observation.after,
+            gpu=seen.observation.gpu,
+            other_load=seen.observation.other_load,
             pinned=pinned,
             throttled=throttled,
         )

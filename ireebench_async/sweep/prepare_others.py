@@ -16,6 +16,7 @@ from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import Unsupported
 from ireebench_async.core.hardware import Profile
+from ireebench_async.platforms.table import platform_of
 from ireebench_async.runtime import wheel_timer
 from ireebench_async.support import controller
 from ireebench_async.sweep.job import Job, add_check
@@ -42,7 +43,7 @@ async def _wheel_tool(shop: Workshop, case: Case, device: Device, profile: Profi
         if not package_version(package):
             raise Unsupported(f"{package} has no wheel for this machine. {supply}")
         return Tool((sys.executable, *start), {"tool": script}, "python")
-    if profile.platform != "linux" or not profile.python:
+    if not platform_of(profile).takes_python_wheels or not profile.python:
         raise Unsupported(f"it has no Python to run {package} with. {supply}")
     site = await site_bundle(shop, package, profile.cpu.arch, profile.python)
     argv = ("python3", *start, *(f"--site={site.path(name)}" for name in site.files))

@@ -1,20 +1,49 @@
 """Waiting until a device is fit to measure, and judging afterwards whether it stayed so."""
 
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
 import anyio
 
 from ireebench_async.core.errors import DeviceError, GpuBusy
 from ireebench_async.core.hardware import Gpu
 from ireebench_async.core.result import Reading
 from ireebench_async.device.clocks import SAG_SHARE
-from ireebench_async.device.launch import Observed
 from ireebench_async.device.session import Session
 from ireebench_async.hardware.vendor_tool import ask_tool
-from ireebench_async.instruments import gpu as gpu_watch
-from ireebench_async.instruments.sensors import parse_sample, reason_to_wait
+from ireebench_async.instruments.base import Observation
+from ireebench_async.instruments.gpu import other_users, users_scripts
+from ireebench_async.instruments.sensors import reason_to_wait
 
 _FRESH_SECONDS = 2.0
 _SAGS_BEFORE_UNPINNED = 3
 _GPU_WAIT_SECONDS = 20.0
+# Once a wait has been in vain. Our own last launch shows in the load for a second or two.
+_SHORT_GPU_WAIT_SECONDS = 3.0
+_GPU_POLL_SECONDS = 0.5
+
+
+class Judgement(NamedTuple):
+    pinned: bool
+    throttled: str | None  # why the launch must be left out
+
+
+@dataclass(frozen=True)
+class _PinnedClock:
+    """A clock that is held, and what was read of it in one launch. Either may be unknown."""
+
+    wanted: int | None
+    readings: Sequence[float | None]
+
+    @property
+    def share(self) -> float:
+        """Of the pin, at the lowest reading."""
+        lowest = min(filter(None, self.readings), default=None)
+        if not self.wanted or not lowest:
+            return 1.0
+        return lowest / self.wanted
 
 
 class Steadiness:
@@ -22,132 +51,153 @@ class Steadiness:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._latest: tuple[float, Reading] | None = None
-        self._limits: dict[tuple[int, ...], int] = {}
-        self._sags = 0
-        self._waited_for_gpu = False
+        self._reading: Reading | None = None
+        self._read_at = -math.inf
+        self._highest_limits: dict[tuple[int, ...], int] = {}  # kHz, by the CPU that is read
+        self._sags_in_a_row = 0
+        self._gpu_patience = _GPU_WAIT_SECONDS
 
     async def wait(self) -> float:
         """The fixed pause, then the sensors. Returns the seconds that it took."""
-        session, settings = self._session, self._session.settings
+        settings = self._session.settings
         if not settings.watches_heat:
             return 0.0
-        started, told = anyio.current_time(), False
-        if settings.cooldown and self._latest:
+        started = anyio.current_time()
+        if settings.cooldown and self._reading:
             await anyio.sleep(settings.cooldown)
         deadline = anyio.current_time() + settings.settle_timeout
-        while True:
-            # What rode back with the last launch serves, unless it is old or said to wait.
-            if told or not self._latest or anyio.current_time() - self._latest[0] > _FRESH_SECONDS:
-                text = (await session.transport.run(session.sensors.script)).text
-                self._latest = anyio.current_time(), parse_sample(text).reading
-            if not (reason := reason_to_wait(self._latest[1], session.device, session.profile)):
-                break
-            if anyio.current_time() >= deadline:
-                raise DeviceError(
-                    f"{reason}, still after {settings.settle_timeout:g} s. Cool or charge it, or raise --settle-timeout"
-                )
-            if not told:
-                session.report.state("cooling", reason)
-            told = True
-            await anyio.sleep(min(1.0, settings.settle_timeout / 10))
-        if told:
-            session.report.state("running")
+        if reason := self._reason_to_wait(await self._recent_reading()):
+            await self._settle(reason, deadline)
         return anyio.current_time() - started
 
-    async def wait_for_gpu(self, gpu: Gpu) -> None:
-        session = self._session
-        if not (users := gpu_watch.users_script(gpu, session.profile)):
-            return
-        scripts = [
-            script
-            for script in (users, gpu_watch.utilization_script(gpu, session.profile))
-            if script
-        ]
-        # Our own last launch shows in the load for a second or two.
-        patience = 3.0 if self._waited_for_gpu else _GPU_WAIT_SECONDS
-        deadline = anyio.current_time() + min(patience, session.settings.settle_timeout)
-        while True:
-            replies = [
-                await ask_tool(session.transport, script, session.report) or ""
-                for script in scripts
-            ]
-            if not (
-                other := next(
-                    filter(None, (gpu_watch.other_users(reply, gpu) for reply in replies)), None
-                )
-            ):
-                return
+    async def _settle(self, reason: str | None, deadline: float) -> None:
+        patience = self._session.settings.settle_timeout
+        is_announced = False
+        while reason:
             if anyio.current_time() >= deadline:
-                self._waited_for_gpu = True
-                raise GpuBusy(f"{gpu.name} is in use by {other}")
-            await anyio.sleep(0.5)
+                raise DeviceError(
+                    f"{reason}, still after {patience:g} s. "
+                    "Cool or charge it, or raise --settle-timeout"
+                )
+            if not is_announced:
+                self._session.report.state("cooling", reason)
+                is_announced = True
+            await anyio.sleep(min(1.0, patience / 10))
+            reason = self._reason_to_wait(await self._new_reading())
+        self._session.report.state("running")
 
-    def judge(
-        self, seen: Observed, cpus: tuple[int, ...], gpu: Gpu | None
-    ) -> tuple[bool, str | None]:
-        """Whether the launch's clock was pinned, and why it must be left out, if it must."""
-        self._latest = anyio.current_time(), seen.after
-        pinned, sag = self._check_pin(seen, cpus, gpu)
-        return pinned, sag or self._throttling(seen, cpus)
+    def _reason_to_wait(self, reading: Reading) -> str | None:
+        return reason_to_wait(reading, self._session.device, self._session.profile)
 
-    def _throttling(self, seen: Observed, cpus: tuple[int, ...]) -> str | None:
-        if (seen.after.thermal_status or 0) > self._session.device.max_thermal_status:
-            return f"thermal status {seen.after.thermal_status}"
-        if limits := [
-            each for each in (seen.before.cpu_limit_khz, seen.after.cpu_limit_khz) if each
-        ]:
-            usual = self._limits[cpus[-1:]] = max(self._limits.get(cpus[-1:], 0), *limits)
-            if min(limits) < usual * SAG_SHARE:
-                return f"the CPU was capped at {min(limits) // 1000} MHz, from {usual // 1000}"
-        if seen.gpu_shared_with:
-            return f"the GPU was also used by {seen.gpu_shared_with}"
-        # Running into the power cap is how a GPU normally finds its clock under a heavy load.
-        reasons = (
-            [reason for reason in seen.gpu.throttle_reasons if reason != "power cap"]
-            if seen.gpu
-            else []
+    async def _recent_reading(self) -> Reading:
+        """What came back with the last launch saves a round trip, unless it is old."""
+        if self._reading and anyio.current_time() - self._read_at <= _FRESH_SECONDS:
+            return self._reading
+        return await self._new_reading()
+
+    async def _new_reading(self) -> Reading:
+        reading = await self._session.read_sensors()
+        self._remember(reading)
+        return reading
+
+    def _remember(self, reading: Reading) -> None:
+        self._reading = reading
+        self._read_at = anyio.current_time()
+
+    async def wait_for_gpu(self, gpu: Gpu) -> None:
+        """Raises `GpuBusy` if someone else stays on it."""
+        patience = min(self._gpu_patience, self._session.settings.settle_timeout)
+        deadline = anyio.current_time() + patience
+        while users := await self._other_gpu_users(gpu):
+            if anyio.current_time() >= deadline:
+                self._gpu_patience = _SHORT_GPU_WAIT_SECONDS
+                raise GpuBusy(f"{gpu.name} is in use by {users}")
+            await anyio.sleep(_GPU_POLL_SECONDS)
+
+    async def _other_gpu_users(self, gpu: Gpu) -> str | None:
+        session = self._session
+        users = None
+        for script in users_scripts(gpu, session.profile):
+            reply = await ask_tool(session.transport, script, session.report)
+            users = users or other_users(reply or "", gpu)
+        return users
+
+    def judge(self, observation: Observation, cpus: tuple[int, ...], gpu: Gpu | None) -> Judgement:
+        self._remember(observation.after)
+        pinned, sag = self._check_pin(observation, cpus, gpu)
+        throttled = (
+            sag
+            or self._overheating(observation)
+            or self._capping(observation, cpus)
+            or observation.disturbance
         )
-        return f"the GPU was throttled ({', '.join(reasons)})" if reasons else None
+        return Judgement(pinned, throttled)
+
+    def _overheating(self, observation: Observation) -> str | None:
+        status = observation.after.thermal_status or 0
+        if status > self._session.device.max_thermal_status:
+            return f"thermal status {status}"
+        return None
+
+    def _capping(self, observation: Observation, cpus: tuple[int, ...]) -> str | None:
+        """A limit on the CPU's clock that is well below the highest that this lane has met."""
+        readings = (observation.before, observation.after)
+        limits = [reading.cpu_limit_khz for reading in readings if reading.cpu_limit_khz]
+        if not limits:
+            return None
+        last_cpu = cpus[-1:]
+        usual = max(self._highest_limits.get(last_cpu, 0), *limits)
+        self._highest_limits[last_cpu] = usual
+        if min(limits) < usual * SAG_SHARE:
+            return f"the CPU was capped at {min(limits) // 1000} MHz, from {usual // 1000}"
+        return None
 
     def _check_pin(
-        self, seen: Observed, cpus: tuple[int, ...], gpu: Gpu | None
-    ) -> tuple[bool, str | None]:
-        session, held = self._session, self._session.held
-        readings: list[float | None]
-        if gpu:
-            if (key := held.gpu_key(gpu)) not in held.gpus or gpu.software:
-                return False, None
-            wanted = held.gpus[key]
-            readings = [
-                seen.before.gpu_hz,
-                seen.after.gpu_hz,
-                (seen.gpu.clock_mhz or 0) * 1e6 if seen.gpu else None,
-            ]
+        self, observation: Observation, cpus: tuple[int, ...], gpu: Gpu | None
+    ) -> Judgement:
+        clock = self._gpu_clock(observation, gpu) if gpu else self._cpu_clock(observation, cpus)
+        if clock is None:
+            return Judgement(pinned=False, throttled=None)
+        if clock.share >= SAG_SHARE:
+            self._sags_in_a_row = 0
+            return Judgement(pinned=True, throttled=None)
+        self._sags_in_a_row += 1
+        problem = f"the {'GPU' if gpu else 'CPU'} clock fell to {clock.share:.0%} of its pin"
+        if self._sags_in_a_row < _SAGS_BEFORE_UNPINNED:
+            return Judgement(pinned=False, throttled=problem)
+        self._give_up_pin(problem, cpus, gpu)
+        return Judgement(pinned=False, throttled=None)
+
+    def _cpu_clock(self, observation: Observation, cpus: tuple[int, ...]) -> _PinnedClock | None:
+        session = self._session
+        if not session.held.holds_cpus(cpus or session.profile.cpu.online):
+            return None
+        wanted = session.held.cpus[cpus[-1]] if cpus else None
+        if session.platform.reports_true_clock(session.profile):
+            readings = [observation.before.cpu_khz, observation.after.cpu_khz]
         else:
-            if not held.holds_cpus(cpus or session.profile.cpu.online):
-                return False, None
-            wanted = held.cpus[cpus[-1]] if cpus else None
-            trusted = session.profile.reports_true_clock
-            readings = [
-                each.cpu_khz if trusted else each.cpu_limit_khz
-                for each in (seen.before, seen.after)
-            ]
-        lowest = min((each for each in readings if each), default=None)
-        if not wanted or not lowest or lowest >= wanted * SAG_SHARE:
-            self._sags = 0
-            return True, None
-        self._sags += 1
-        problem = f"the {'GPU' if gpu else 'CPU'} clock fell to {lowest / wanted:.0%} of its pin"
-        if self._sags < _SAGS_BEFORE_UNPINNED:
-            return False, problem
-        session.report.note(
+            readings = [observation.before.cpu_limit_khz, observation.after.cpu_limit_khz]
+        return _PinnedClock(wanted, readings)
+
+    def _gpu_clock(self, observation: Observation, gpu: Gpu) -> _PinnedClock | None:
+        held = self._session.held
+        key = held.gpu_key(gpu)
+        if gpu.software or key not in held.gpus:
+            return None
+        hertz: list[float | None] = [observation.before.gpu_hz, observation.after.gpu_hz]
+        if observation.gpu and observation.gpu.clock_mhz:
+            hertz.append(observation.gpu.clock_mhz * 1e6)
+        return _PinnedClock(held.gpus[key], hertz)
+
+    def _give_up_pin(self, problem: str, cpus: tuple[int, ...], gpu: Gpu | None) -> None:
+        """Otherwise every launch from now on would be left out."""
+        self._session.report.note(
             "warning",
             f"{problem} again, so results are no longer labelled pinned. Try --clock sustainable",
         )
-        self._sags = 0
+        self._sags_in_a_row = 0
+        held = self._session.held
         if gpu:
-            del held.gpus[key]
+            del held.gpus[held.gpu_key(gpu)]
         else:
             del held.cpus[cpus[-1]]
-        return False, None

@@ -20,6 +20,7 @@ from ireebench_async.device import leftovers
 from ireebench_async.device.changes import Undo
 from ireebench_async.device.launch import launch
 from ireebench_async.device.session import Session
+from ireebench_async.platforms.base import SocketState
 from ireebench_async.runtime import iree
 from ireebench_async.support import quiet
 from ireebench_async.support.files import replacing
@@ -35,7 +36,6 @@ _CONNECT_SECONDS = _EXIT_SECONDS = 10.0
 _MOST_ITERATIONS = 20
 _TOO_EARLY = 3
 _MAGIC = (b"tr\xfdP", b"tlZ\x04", b"tZst")
-_LISTENING, _CONNECTED = "0A", "01"
 
 
 class _PortTaken(CaseError):
@@ -181,26 +181,15 @@ class _Capture:
         self._exited.set()
         self._spoke.set()
 
-    async def _sockets(self, state: str) -> list[bool]:
+    async def _sockets(self, state: SocketState) -> list[bool]:
         """For each socket on our port in that state, whether one of our processes holds it."""
-        profile = self._session.profile
-        if profile.platform == "macos":
-            kind = "LISTEN" if state == _LISTENING else "ESTABLISHED"
-            script = f'echo "$pids"; lsof -t -nP -iTCP:{self._port} -sTCP:{kind}'
-        else:
-            script = (
-                'for pid in $pids; do ls -l /proc/$pid/fd; done | grep -o "socket:.*" | tr -c 0-9 " "; echo; '
-                f"cat /proc/net/tcp /proc/net/tcp6 | awk '$2 ~ /:{self._port:04X}$/ && $4 == \"{state}\" {{ print $10 }}'"
-            )
-        done = await self._session.transport.run(
-            f"{leftovers.find_script(profile, self._mark)}; {script}"
+        return await leftovers.marked_sockets(
+            self._session.transport, self._session.profile, self._mark, self._port, state
         )
-        ours, _, found = done.text.partition("\n")
-        return [each in ours.split() for each in found.split()]
 
     async def _wait_for_our_port(self) -> None:
         """On a clash Tracy says nothing, and the capture would get the other process's trace."""
-        while not (listeners := await self._sockets(_LISTENING)):
+        while not (listeners := await self._sockets("LISTEN")):
             if self._exited.is_set():
                 raise CaseError(
                     Cause.TRACE,
@@ -214,7 +203,7 @@ class _Capture:
 
     async def _expect_connection(self) -> None:
         with _deadline(min(self._limit, _CONNECT_SECONDS), "the capture tool did not connect"):
-            while not self._exited.is_set() and not await self._sockets(_CONNECTED):
+            while not self._exited.is_set() and not await self._sockets("ESTABLISHED"):
                 await anyio.sleep(1)
 
     async def _record(self, local_port: int) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 import anyio.to_thread
 
 from ireebench_async.artifacts.toolchain import RUN_TOOL
-from ireebench_async.artifacts.tools import NDK_ROUTE, Tool
+from ireebench_async.artifacts.tools import Tool
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Case, Model
 from ireebench_async.core.cause import Cause
@@ -125,5 +125,6 @@ async def prove_tools(session: Session, shop: Workshop, like: Case) -> None:
         if error.cause == Cause.DEVICE:
             raise DeviceError(str(error)) from None
         raise DeviceError(
-            f"the wheel's programs do not run on this phone: {error}. {NDK_ROUTE}"
+            f"the wheel's programs do not run on this phone: {error}. "
+            f"{session.platform.no_wheel_advice}"
         ) from None

@@ -22,11 +22,10 @@ from ireebench_async.core.text import size
 from ireebench_async.device.health import Health
 from ireebench_async.device.launch import launch
 from ireebench_async.device.lease import Lease, Reservation
-from ireebench_async.device.root import how_to_get_root
 from ireebench_async.device.session import Session, hold
 from ireebench_async.device.store import work_folder
 from ireebench_async.hardware.clock_plan import cpu_pins, gpu_pins
-from ireebench_async.instruments.sensors import parse_sample, reason_to_wait
+from ireebench_async.instruments.sensors import reason_to_wait
 from ireebench_async.support import controller
 from ireebench_async.support.tasks import gather
 from ireebench_async.sweep.prepare import tool_for
@@ -150,7 +149,7 @@ async def _examine_tools(visit: Visit, session: Session) -> None:
     try:
         tool = await tool_for(visit.shop, visit.device, visit.profile, BENCHMARK_TOOL, None)
         if tool.flavour == GLIBC_FLAVOUR:
-            target = cpu_target(visit.profile.cpu, android=True)
+            target = cpu_target(visit.profile.cpu, android=session.platform.android_abi)
             await prove_tools(
                 session, visit.shop, Case(key="", model=Model(name="", source=""), target=target)
             )
@@ -184,13 +183,13 @@ async def _examine_clocks(visit: Visit, session: Session) -> None:
     profile = visit.profile
     if root := await session.changes.root():
         visit.say("root", "ok", root.name)
-    elif profile.properties.get("ro.debuggable") == "1":
+    elif session.platform.allows_adb_root(profile):
         visit.say("root", "ok", "through `adb root`, when clocks are pinned")
     else:
         visit.say(
             "root",
             "warning",
-            f"none, so clocks cannot be pinned. To pin them, {how_to_get_root(profile)}",
+            f"none, so clocks cannot be pinned. To pin them, {session.platform.root_advice}",
         )
     cpus, gpus = cpu_pins(profile.files, "top"), gpu_pins(profile.files, "top")
     if cpus:
@@ -211,7 +210,7 @@ async def _examine_clocks(visit: Visit, session: Session) -> None:
 
 
 async def _examine_sensors(visit: Visit, session: Session) -> None:
-    reading = parse_sample((await session.transport.run(session.sensors.script)).text).reading
+    reading = await session.read_sensors()
     reason = reason_to_wait(reading, visit.device, visit.profile) or ""
     if "hot" in reason:
         visit.say("heat", "problem", f"{reason}. Let it cool, or give it a fan")

@@ -8,11 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ireebench_async.core.device import Device
 from ireebench_async.core.hardware import Gpu
-from ireebench_async.device.gpu import visible
+from ireebench_async.device.gpu import choose_backend
 from ireebench_async.hardware import gpu_listings as listings
-from ireebench_async.hardware.gpu_choice import choose_backend, vendor_of
+from ireebench_async.hardware.gpu_choice import vendor_of, visible
 from ireebench_async.instruments import gpu as gpu_watch
+from ireebench_async.platforms.table import PLATFORMS
 from ireebench_async.testbed.phone import write
 from tests.helpers import (
     MATMUL,
@@ -54,12 +56,20 @@ from tests.helpers import (
     ],
 )
 def test_the_rule(platform, name, facts, backend, target):
-    gpu = choose_backend(Gpu(name=name, vendor=vendor_of(name), **facts), platform)
+    gpu = choose_backend(
+        Gpu(name=name, vendor=vendor_of(name), **facts),
+        PLATFORMS[platform],
+        Device(name="d", transport="local"),
+    )
     assert (gpu.backend, gpu.target, gpu.reason is None) == (backend, target, backend is not None)
 
 
 def test_the_user_can_override_it():
-    gpu = choose_backend(Gpu(name="?"), "linux", backend="hip", target="gfx950")
+    gpu = choose_backend(
+        Gpu(name="?"),
+        PLATFORMS["linux"],
+        Device(name="d", transport="local", gpu_backend="hip", gpu_target="gfx950"),
+    )
     assert (gpu.backend, gpu.target) == ("hip", "gfx950")
 
 

@@ -9,7 +9,7 @@ from ireebench_async.core.text import cpu_list, cpu_mask, parse_cpu_list
 from ireebench_async.device.probe import parse_probe
 from ireebench_async.hardware.cpu import CPU_ROOT, read_cpu
 from ireebench_async.hardware.sysfs import parse_files
-from ireebench_async.instruments.sensors import parse_sample
+from ireebench_async.instruments.sensors import parse_reading
 from ireebench_async.suite.placement import choose_cpus
 from ireebench_async.testbed.phone import plain_phone
 from tests.helpers import data, data_files
@@ -52,7 +52,7 @@ def cpu_of(path):
     dump = json.loads(path.read_text())
     arch = "x86_64" if "GenuineIntel" in dump["files"]["/proc/cpuinfo"] else "aarch64"
     files = {name: text.strip() for name, text in dump["files"].items()}
-    return read_cpu(files, arch, android=dump["platform"] == "android"), dump
+    return read_cpu(files, arch, is_phone=dump["platform"] == "android"), dump
 
 
 @data_files("devices/*.json")
@@ -92,11 +92,13 @@ PHONE = {name: text.strip() for name, text in plain_phone().files.items()}
     ],
 )
 def test_masks(cores, threads, mask):
-    assert cpu_mask(choose_cpus(read_cpu(PHONE, "x86_64", android=True), cores, threads)[0]) == mask
+    assert (
+        cpu_mask(choose_cpus(read_cpu(PHONE, "x86_64", is_phone=True), cores, threads)[0]) == mask
+    )
 
 
 def test_offline_cores_are_never_chosen():
-    cpu = read_cpu(PHONE | {f"{CPU_ROOT}/online": "0-3,6"}, "x86_64", android=True)
+    cpu = read_cpu(PHONE | {f"{CPU_ROOT}/online": "0-3,6"}, "x86_64", is_phone=True)
     assert choose_cpus(cpu, "big", None) == ((6,), 1)
     with pytest.raises(Unsupported, match="CPU 7 is offline"):
         choose_cpus(cpu, "6-7", None)
@@ -137,7 +139,7 @@ def test_cpu_lists_round_trip(cpus):
     )
 )
 def test_clusters_always_partition_the_online_cores(damage):
-    cpu = read_cpu(PHONE | damage, "aarch64", android=True)
+    cpu = read_cpu(PHONE | damage, "aarch64", is_phone=True)
     assert sorted(number for cluster in cpu.clusters for number in cluster.cpus) in (
         [],
         list(cpu.online),
@@ -149,7 +151,7 @@ def test_live_temperatures_count_and_cached_or_unfitted_ones_do_not():
         "temp 0\ntemp 41000\nThermal Status: 2\nCached temperatures:\n Temperature{mValue=90.0, mType=0, mName=a}\n"
         "Current temperatures from HAL:\n Temperature{mValue=66.5, mType=0, mName=a}\n  level: 5\n  scale: 50\n"
     )
-    reading = parse_sample(text).reading
+    reading = parse_reading(text)
     assert (reading.temperature, reading.thermal_status, reading.battery) == (66.5, 2, 10)
 
 
@@ -163,5 +165,5 @@ def test_live_temperatures_count_and_cached_or_unfitted_ones_do_not():
     ],
 )
 def test_real_dumpsys_output(name, expected):
-    reading = parse_sample(data(f"tools/dumpsys-{name}").read_text()).reading
+    reading = parse_reading(data(f"tools/dumpsys-{name}").read_text())
     assert (reading.temperature, reading.battery, reading.battery_temperature) == expected

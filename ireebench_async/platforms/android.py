@@ -1,0 +1,160 @@
+"""Android 10 and later, with mksh and toybox."""
+
+import re
+
+from msgspec.structs import replace
+
+from ireebench_async.core.case import digest_of
+from ireebench_async.core.device import Backend, Device
+from ireebench_async.core.hardware import Gpu, Profile
+from ireebench_async.hardware.gpu_choice import vendor_of
+from ireebench_async.hardware.gpu_listings import parse_vkjson
+from ireebench_async.platforms import procfs
+from ireebench_async.platforms.base import GpuSearch, Platform, Root, Screen
+from ireebench_async.platforms.reply import ProbeReply
+from ireebench_async.support import controller
+from ireebench_async.support.files import write_atomically
+
+_PROBE = """if has getprop; then
+section properties; getprop
+section time; /system/bin/time -v true 2>&1
+fi"""
+_PROPERTY_LINE = re.compile(r"(?m)^\[(?P<key>.+?)\]: \[(?P<value>.*)\]$")
+_KEPT_PROPERTIES = (
+    "ro.product.",
+    "ro.build.fingerprint",
+    "ro.build.version.",
+    "ro.hardware",
+    "ro.soc.",
+    "ro.debuggable",
+    "ro.serialno",
+    "sys.boot_c",
+)
+_WRITABLE_FOLDER = "/data/local/tmp"
+_NDK_ADVICE = (
+    "Build the tools with the NDK (`ireebench tools build-android`), "
+    "and set `tools` in devices.toml"
+)
+
+
+class Android(procfs.ProcfsPlatform):
+    name = "android"
+    sys_platform = "android"
+    probe_scripts = (procfs.PROBE, _PROBE)
+
+    lease_folder = f"{_WRITABLE_FOLDER}/ireebench.lease"
+    ways_to_root = (Root("su", "su root sh -c"), Root("su -c", "su -c"))  # AOSP's, then Magisk's
+    root_advice = "use a userdebug build, or grant the shell root in Magisk"
+
+    sensor_services = "dumpsys thermalservice 2>/dev/null; dumpsys battery 2>/dev/null"
+    max_temperature = 55.0
+    screen = Screen(
+        query="dumpsys power 2>/dev/null",
+        lit="mWakefulness=Awake",
+        turn_off="input keyevent KEYCODE_SLEEP",
+        turn_on="input keyevent KEYCODE_WAKEUP",
+    )
+    log_command = "logcat -T 1"
+
+    # IREE has no wheel for Android. Linux's runs on the CPU, with a glibc of its own.
+    wheels_from = "linux"
+    wheels_need_glibc = True
+    wheels_use_gpu = False
+    android_abi = True
+    runs_host_builds = False
+    profiler = "simpleperf"
+    no_wheel_advice = _NDK_ADVICE
+    wrong_tool_advice = _NDK_ADVICE
+    traced_tools_advice = "`ireebench tools build-android` builds both"
+
+    def recognises(self, reply: ProbeReply) -> bool:
+        properties = _system_properties(reply)
+        return "ro.product.cpu.abi" in properties or "ro.build.version.sdk" in properties
+
+    def read_profile(self, reply: ProbeReply) -> Profile:
+        properties = _system_properties(reply)
+        arch = controller.canonical_arch(properties.get("ro.product.cpu.abi", reply.machine))
+        listed_abis = filter(None, properties.get("ro.product.cpu.abilist", "").split(","))
+        abis = [arch, *map(controller.canonical_arch, listed_abis)]
+        release = properties.get("ro.build.version.release", "")
+        os_build = properties.get("ro.build.fingerprint") or f"Android {release}"
+        profile = procfs.kernel_profile(
+            reply, platform=self.name, os_build=os_build, arch=arch, is_phone=True
+        )
+        return replace(
+            profile,
+            model=properties.get("ro.product.model") or profile.model,
+            abis=tuple(dict.fromkeys(abis)),
+            cpuset=profile.files.get("/proc/self/cpuset"),
+            properties=properties | profile.properties,
+        )
+
+    async def find_gpus(self, search: GpuSearch) -> list[Gpu]:
+        name = _gpu_name_in_sysfs(search.profile)
+        if name is None:
+            if listed := parse_vkjson(await _vkjson(search)):
+                return listed
+            name = _gpu_driver_name(search.profile)
+        if name is None:
+            return []
+        return [Gpu(name=name, vendor=vendor_of(name), vulkan_path="")]
+
+    def default_backend(self, gpu: Gpu, target: str | None) -> Backend | None:
+        if gpu.vendor == "unknown" and gpu.vulkan_path is None:
+            return None
+        return "vulkan"
+
+    def work_parent(self, device: Device, profile: Profile) -> str:
+        return _WRITABLE_FOLDER
+
+    def allows_adb_root(self, profile: Profile) -> bool:
+        return profile.properties.get("ro.debuggable") == "1"
+
+    def reports_true_clock(self, profile: Profile) -> bool:
+        return True
+
+
+def _system_properties(reply: ProbeReply) -> dict[str, str]:
+    lines = _PROPERTY_LINE.finditer(reply.text("properties"))
+    return {
+        line["key"]: line["value"] for line in lines if line["key"].startswith(_KEPT_PROPERTIES)
+    }
+
+
+def _gpu_name_in_sysfs(profile: Profile) -> str | None:
+    for path, text in profile.files.items():
+        if path.endswith(("/gpu_model", "/gpuinfo")):
+            return re.sub(r" \d+ cores.*", "", text)
+    return None
+
+
+def _gpu_driver_name(profile: Profile) -> str | None:
+    for api in ("vulkan", "egl"):
+        driver = profile.properties.get(f"ro.hardware.{api}", "")
+        if vendor_of(driver) != "unknown":
+            return driver.title()
+    return None
+
+
+async def _vkjson(search: GpuSearch) -> str:
+    """What `cmd gpu vkjson` says of the GPU, now or on an earlier day. Empty if nothing.
+
+    The question is said to reboot some low-end phones. So it is asked once for each phone and OS
+    build, and is noted first, so that a phone that it takes down is not asked again.
+    """
+    profile = search.profile
+    phone = digest_of(profile.properties.get("ro.serialno"), profile.model, profile.os_build)
+    answer = controller.cache_root() / "vkjson" / phone
+    if search.thorough and not answer.exists():
+        write_atomically(answer, "")
+        if output := await search.ask("cmd gpu vkjson"):
+            telling_lines = re.findall(r'"(?:deviceName|driverVersion)".*', output)
+            write_atomically(answer, "\n".join(telling_lines))
+        elif output is not None:
+            answer.unlink()  # it declined, which is harmless to hear again
+    if not answer.exists():
+        return ""
+    return answer.read_text()
+
+
+PLATFORM: Platform = Android()
