@@ -10,13 +10,13 @@ STRIKES_BEFORE_QUARANTINE = 3
 
 
 class Health:
-    """Counts the sweeps in a row that gave the device up. `identity` is the one kept on the device."""
+    """Counts the sweeps in a row that gave the device up, in a file with a line for each."""
 
     def __init__(self, identity: str) -> None:
-        self._path = (
-            controller.cache_root() / "health" / (identity if identity.isalnum() else "unknown")
-        )
-        self._known = identity.isalnum()
+        """`identity` is the store's. It comes from the device, so it may be no safe file name."""
+        self._is_known = identity.isalnum()
+        name = identity if self._is_known else "unknown"
+        self._path = controller.cache_root() / "health" / name
 
     def _strikes(self) -> list[str]:
         try:
@@ -26,21 +26,25 @@ class Health:
 
     @property
     def quarantine(self) -> str | None:
+        """What to tell the user, if the device is quarantined."""
         strikes = self._strikes()
         if len(strikes) < STRIKES_BEFORE_QUARANTINE:
             return None
-        return f"quarantined after {len(strikes)} failed sweeps (last: {strikes[-1]}). Fix it, then run `ireebench doctor`"
+        return (
+            f"quarantined after {len(strikes)} failed sweeps (last: {strikes[-1]}). "
+            "Fix it, then run `ireebench doctor`"
+        )
 
     def check(self) -> None:
         if reason := self.quarantine:
             raise DeviceError(reason)
 
     def strike(self, reason: str) -> None:
-        if self._known:
-            with suppress(OSError):
-                write_atomically(
-                    self._path, "\n".join([*self._strikes(), " ".join(reason.split())])
-                )
+        if not self._is_known:
+            return
+        one_line = " ".join(reason.split())
+        with suppress(OSError):
+            write_atomically(self._path, "\n".join([*self._strikes(), one_line]))
 
     def clear(self) -> None:
         self._path.unlink(missing_ok=True)

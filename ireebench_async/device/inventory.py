@@ -16,6 +16,8 @@ DEVICES_FORMAT = 1
 DEFAULT_FILE = Path("devices.toml")
 LOCAL = Device(name="local", transport="local")
 _KEYS = [key for key in Device.__struct_fields__ if key != "name"]
+_TRANSPORTS = ("local", "adb", "ssh")
+_TRIMMED_KEYS = ("host", "serial", "user", "via", "pool")
 _PATH_KEYS = (
     "identity_file",
     "known_hosts",
@@ -45,14 +47,18 @@ _ONLY_FOR = {
 class Inventory:
     path: Path
     devices: tuple[Device, ...]
-    defaults: dict[str, Table] = field(default_factory=dict)
+    defaults: dict[str, Table] = field(default_factory=dict)  # by transport
 
     def unlisted_phone(self, serial: str, via: str | None) -> Device:
-        table = {"transport": "adb", "serial": serial} | ({"via": via} if via else {})
-        defaults = {
-            key: value for key, value in self.defaults.get("adb", {}).items() if key != "via"
-        }
-        return _device(self.path, f"{via}:{serial}" if via else serial, table, {"adb": defaults})
+        """It gets the file's defaults for phones, but stays where it was found."""
+        defaults = dict(self.defaults.get("adb", {}))
+        defaults.pop("via", None)
+        name = serial
+        table = {"transport": "adb", "serial": serial}
+        if via:
+            name = f"{via}:{serial}"
+            table["via"] = via
+        return _device(self.path, name, table, {"adb": defaults})
 
 
 def load_inventory(path: Path | None) -> Inventory:
@@ -64,13 +70,7 @@ def load_inventory(path: Path | None) -> Inventory:
 
 def parse_inventory(path: Path, text: str) -> Inventory:
     document = parse_toml(path, text, ("devices", "defaults"), DEVICES_FORMAT)
-    defaults = {}
-    for name, table in table_at(document.get("defaults", {}), f"{path}: defaults").items():
-        check_keys({name.lower(): None}, ("local", "adb", "ssh"), f"{path}: [defaults]")
-        defaults[name.lower()] = table_at(table, f"{path}: defaults.{name}")
-        check_keys(
-            table, [key for key in _KEYS if key != "transport"], f"{path}: [defaults.{name}]"
-        )
+    defaults = _defaults(path, document.get("defaults", {}))
     if isinstance(document.get("devices"), list):
         raise UsageError(f"{path}: write each device as [devices.NAME], not as [[devices]].")
     tables = table_at(document.get("devices", {}), f"{path}: devices")
@@ -83,42 +83,75 @@ def parse_inventory(path: Path, text: str) -> Inventory:
     return Inventory(path, devices, defaults)
 
 
+def _defaults(path: Path, entry: object) -> dict[str, Table]:
+    allowed_keys = [key for key in _KEYS if key != "transport"]
+    defaults = {}
+    for name, table in table_at(entry, f"{path}: defaults").items():
+        transport = name.lower()
+        check_keys({transport: None}, _TRANSPORTS, f"{path}: [defaults]")
+        defaults[transport] = table_at(table, f"{path}: defaults.{name}")
+        check_keys(table, allowed_keys, f"{path}: [defaults.{name}]")
+    return defaults
+
+
 def _device(path: Path, name: str, entry: object, defaults: dict[str, Table]) -> Device:
     where = f"{path}: [devices.{name}]"
     table = table_at(entry, where)
     if not is_name(name):
         raise UsageError(f"{path}: the device name {name!r} is empty or holds control characters.")
     check_keys(table, _KEYS, where)
-    transport = str(
-        table.get("transport", "ssh" if "host" in table else "adb" if "serial" in table else "")
-    )
+    transport = _transport(table)
     if not transport:
         raise UsageError(
             f'{where}: add transport = "local", or a `serial` (adb), or a `host` (ssh).'
         )
-    inherited = defaults.get(transport.strip().lower(), {})
-    merged = {**inherited, **table, "transport": transport, "name": name}
+    fields = _filled_in(table, transport.strip().lower(), defaults, path.parent)
+    device = convert(fields | {"transport": transport, "name": name}, Device, where)
+    _check_device(device, fields, where)
+    return device
+
+
+def _transport(table: Table) -> str:
+    """As it is written or implied. Empty if it is neither."""
+    if "transport" in table:
+        return str(table["transport"])
+    if "host" in table:
+        return "ssh"
+    if "serial" in table:
+        return "adb"
+    return ""
+
+
+def _filled_in(table: Table, transport: str, defaults: dict[str, Table], folder: Path) -> Table:
+    """With its defaults, and its shorthands spelt out. Wrong types are left for `convert`."""
+    inherited = defaults.get(transport, {})
+    fields = inherited | table
     if isinstance(inherited.get("env"), dict) and isinstance(table.get("env"), dict):
-        merged["env"] = inherited["env"] | table["env"]
-    for key in ("host", "serial", "user", "via", "pool"):
-        if isinstance(merged.get(key), str):
-            merged[key] = merged[key].strip()
+        fields["env"] = inherited["env"] | table["env"]
+    for key in _TRIMMED_KEYS:
+        if isinstance(fields.get(key), str):
+            fields[key] = fields[key].strip()
     for key in _PATH_KEYS:
-        value = merged.get(key)
+        value = fields.get(key)
         if isinstance(value, str) and "://" not in value and "\0" not in value:
-            merged[key] = absolute(value, path.parent)
-    if isinstance(merged.get("recover"), str):
-        merged["recover"] = ["sh", "-c", merged["recover"]]
-    if merged["transport"].strip().lower() == "adb" and os.environ.get("ANDROID_SERIAL"):
-        merged.setdefault("serial", os.environ["ANDROID_SERIAL"])
-    if "@" in str(merged.get("host")) and "user" not in table:
-        merged["user"], _, merged["host"] = str(merged["host"]).rpartition("@")
-    device = convert(merged, Device, where)
-    for owner, keys in _ONLY_FOR.items():
-        if device.transport != owner and (misplaced := [key for key in keys if key in merged]):
-            raise UsageError(
-                f"{where}: '{misplaced[0]}' is for transport = \"{owner}\". Remove one of the two."
-            )
+            fields[key] = absolute(value, folder)
+    if isinstance(fields.get("recover"), str):
+        fields["recover"] = ["sh", "-c", fields["recover"]]
+    if transport == "adb" and os.environ.get("ANDROID_SERIAL"):
+        fields.setdefault("serial", os.environ["ANDROID_SERIAL"])
+    host = str(fields.get("host"))
+    if "@" in host and "user" not in table:
+        fields["user"], _, fields["host"] = host.rpartition("@")
+    return fields
+
+
+def _check_device(device: Device, fields: Table, where: str) -> None:
+    for transport, keys in _ONLY_FOR.items():
+        for key in keys:
+            if key in fields and device.transport != transport:
+                raise UsageError(
+                    f"{where}: '{key}' is for transport = \"{transport}\". Remove one of the two."
+                )
     if device.transport == "adb" and not device.serial:
         raise UsageError(f"{where}: add the key 'serial', as `adb devices` shows it.")
     if device.transport == "ssh" and not device.host:
@@ -132,22 +165,21 @@ def _device(path: Path, name: str, entry: object, defaults: dict[str, Table]) ->
     for variable in device.env:
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", variable):
             raise UsageError(f"{where}: env: '{variable}' is not a variable's name.")
-    return device
 
 
 def _check_together(path: Path, devices: tuple[Device, ...]) -> None:
     hosts = {device.name for device in devices if device.transport == "ssh"}
-    phones: dict[tuple[object, ...], str] = {}
+    phones: dict[tuple[object, ...], str] = {}  # names, by address
     for device in devices:
         where = f"{path}: [devices.{device.name}]"
         if device.via and device.via not in hosts:
+            hint = suggest(device.via, hosts)
+            raise UsageError(f"{where}: via = '{device.via}' is not an ssh device. {hint}")
+        if device.transport != "adb":
+            continue
+        if device.address in phones:
             raise UsageError(
-                f"{where}: via = '{device.via}' is not an ssh device. {suggest(device.via, hosts)}"
+                f"{where}: duplicate serial '{device.serial}', "
+                f"also in [devices.{phones[device.address]}]. Remove one."
             )
-        if (
-            device.transport == "adb"
-            and (first := phones.setdefault(device.address, device.name)) != device.name
-        ):
-            raise UsageError(
-                f"{where}: duplicate serial '{device.serial}', also in [devices.{first}]. Remove one."
-            )
+        phones[device.address] = device.name

@@ -14,21 +14,39 @@ from ireebench_async.support.tasks import gather
 from ireebench_async.transport.base import CONNECT_TIMEOUT
 from ireebench_async.transport.connections import Connections
 
+Warn = Callable[[str], None]
+_LOOK_TIMEOUT = CONNECT_TIMEOUT + 2
+
 
 @dataclass(frozen=True)
 class Choice:
-    everything: bool = False
+    """The devices that the user asked for."""
+
+    everything: bool = False  # also the attached phones that the file does not list
     patterns: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
 
+    @property
+    def is_narrowed(self) -> bool:
+        return bool(self.patterns or self.tags)
+
     def includes(self, device: Device) -> bool:
-        named = any(fits(device, pattern) for pattern in self.patterns) or set(self.tags) & set(
-            device.tags
-        )
-        return bool(named) or not (self.patterns or self.tags)
+        if not self.is_narrowed:
+            return True
+        is_named = any(fits(device, pattern) for pattern in self.patterns)
+        return is_named or any(tag in device.tags for tag in self.tags)
+
+    def unmatched(self, devices: list[Device]) -> list[str]:
+        """The patterns that fit none of these."""
+        return [
+            pattern
+            for pattern in self.patterns
+            if not any(fits(device, pattern) for device in devices)
+        ]
 
 
 def matches(name: str, pattern: str) -> bool:
+    # A name with brackets in it does not match itself as a pattern.
     return name == pattern or fnmatchcase(name, pattern)
 
 
@@ -40,73 +58,72 @@ def workstations(inventory: Inventory) -> tuple[Device, ...]:
     return tuple(device for device in inventory.devices if device.transport == "ssh")
 
 
-async def unlisted_phones(inventory: Inventory, warn: Callable[[str], None]) -> list[Device]:
-    """Phones on this machine's adb server, and behind each workstation that is open to discovery."""
-    in_use = {device.via for device in inventory.devices}
-    places: list[str | None] = [None]
-    for host in workstations(inventory):
-        if host.discover or (host.discover is None and (host.gateway or host.name in in_use)):
-            places.append(host.name)
-    only = os.environ.get("ANDROID_SERIAL")
+def _is_open_to_discovery(host: Device, inventory: Inventory) -> bool:
+    if host.discover is not None:
+        return host.discover
+    return host.gateway or any(device.via == host.name for device in inventory.devices)
 
-    async with Connections(workstations(inventory)) as connections:
 
-        async def look(via: str | None) -> list[Device]:
-            problem = "its adb server does not answer"
-            with anyio.move_on_after(CONNECT_TIMEOUT + 2):
-                try:
-                    attached = await connections.adb_server(via).attached()
-                    return [inventory.unlisted_phone(phone.serial, via) for phone in attached]
-                except DeviceError as error:
-                    problem = str(error)
-            warn(f"not looking for phones on {via or 'this machine'}: {problem}")
-            return []
-
-        found = [phone for phones in await gather(look, places) for phone in phones]
-    listed = {device.address for device in inventory.devices}
+async def unlisted_phones(inventory: Inventory, warn: Warn) -> list[Device]:
+    """Phones on this machine's adb server, and behind each workstation open to discovery."""
+    hosts = workstations(inventory)
+    vias = [None, *(host.name for host in hosts if _is_open_to_discovery(host, inventory))]
+    async with Connections(hosts) as connections:
+        by_server = await gather(lambda via: _phones_on(via, connections, inventory, warn), vias)
+    phones = [phone for attached in by_server for phone in attached]
+    if serial := os.environ.get("ANDROID_SERIAL"):
+        phones = [phone for phone in phones if phone.serial == serial]
+    addresses = {device.address for device in inventory.devices}
     names = {device.name for device in inventory.devices}
-    return [
-        phone
-        for phone in found
-        if phone.address not in listed
-        and phone.name not in names
-        and only in (None, "", phone.serial)
-    ]
+    return [phone for phone in phones if phone.address not in addresses and phone.name not in names]
 
 
-async def choose_devices(
-    inventory: Inventory, choice: Choice, warn: Callable[[str], None]
+async def _phones_on(
+    via: str | None, connections: Connections, inventory: Inventory, warn: Warn
 ) -> list[Device]:
+    problem = "its adb server does not answer"
+    with anyio.move_on_after(_LOOK_TIMEOUT):
+        try:
+            attached = await connections.adb_server(via).attached()
+            return [inventory.unlisted_phone(phone.serial, via) for phone in attached]
+        except DeviceError as error:
+            problem = str(error)
+    warn(f"not looking for phones on {via or 'this machine'}: {problem}")
+    return []
+
+
+async def choose_devices(inventory: Inventory, choice: Choice, warn: Warn) -> list[Device]:
     devices = [device for device in inventory.devices if not device.gateway]
-    narrowed = bool(choice.patterns or choice.tags)
-    if not narrowed and not choice.everything and (serial := os.environ.get("ANDROID_SERIAL")):
+    serial = os.environ.get("ANDROID_SERIAL")
+    if serial and not choice.is_narrowed and not choice.everything:
         listed = [device for device in devices if device.serial == serial]
         return listed[:1] or [inventory.unlisted_phone(serial, None)]
 
-    def unmatched() -> list[str]:
-        return [
-            pattern
-            for pattern in choice.patterns
-            if not any(fits(each, pattern) for each in devices)
-        ]
-
-    if "local" in unmatched():
+    if LOCAL.name in choice.unmatched(devices):
         devices.append(LOCAL)
-    if choice.everything or unmatched():
+    if choice.everything or choice.unmatched(devices):
         devices += await unlisted_phones(inventory, warn)
-    for pattern in unmatched():
+    _check_patterns(choice, devices, inventory)
+    _check_tags(choice, devices, inventory)
+    return [device for device in devices if choice.includes(device)] or [LOCAL]
+
+
+def _check_patterns(choice: Choice, devices: list[Device], inventory: Inventory) -> None:
+    for pattern in choice.unmatched(devices):
         if any(device.gateway and matches(device.name, pattern) for device in inventory.devices):
             raise UsageError(
-                f"--device {pattern}: {inventory.path} marks it as a gateway, which is not measured."
+                f"--device {pattern}: {inventory.path} marks it as a gateway, "
+                "which is not measured."
             )
         hint = suggest(pattern, (device.name for device in devices))
         raise UsageError(
             f"--device {pattern}: no such device in {inventory.path}, and none attached. {hint}"
         )
-    tags = {tag for device in devices for tag in device.tags}
+
+
+def _check_tags(choice: Choice, devices: list[Device], inventory: Inventory) -> None:
+    known = {tag for device in devices for tag in device.tags}
     for tag in choice.tags:
-        if tag not in tags:
-            raise UsageError(
-                f"--tag {tag}: no device in {inventory.path} has it. {suggest(tag, tags)}"
-            )
-    return [device for device in devices if choice.includes(device)] or [LOCAL]
+        if tag not in known:
+            hint = suggest(tag, known)
+            raise UsageError(f"--tag {tag}: no device in {inventory.path} has it. {hint}")
