@@ -77,7 +77,8 @@ async def user_tool(
         ("tool", program, flavour, alone),
         lambda: _bundle_program(workshop, program, flavour, alone),
     )
-    if built_for := _mismatch(program, profile):
+    built_for = _mismatch(program, profile)
+    if built_for:
         raise _no_usable_tool(
             f"wrong architecture: {program} is built for {built_for}, "
             f"and the device is {profile.cpu.arch}. {platform_of(profile).wrong_tool_advice}"
@@ -145,7 +146,8 @@ async def _wheel_program(workshop: Workshop, profile: Profile, name: str, *, tra
     if arch == controller.arch() and platform.wheels_from == controller_platform().wheels_from:
         return await workshop.cache.keep(installed / name)
     programs = await foreign_programs(workshop, arch, platform.wheels_from)
-    if digest := programs.get(f"{installed.name}/{name}"):
+    digest = programs.get(f"{installed.name}/{name}")
+    if digest:
         return digest
     key = "traced_tools" if traced else "tools"
     raise _no_usable_tool(f"the wheel for {arch} has no such {name}. Set `{key}`")

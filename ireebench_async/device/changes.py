@@ -59,7 +59,8 @@ def valid_undos(lines: Iterable[str]) -> list[Undo]:
 
 def current_value(text: str) -> str:
     """A control's value. Some list every choice, with the current one in brackets."""
-    if bracketed := re.search(r"\[(?P<choice>.+?)\]", text):
+    bracketed = re.search(r"\[(?P<choice>.+?)\]", text)
+    if bracketed:
         return bracketed["choice"]
     return text.strip()
 
@@ -165,7 +166,8 @@ class Changes:
         """Returns the paths that still hold another value."""
         if not files:
             return set()
-        if root := await self.root():
+        root = await self.root()
+        if root:
             # Twice, because a minimum cannot be written above the maximum of the moment.
             now = await self.write(root, [*files.items(), *files.items()])
         else:

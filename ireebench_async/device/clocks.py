@@ -110,7 +110,8 @@ class _Pinner:
         if "nvidia-smi" in properties["programs"] and not is_jetson:
             cards = {gpu.card for gpu in self.profile.gpus if gpu.vendor == "nvidia"}
             for card in sorted(cards):
-                if megahertz := await self._lock_nvidia(card, clock):
+                megahertz = await self._lock_nvidia(card, clock)
+                if megahertz:
                     held[card] = megahertz * 1_000_000
         elif not pins:
             self._warn("no GPU clock controls were found, so GPU clocks are not pinned")
@@ -133,7 +134,8 @@ class _Pinner:
         holding = []
         for pin in pins:
             name = f"CPU {cpu_list(pin.cpus)}" if pin.cpus else "the GPU"
-            if problems := pin_problems(pin, read_back, trust_clock=trust_clock):
+            problems = pin_problems(pin, read_back, trust_clock=trust_clock)
+            if problems:
                 self._warn(f"{name} is not pinned: {'; '.join(problems)}")
                 continue
             controls = ", ".join(f"{path}={read_back.get(path)}" for path, _ in pin.writes)
@@ -165,6 +167,7 @@ class _Pinner:
     async def _nvidia_steps(self, nvidia_smi: str) -> list[int]:
         for query in ("--query-supported-clocks=graphics", "--query-gpu=clocks.max.graphics"):
             script = f"{nvidia_smi} {query} --format=csv,noheader,nounits; true"
-            if steps := clock_steps(await self.lease.guarded(script)):
+            steps = clock_steps(await self.lease.guarded(script))
+            if steps:
                 return steps
         return []

@@ -36,8 +36,8 @@ class Health:
         )
 
     def check(self) -> None:
-        if reason := self.quarantine:
-            raise DeviceError(reason)
+        if self.quarantine:
+            raise DeviceError(self.quarantine)
 
     def strike(self, reason: str) -> None:
         if not self._is_known:

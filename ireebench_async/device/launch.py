@@ -180,5 +180,6 @@ class _Relay:
             pending = self._unfinished_line + data
             lines, newline, self._unfinished_line = pending.rpartition(b"\n")
             data = self._rig.tool_stderr(lines + newline)
-        if text := printable(data):
+        text = printable(data)
+        if text:
             self._report.emit(Output(stream, text, self._case, device=self._report.device))

@@ -205,7 +205,8 @@ class Lease:
             state = await self.state()
             unreadable_polls = unreadable_polls + 1 if state.unreadable else 0
             may_be_half_written = 0 < unreadable_polls < _POLLS_OF_UNREADABLE
-            if occupant := self._in_the_way(state, use_reservation=use_reservation):
+            occupant = self._in_the_way(state, use_reservation=use_reservation)
+            if occupant:
                 if self._is_sibling(occupant):
                     deadline = anyio.current_time() + wait
                 elif anyio.current_time() >= deadline:

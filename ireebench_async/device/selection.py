@@ -71,7 +71,8 @@ async def unlisted_phones(inventory: Inventory, warn: Warn) -> list[Device]:
     async with Connections(hosts) as connections:
         by_server = await gather(lambda via: _phones_on(via, connections, inventory, warn), vias)
     phones = [phone for attached in by_server for phone in attached]
-    if serial := os.environ.get("ANDROID_SERIAL"):
+    serial = os.environ.get("ANDROID_SERIAL")
+    if serial:
         phones = [phone for phone in phones if phone.serial == serial]
     addresses = {device.address for device in inventory.devices}
     names = {device.name for device in inventory.devices}

@@ -136,7 +136,8 @@ async def _kill_leftovers(session: Session, holder: Holder) -> None:
         session.report.note(
             "info", f"cleaning up after a sweep that did not finish: it was {holder}"
         )
-        if root := await session.changes.root():
+        root = await session.changes.root()
+        if root:
             script = f"{root.wrap(script)}; true"
     await session.lease.guarded(script)
 

@@ -3,7 +3,10 @@
 The rank orders only the cores that share a chip, and only when sysfs gives no capacity.
 """
 
-_ARM, _NVIDIA, _QUALCOMM, _SAMSUNG = 0x41, 0x4E, 0x51, 0x53
+_ARM = 0x41
+_NVIDIA = 0x4E
+_QUALCOMM = 0x51
+_SAMSUNG = 0x53
 
 KINDS: dict[tuple[int, int], tuple[str, int | None]] = {
     (_ARM, 0xC07): ("Cortex-A7", 1),

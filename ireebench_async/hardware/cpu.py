@@ -182,7 +182,8 @@ class _Evidence:
         """The values, if every online core has one, itself or through its frequency domain."""
         known = {cpu: value for cpu, value in values.items() if value is not None}
         for domain in self._domains.values():
-            if in_domain := [known[cpu] for cpu in domain if cpu in known]:
+            in_domain = [known[cpu] for cpu in domain if cpu in known]
+            if in_domain:
                 for cpu in domain:
                     known.setdefault(cpu, in_domain[0])
         return self._if_whole(known)

@@ -69,9 +69,10 @@ def _named_by(word: str, gpus: list[Gpu]) -> list[Gpu]:
 
 def _capability(architecture: str | None) -> int:
     """NVIDIA's compute capability. One that is unknown is taken for the oldest that compiles."""
-    if match := re.fullmatch(r"sm_(?P<capability>\d+)", architecture or ""):
-        return int(match["capability"])
-    return _CUDA_TARGETS[0]
+    match = re.fullmatch(r"sm_(?P<capability>\d+)", architecture or "")
+    if not match:
+        return _CUDA_TARGETS[0]
+    return int(match["capability"])
 
 
 def cuda_target(architecture: str | None) -> str | None:

@@ -34,16 +34,18 @@ _VULKAN_HEADING = re.compile(r"(?m)^GPU\d+:\s*$|^# --device=vulkan.*$")
 
 def _captured(pattern: str, text: str) -> str | None:
     """What the pattern's one group holds, where it first matches."""
-    if match := re.search(pattern, text):
-        return match[1]
-    return None
+    match = re.search(pattern, text)
+    if not match:
+        return None
+    return match[1]
 
 
 def number_in(text: str | None) -> float | None:
     """The number in `71.15 W` or `(2500Mhz)`. None for `[N/A]` and its kin."""
-    if number := _captured(r"\A\s*\(?(\d{1,18}(?:\.\d+)?)", text or ""):
-        return float(number)
-    return None
+    number = _captured(r"\A\s*\(?(\d{1,18}(?:\.\d+)?)", text or "")
+    if not number:
+        return None
+    return float(number)
 
 
 def hexadecimal(text: str) -> int | None:
@@ -173,7 +175,8 @@ def parse_amd_smi(text: str) -> list[Gpu]:
     gpus = []
     for index, block in re.findall(r'(?s)"gpu":\s*(\d+)(.*?)(?="gpu":|\Z)', text):
         fields = dict(re.findall(r'"(\w+)":\s*"(.*?)"', block))
-        if name := fields.get("market_name"):
+        name = fields.get("market_name")
+        if name:
             gfx_version = fields.get("target_graphics_version", "")
             architecture = gfx_version if "gfx" in gfx_version else None
             gpus.append(Gpu(name=name, vendor="amd", index=int(index), architecture=architecture))

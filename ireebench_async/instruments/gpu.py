@@ -54,7 +54,8 @@ class GpuWatch(Instrument):
             return Observation()
         samples, _, users = section.partition(_BEFORE_USERS)
         reading = parse_samples(samples, placement.gpu)
-        if others := other_users(users, placement.gpu):
+        others = other_users(users, placement.gpu)
+        if others:
             return Observation(gpu=reading, disturbance=f"the GPU was also used by {others}")
         return Observation(gpu=reading, disturbance=_throttling(reading))
 

@@ -11,7 +11,8 @@ class Rig:
         self._placement = placement
         self._parts: list[tuple[Instrument, Fragments]] = []
         for instrument in instruments:
-            if fragments := instrument.fragments(placement):
+            fragments = instrument.fragments(placement)
+            if fragments:
                 self._parts.append((instrument, fragments))
 
         all_fragments = [fragments for _, fragments in self._parts]

@@ -74,11 +74,13 @@ def _labelled_files(placement: Placement) -> list[tuple[str, str]]:
         return []
     files = placement.profile.files
     labelled = [("temp", path) for path in _temperature_files(files)]
-    if battery := placement.platform.battery_file(placement.profile):
+    battery = placement.platform.battery_file(placement.profile)
+    if battery:
         labelled.append(("level:", battery))  # the label that the battery service uses
     if placement.cpus:
         labelled += _cpu_clock_files(files, placement.cpus[-1])
-    if gpus := gpu_folders(files):
+    gpus = gpu_folders(files)
+    if gpus:
         labelled.append(("gpu", f"{gpus[0]}/cur_freq"))
     return [*labelled, ("uptime", "/proc/uptime"), ("stat", "/proc/stat")]
 
@@ -126,9 +128,10 @@ def parse_reading(text: str) -> Reading:
 
 
 def _number_after(label: str, text: str) -> int | None:
-    if line := re.search(rf"(?m)^\s*{label} (?P<number>\d{{1,18}})\s*$", text):
-        return int(line["number"])
-    return None
+    line = re.search(rf"(?m)^\s*{label} (?P<number>\d{{1,18}})\s*$", text)
+    if not line:
+        return None
+    return int(line["number"])
 
 
 def _highest_temperature(text: str) -> float | None:
@@ -159,9 +162,10 @@ def _battery_percent(text: str) -> int | None:
 
 
 def _battery_temperature(text: str) -> float | None:
-    if tenths := _number_after("temperature:", text):
-        return tenths / 10
-    return None
+    tenths = _number_after("temperature:", text)
+    if not tenths:
+        return None
+    return tenths / 10
 
 
 def _other_load(before: str, after: str) -> float | None:
@@ -177,16 +181,18 @@ def _other_load(before: str, after: str) -> float | None:
 
 
 def _uptime(text: str) -> float | None:
-    if line := _UPTIME.search(text):
-        return float(line["seconds"])
-    return None
+    line = _UPTIME.search(text)
+    if not line:
+        return None
+    return float(line["seconds"])
 
 
 def _busy_seconds(text: str) -> float | None:
     """Of all cores, since the boot."""
-    if line := _BUSY_TICKS.search(text):
-        return sum(map(int, line.groups())) / _TICKS_PER_SECOND
-    return None
+    line = _BUSY_TICKS.search(text)
+    if not line:
+        return None
+    return sum(map(int, line.groups())) / _TICKS_PER_SECOND
 
 
 def _own_seconds(text: str) -> float:

@@ -92,7 +92,8 @@ class Android(procfs.ProcfsPlatform):
     async def find_gpus(self, search: GpuSearch) -> list[Gpu]:
         name = _gpu_name_in_sysfs(search.profile)
         if name is None:
-            if listed := parse_vkjson(await _vkjson(search)):
+            listed = parse_vkjson(await _vkjson(search))
+            if listed:
                 return listed
             name = _gpu_driver_name(search.profile)
         if name is None:
@@ -147,7 +148,8 @@ async def _vkjson(search: GpuSearch) -> str:
     answer = controller.cache_root() / "vkjson" / phone
     if search.thorough and not answer.exists():
         write_atomically(answer, "")
-        if output := await search.ask("cmd gpu vkjson"):
+        output = await search.ask("cmd gpu vkjson")
+        if output:
             telling_lines = re.findall(r'"(?:deviceName|driverVersion)".*', output)
             write_atomically(answer, "\n".join(telling_lines))
         elif output is not None:

@@ -41,9 +41,10 @@ class Linux(procfs.ProcfsPlatform):
             arch=canonical_arch(reply.machine),
             allowed_cpus=cpus_in(reply.pairs("status").get("Cpus_allowed_list")),
         )
-        if python := re.match(r"Python (?P<version>3\.\d+)", reply.text("python")):
-            return replace(profile, python=python["version"])
-        return profile
+        python = re.match(r"Python (?P<version>3\.\d+)", reply.text("python"))
+        if not python:
+            return profile
+        return replace(profile, python=python["version"])
 
     async def find_gpus(self, search: GpuSearch) -> list[Gpu]:
         nvidia = await _nvidia_gpus(search) or _jetson_gpus(search.profile)
@@ -114,7 +115,8 @@ def _jetson_gpus(profile: Profile) -> list[Gpu]:
 
 async def _amd_gpus(search: GpuSearch) -> list[Gpu]:
     listing = await _ask_if_installed(search, _ROCM_QUERY)
-    if gpus := listings.parse_rocm(listing or ""):
+    gpus = listings.parse_rocm(listing or "")
+    if gpus:
         return gpus
     listing = await _ask_if_installed(search, "amd-smi static --json")
     return listings.parse_amd_smi(listing or "")
@@ -122,7 +124,8 @@ async def _amd_gpus(search: GpuSearch) -> list[Gpu]:
 
 async def _vulkan_gpus(search: GpuSearch, named_vendors: set[str]) -> list[Gpu]:
     listing = await _ask_if_installed(search, "vulkaninfo --summary")
-    if gpus := listings.parse_vulkan(listing or ""):
+    gpus = listings.parse_vulkan(listing or "")
+    if gpus:
         return gpus
     # Asking IREE means pushing its tool, so that is only for a card that nothing has named.
     has_render_node = "/dev/dri/" in search.profile.properties["programs"]

@@ -88,9 +88,10 @@ def kernel_profile(
 
 def _memory_bytes(reply: ProbeReply) -> int | None:
     total = reply.pairs("status").get("MemTotal", "")
-    if kilobytes := integer(total.removesuffix("kB")):
-        return kilobytes * 1024
-    return None
+    kilobytes = integer(total.removesuffix("kB"))
+    if not kilobytes:
+        return None
+    return kilobytes * 1024
 
 
 def _memory_meter(reply: ProbeReply) -> str | None:

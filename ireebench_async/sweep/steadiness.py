@@ -66,7 +66,8 @@ class Steadiness:
         if settings.cooldown and self._reading:
             await anyio.sleep(settings.cooldown)
         deadline = anyio.current_time() + settings.settle_timeout
-        if reason := self._reason_to_wait(await self._recent_reading()):
+        reason = self._reason_to_wait(await self._recent_reading())
+        if reason:
             await self._settle(reason, deadline)
         return anyio.current_time() - started
 
