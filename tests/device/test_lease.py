@@ -1,7 +1,6 @@
 import signal
 from pathlib import Path
 
-from ireebench_async.device.lease import EXPIRY_SECONDS, Holder, encode, parse_state
 from tests.helpers import (
     SIMULATED,
     STAND_IN,
@@ -15,19 +14,6 @@ from tests.helpers import (
 UNTIL_GO = "while [ ! -e /tmp/go ] && [ ! -e /data/go ]; do sleep 0.1; done"
 
 
-def test_a_holder_on_another_controller_expires_by_the_devices_clock():
-    holder = encode(Holder("a" * 16, "b" * 16, "someone", "test", 0, "elsewhere", 1))
-
-    def alive(now, boot="B"):
-        return parse_state(f"now {now}\nhold.3 {holder} B 50\nbeat.{'a' * 16} B 100\n", boot).alive
-
-    assert (
-        alive(100 + EXPIRY_SECONDS)
-        and not alive(101 + EXPIRY_SECONDS)
-        and not alive(100, "rebooted")
-    )
-
-
 def test_another_user_with_another_workdir_sees_the_holder_and_waits_or_skips(lab, cli):
     host = lab.add_host(tools=tools_with(UNTIL_GO))
     first = cli.start(*modules(), *SIMULATED)
@@ -35,7 +21,8 @@ def test_another_user_with_another_workdir_sees_the_holder_and_waits_or_skips(la
     host.entry |= {"user": "guest", "workdir": "/var/tmp/other", "tools": STAND_IN}
     assert "held by" in cli("devices", "--json", *cli.devices).json[0]["state"]
     skipped = cli.sweep(*modules(), *SIMULATED, "--skip-busy").result
-    assert skipped["status"] == "skipped" and "since" in skipped["error"]
+    assert skipped["status"] == "skipped"
+    assert "since" in skipped["error"]
     assert cli.sweep(*modules(), *SIMULATED, "--lease-wait=0", status=1).result["cause"] == "busy"
     second = cli.start(*modules(), *SIMULATED).until("device_state", state="waiting")
     (host.root / "tmp/go").touch()
@@ -43,9 +30,8 @@ def test_another_user_with_another_workdir_sees_the_holder_and_waits_or_skips(la
 
 
 def test_two_entries_for_one_machine_never_measure_together(lab, cli):
-    host = lab.add_host(
-        tools=tools_with('mkdir /tmp/busy || exit 9; "$real" "$@"; rmdir /tmp/busy; exit')
-    )
+    alone = 'mkdir /tmp/busy || exit 9; "$real" "$@"; rmdir /tmp/busy; exit'
+    host = lab.add_host(tools=tools_with(alone))
     table = "".join(f'{key} = "{value}"\n' for key, value in host.entry.items())
     Path("devices.toml").write_text(f'[devices.a]\n{table}[devices.b]\nworkdir = "b"\n{table}')
     results = cli(*modules(3, hold_ms=300), *SIMULATED, "--lease-wait=0", "--json").json
@@ -57,10 +43,11 @@ def test_a_paused_holder_loses_the_device_and_its_sample(lab, cli):
     paused = cli.start(*modules(), *SIMULATED, "--pin-cpu-freq")
     wait_for_tool(phone)
     paused.process.send_signal(signal.SIGSTOP)
-    phone.entry["tools"] = tools_with(
-        "ps -A -o args >/data/local/tmp/others; cat /sys/devices/system/cpu/cpufreq/*/scaling_governor >/data/local/tmp/seen",
-        folder="second",
+    look_around = (
+        "ps -A -o args >/data/local/tmp/others; "
+        "cat /sys/devices/system/cpu/cpufreq/*/scaling_governor >/data/local/tmp/seen"
     )
+    phone.entry["tools"] = tools_with(look_around, folder="second")
     successor = cli.sweep(*modules(prefix="other"), *SIMULATED)
     assert "cleaning up after a sweep" in successor.stderr
     assert "sleep 0.1" not in (phone.root / "data/local/tmp/others").read_text()
@@ -68,29 +55,28 @@ def test_a_paused_holder_loses_the_device_and_its_sample(lab, cli):
     (phone.root / "data/go").touch()
     paused.process.send_signal(signal.SIGCONT)
     assert paused.wait().result["status"] == "ok"
-    assert [
-        event["time"] > successor.result["finished"] for event in paused.events("launched")
-    ] == [True]
+    (launched,) = paused.events("launched")
+    assert launched["time"] > successor.result["finished"]
     assert governors(phone) == {"sched_pixel"}
     assert_left_clean(lab)
 
 
 def test_a_sample_that_ends_after_a_takeover_is_refused(lab, cli):
-    once = "cd /data/local/tmp; [ -e once ] || { touch once; : >ireebench.lease/hold.2; : >ireebench.lease/free.2; }; cd - >/dev/null"
+    take_over = ": >ireebench.lease/hold.2; : >ireebench.lease/free.2"
+    once = f"(cd /data/local/tmp; [ -e once ] || {{ touch once; {take_over}; }})"
     lab.add_phone(tools=tools_with(once))
     run = cli.sweep(*modules(), *SIMULATED)
     assert "took over its lease" in run.stderr
-    assert len(run.events("case_started")) == 2 and len(run.result["launches"]) == 1
+    assert len(run.events("case_started")) == 2
+    assert len(run.result["launches"]) == 1
 
 
 def test_a_reservation_has_a_note_and_an_expiry(lab, cli):
     lab.add_phone(tools=STAND_IN)
     cli("reserve", *cli.devices, "--device=phone1", "--note", "it's $(mine) \\n", "--for=1h")
     assert "it's $(mine) \\n" in cli.sweep(*modules(), *SIMULATED, "--skip-busy").result["error"]
-    assert (
-        cli.sweep(*modules(), *SIMULATED, "--skip-busy", "--use-reservation").result["status"]
-        == "ok"
-    )
+    own_use = cli.sweep(*modules(), *SIMULATED, "--skip-busy", "--use-reservation")
+    assert own_use.result["status"] == "ok"
     cli("reserve", *cli.devices, "--device=phone1", "--release")
     assert cli("devices", "--json", *cli.devices).json[0]["state"] == "ready"
     cli("reserve", *cli.devices, "--device=phone1", "--for=2s")

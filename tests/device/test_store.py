@@ -4,11 +4,8 @@ from tests.helpers import SIMULATED, STAND_IN, modules, phone_with, tools_with
 
 
 def pushed(run):
-    return [
-        event["text"].split()[1]
-        for event in run.events("note")
-        if event["text"].startswith("pushed")
-    ]
+    notes = [event["text"] for event in run.events("note")]
+    return [note.split()[1] for note in notes if note.startswith("pushed")]
 
 
 def stored(phone):
@@ -23,7 +20,8 @@ def padded(count, megabytes):
 
 
 def test_a_second_run_pushes_only_what_was_truncated_or_altered(lab, cli):
-    phone, three = lab.add_phone(tools=STAND_IN), modules(3)
+    phone = lab.add_phone(tools=STAND_IN)
+    three = modules(3)
     assert len(pushed(cli.sweep(*three, *SIMULATED))) == 4
     assert pushed(cli.sweep(*three, *SIMULATED)) == []
     cut, altered, touched = stored(phone)
@@ -36,11 +34,9 @@ def test_a_second_run_pushes_only_what_was_truncated_or_altered(lab, cli):
 
 
 def test_a_file_damaged_during_the_sweep_is_replaced(lab, cli):
-    lab.add_phone(
-        tools=tools_with(
-            "[ -e ../../once ] || { touch ../../once; for m in ../store/*/module.vmfb; do : >$m; done; }"
-        )
-    )
+    empty_the_modules = "for module in ../store/*/module.vmfb; do : >$module; done"
+    once = f"[ -e ../../once ] || {{ touch ../../once; {empty_the_modules}; }}"
+    lab.add_phone(tools=tools_with(once))
     assert pushed(cli.sweep(*modules(), *SIMULATED)).count("module.vmfb") == 2
 
 
@@ -55,7 +51,8 @@ def test_a_full_phone_costs_only_what_does_not_fit(lab, cli):
     phone = lab.add_phone(phone_with(storage_mb=8), tools=STAND_IN)
     run = cli.sweep(*padded(1, 10), *modules(prefix="small"), *SIMULATED, status=1)
     errors = {result["model"]: result["error"] for result in run.results}
-    assert "no space left" in errors["m0"] and errors["small0"] is None
+    assert "no space left" in errors["m0"]
+    assert errors["small0"] is None
     assert len(stored(phone)) == 1
 
 
@@ -64,7 +61,5 @@ def test_clean_removes_only_what_is_ours(lab, cli):
     cli.sweep(*modules(), *SIMULATED)
     (host.root / "my work/thesis.txt").write_text("mine")
     cli("clean", *cli.devices)
-    left = [
-        path.name.partition(".")[0] for path in (host.root / "my work").rglob("*") if path.is_file()
-    ]
-    assert sorted(left) == ["identity", "thesis"]
+    left = [path for path in (host.root / "my work").rglob("*") if path.is_file()]
+    assert sorted(path.stem for path in left) == ["identity", "thesis"]

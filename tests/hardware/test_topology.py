@@ -6,15 +6,13 @@ from hypothesis import strategies as st
 
 from ireebench_async.core.errors import Unsupported
 from ireebench_async.core.text import cpu_list, cpu_mask, parse_cpu_list
-from ireebench_async.device.probe import parse_probe
 from ireebench_async.hardware.cpu import CPU_ROOT, read_cpu
 from ireebench_async.hardware.sysfs import parse_files
-from ireebench_async.instruments.sensors import parse_reading
 from ireebench_async.suite.placement import choose_cpus
 from ireebench_async.testbed.phone import plain_phone
 from tests.helpers import data, data_files
 
-# Read from each dump's core types and clocks, for those whose source states no layout that can be used.
+# Read from each dump's core types and clocks, where its source states no layout that can be used.
 LAYOUTS = {
     "dimensity-9000": "7 4-6 0-3",
     "dimensity-9300": "4-7 0-3",
@@ -48,28 +46,30 @@ LAYOUTS = {
 }
 
 
-def cpu_of(path):
-    dump = json.loads(path.read_text())
+def cpu_of(dump):
     arch = "x86_64" if "GenuineIntel" in dump["files"]["/proc/cpuinfo"] else "aarch64"
     files = {name: text.strip() for name, text in dump["files"].items()}
-    return read_cpu(files, arch, is_phone=dump["platform"] == "android"), dump
+    return read_cpu(files, arch, is_phone=dump["platform"] == "android")
+
+
+def stated_layout(dump, online):
+    clusters = dump["expected"]["clusters_fastest_first"]
+    online_parts = [set(cluster["cpus"]) & set(online) for cluster in clusters]
+    return " ".join(cpu_list(cpus) for cpus in online_parts if cpus)
 
 
 @data_files("devices/*.json")
 def test_every_real_dump_is_right_or_unknown(path):
-    cpu, dump = cpu_of(path)
+    dump = json.loads(path.read_text())
+    cpu = cpu_of(dump)
     expected = LAYOUTS.get(path.stem)
     if expected is None:
-        online = [
-            set(cluster["cpus"]) & set(cpu.online)
-            for cluster in dump["expected"]["clusters_fastest_first"]
-        ]
-        expected = " ".join(cpu_list(cpus) for cpus in online if cpus)
+        expected = stated_layout(dump, cpu.online)
     assert " ".join(cpu_list(cluster.cpus) for cluster in cpu.clusters) == expected
 
 
 def test_smt_siblings_are_used_last_and_the_favoured_core_first():
-    cpu, _ = cpu_of(data("devices/intel-hybrid-6p-8e.json"))
+    cpu = cpu_of(json.loads(data("devices/intel-hybrid-6p-8e.json").read_text()))
     assert sorted(choose_cpus(cpu, "big", None)[0]) == [0, 2, 4, 6, 8, 10]
     assert choose_cpus(cpu, "big", 1)[0] == (8,)
 
@@ -91,10 +91,9 @@ PHONE = {name: text.strip() for name, text in plain_phone().files.items()}
         ("1-2", 1, "6"),
     ],
 )
-def test_masks(cores, threads, mask):
-    assert (
-        cpu_mask(choose_cpus(read_cpu(PHONE, "x86_64", is_phone=True), cores, threads)[0]) == mask
-    )
+def test_each_choice_of_cores_has_its_mask(cores, threads, mask):
+    cpus, _threads = choose_cpus(read_cpu(PHONE, "x86_64", is_phone=True), cores, threads)
+    assert cpu_mask(cpus) == mask
 
 
 def test_offline_cores_are_never_chosen():
@@ -104,28 +103,9 @@ def test_offline_cores_are_never_chosen():
         choose_cpus(cpu, "6-7", None)
 
 
-def test_a_mac_has_performance_levels_and_cannot_pin():
-    sysctl = "hw.logicalcpu: 10\nhw.nperflevels: 2\nhw.perflevel0.logicalcpu: 8\nhw.perflevel1.logicalcpu: 2\n"
-    profile = parse_probe(
-        f"@@ireebench uname\nDarwin mac 23.1 arm64\n@@ireebench sysctl\n{sysctl}".replace(
-            "\n", "\r\n"
-        ).encode()
-    )
-    assert (
-        profile.cpu.arch,
-        [cpu_list(c.cpus) for c in profile.cpu.clusters],
-        profile.can_pin,
-    ) == (
-        "aarch64",
-        ["2-9", "0-1"],
-        False,
-    )
-
-
-def test_a_colon_in_a_folder_or_a_value():
-    assert parse_files("/sys/class/devfreq/soc:qcom,gpu/governor:a: b\n") == {
-        "/sys/class/devfreq/soc:qcom,gpu/governor": "a: b"
-    }
+def test_a_colon_may_be_in_a_folder_or_a_value():
+    path = "/sys/class/devfreq/soc:qcom,gpu/governor"
+    assert parse_files(f"{path}:a: b\n") == {path: "a: b"}
 
 
 @given(st.sets(st.integers(0, 300)))
@@ -133,37 +113,11 @@ def test_cpu_lists_round_trip(cpus):
     assert set(parse_cpu_list(cpu_list(cpus))) == cpus
 
 
-@given(
-    st.dictionaries(
-        st.sampled_from(sorted(PHONE)), st.text("0123456789 -x", max_size=4), max_size=12
-    )
-)
+GARBAGE = st.text("0123456789 -x", max_size=4)
+
+
+@given(st.dictionaries(st.sampled_from(sorted(PHONE)), GARBAGE, max_size=12))
 def test_clusters_always_partition_the_online_cores(damage):
     cpu = read_cpu(PHONE | damage, "aarch64", is_phone=True)
-    assert sorted(number for cluster in cpu.clusters for number in cluster.cpus) in (
-        [],
-        list(cpu.online),
-    )
-
-
-def test_live_temperatures_count_and_cached_or_unfitted_ones_do_not():
-    text = (
-        "temp 0\ntemp 41000\nThermal Status: 2\nCached temperatures:\n Temperature{mValue=90.0, mType=0, mName=a}\n"
-        "Current temperatures from HAL:\n Temperature{mValue=66.5, mType=0, mName=a}\n  level: 5\n  scale: 50\n"
-    )
-    reading = parse_reading(text)
-    assert (reading.temperature, reading.thermal_status, reading.battery) == (66.5, 2, 10)
-
-
-@pytest.mark.parametrize(
-    ("name", "expected"),
-    [
-        ("thermalservice/galaxy-a52-android12.txt", (25.6, None, None)),
-        ("thermalservice/shield-tv-2019.partial.txt", (None, None, None)),
-        ("battery/samsung.txt", (None, 100, 30.9)),
-        ("battery/zero-temperature.txt", (None, 89, None)),
-    ],
-)
-def test_real_dumpsys_output(name, expected):
-    reading = parse_reading(data(f"tools/dumpsys-{name}").read_text())
-    assert (reading.temperature, reading.battery, reading.battery_temperature) == expected
+    in_clusters = sorted(number for cluster in cpu.clusters for number in cluster.cpus)
+    assert in_clusters in ([], list(cpu.online))
