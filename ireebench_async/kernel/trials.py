@@ -20,9 +20,11 @@ from ireebench_async.core.key import Side
 from ireebench_async.core.result import Dispatch
 from ireebench_async.core.settings import Settings
 from ireebench_async.core.status import Status
+from ireebench_async.device.launch import launch
 from ireebench_async.kernel import profilers
 from ireebench_async.kernel.binutils import ARCHITECTURES
 from ireebench_async.kernel.folder import Workbench, create_workbench, index_rows, write_index
+from ireebench_async.platforms.table import platform_of
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.runtime import iree
 from ireebench_async.suite.placement import choose_cpus, default_cores
@@ -31,7 +33,6 @@ from ireebench_async.suite.plans import StoredPlan
 from ireebench_async.suite.suite import Suite
 from ireebench_async.sweep.dispatches import profile_dispatches
 from ireebench_async.sweep.job import Check, Job
-from ireebench_async.sweep.launch import launch
 from ireebench_async.sweep.prepare import MODULE_NAME, build_case, prepare, tool_for
 from ireebench_async.sweep.verify import compare, fetch_outputs
 from ireebench_async.transport.shell import words
@@ -203,7 +204,7 @@ async def profile(
     library = out / "kernels.so"
 
     async def profile_on(visit: Visit) -> list[profilers.HotFunction]:
-        chosen = profiler or ("simpleperf" if visit.profile.platform == "android" else "perf")
+        chosen = profiler or platform_of(visit.profile).profiler
         out.mkdir(exist_ok=True)
         digest = await bench.rebuild(visit.workshop, library=library)
         job = _with_module(await _job_for(visit, _placed(bench, visit)), digest)

@@ -140,8 +140,8 @@ class DeviceTask:
             self._health = Health(session.store.identity)
             self._health.check()
             await self._hold_still(session)
-            if self._settings.logcat and profile.platform == "android":
-                follow = partial(follow_logcat, self._transport, self._report)
+            if self._settings.logcat:
+                follow = partial(follow_logcat, self._transport, session.platform, self._report)
                 await stack.enter_async_context(background(follow))
             self._lanes = [Lane(name, self._sweep, session, self._board) for name in lane_names]
             async with task_group() as lanes:
@@ -149,8 +149,8 @@ class DeviceTask:
                     lanes.start_soon(lane.run)
 
     async def _hold_still(self, session: Session) -> None:
-        if session.profile.platform == "android" and self._device.screen == "off":
-            await turn_screen_off(session.changes, session.lease)
+        if self._device.screen == "off":
+            await turn_screen_off(session)
         if self._settings.pin_cpu or self._settings.pin_gpu:
             # A hot kernel reports lowered limits, which would then be "restored" for good.
             await Steadiness(session).wait()

@@ -14,8 +14,10 @@ from ireebench_async.core.cause import Cause, Failure
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.events import CaseStarted, Compared, Launched
 from ireebench_async.core.result import Comparison, Launch, Result
+from ireebench_async.device.launch import launch
 from ireebench_async.device.selection import matches
 from ireebench_async.device.session import Session
+from ireebench_async.instruments.memory import peak_bytes
 from ireebench_async.record.ceiling import share_of_ceiling
 from ireebench_async.runtime.harnesses import HARNESSES
 from ireebench_async.sweep import sampling
@@ -23,7 +25,6 @@ from ireebench_async.sweep.board import Board
 from ireebench_async.sweep.context import Sweep
 from ireebench_async.sweep.dispatches import profile_dispatches
 from ireebench_async.sweep.job import Job, Work
-from ireebench_async.sweep.launch import launch
 from ireebench_async.sweep.ledger import Finished, Released
 from ireebench_async.sweep.results import measured, unmeasured
 from ireebench_async.sweep.steadiness import Steadiness
@@ -144,17 +145,17 @@ class Lane:
                 if error.cause == Cause.UNSUPPORTED
                 else CaseError(error.cause, f"{harness.name} {error}")
             ) from None
-        pinned, throttled = self._steadiness.judge(seen, recipe.cpus, gpu)
+        pinned, throttled = self._steadiness.judge(seen.observation, recipe.cpus, gpu)
         sample = Launch(
             latency_ns=timing.latency_ns,
             cpu_time_ns=timing.cpu_time_ns,
-            peak_memory_bytes=seen.peak_memory_bytes,
+            peak_memory_bytes=peak_bytes(seen.observation),
             seconds=round(seen.seconds, 3),
             waited_seconds=round(waited, 2),
-            before=seen.before,
-            after=seen.after,
-            gpu=seen.gpu,
-            other_load=seen.other_load,
+            before=seen.observation.before,
+            after=seen.observation.after,
+            gpu=seen.observation.gpu,
+            other_load=seen.observation.other_load,
             pinned=pinned,
             throttled=throttled,
         )

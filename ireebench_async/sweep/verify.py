@@ -6,17 +6,17 @@ from pathlib import Path
 import anyio.to_thread
 
 from ireebench_async.artifacts.toolchain import RUN_TOOL
-from ireebench_async.artifacts.tools import NDK_ROUTE, Tool
+from ireebench_async.artifacts.tools import Tool
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Case, Model
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, DeviceError, DeviceLost
+from ireebench_async.device.launch import launch
 from ireebench_async.device.session import Session
 from ireebench_async.runtime.harnesses import HARNESSES
 from ireebench_async.runtime.iree import failure
 from ireebench_async.suite.suite import BUILTIN
 from ireebench_async.sweep.job import Check, Job
-from ireebench_async.sweep.launch import launch
 from ireebench_async.sweep.prepare import prepare
 from ireebench_async.transport.shell import words
 
@@ -125,5 +125,6 @@ async def prove_tools(session: Session, shop: Workshop, like: Case) -> None:
         if error.cause == Cause.DEVICE:
             raise DeviceError(str(error)) from None
         raise DeviceError(
-            f"the wheel's programs do not run on this phone: {error}. {NDK_ROUTE}"
+            f"the wheel's programs do not run on this phone: {error}. "
+            f"{session.platform.no_wheel_advice}"
         ) from None

@@ -6,12 +6,11 @@ from ireebench_async.artifacts.tools import GLIBC_FLAVOUR
 from ireebench_async.core.case import Case, Model
 from ireebench_async.core.errors import CaseError, DeviceError, DeviceLost
 from ireebench_async.core.text import size
-from ireebench_async.device.clock_plan import cpu_pins, gpu_pins
 from ireebench_async.device.health import Health
-from ireebench_async.device.root import how_to_get_root
-from ireebench_async.device.sensors import parse_sample, reason_to_wait
+from ireebench_async.device.launch import launch
 from ireebench_async.device.session import Session
-from ireebench_async.sweep.launch import launch
+from ireebench_async.hardware.clock_plan import cpu_pins, gpu_pins
+from ireebench_async.instruments.sensors import reason_to_wait
 from ireebench_async.sweep.prepare import tool_for
 from ireebench_async.sweep.verify import prove_tools
 from ireebench_async.workflow.visit import Visit
@@ -36,7 +35,7 @@ async def _examine_tools(visit: Visit, session: Session) -> None:
     try:
         tool = await tool_for(visit.workshop, visit.device, visit.profile, BENCHMARK_TOOL, None)
         if tool.flavour == GLIBC_FLAVOUR:
-            target = cpu_target(visit.profile.cpu, android=True)
+            target = cpu_target(visit.profile.cpu, android=session.platform.android_abi)
             like = Case(key="", model=Model(name="", source=""), target=target)
             await prove_tools(session, visit.workshop, like)
         async with session.store.holding(tool.bundles.values()):
@@ -73,10 +72,10 @@ async def _examine_space(visit: Visit, session: Session) -> None:
 async def _examine_root(visit: Visit, session: Session) -> None:
     if root := await session.changes.root():
         visit.say("root", "ok", root.name)
-    elif visit.profile.properties.get("ro.debuggable") == "1":
+    elif session.platform.allows_adb_root(visit.profile):
         visit.say("root", "ok", "through `adb root`, when clocks are pinned")
     else:
-        advice = how_to_get_root(visit.profile)
+        advice = session.platform.root_advice
         visit.say("root", "warning", f"none, so clocks cannot be pinned. To pin them, {advice}")
 
 
@@ -94,7 +93,7 @@ def _examine_clocks(visit: Visit) -> None:
 
 
 async def _examine_sensors(visit: Visit, session: Session) -> None:
-    reading = parse_sample((await session.transport.run(session.sensors.script)).text).reading
+    reading = await session.read_sensors()
     reason = reason_to_wait(reading, visit.device, visit.profile) or ""
     if "hot" in reason:
         visit.say("heat", "problem", f"{reason}. Let it cool, or give it a fan")

@@ -12,10 +12,10 @@ from ireebench_async.core.errors import CaseError
 from ireebench_async.core.events import Emit
 from ireebench_async.core.settings import Settings
 from ireebench_async.core.text import excerpt
-from ireebench_async.device.gpu_listings import json_in
+from ireebench_async.device.launch import launch
+from ireebench_async.hardware.gpu_listings import json_in
 from ireebench_async.record.ceiling import PEAKS, Peak, hardware_key
 from ireebench_async.support.process import Completed
-from ireebench_async.sweep.launch import launch
 from ireebench_async.workflow.peak import Peaks
 from ireebench_async.workflow.requests import Fleet
 from ireebench_async.workflow.visit import Visit, visit_each

@@ -10,6 +10,7 @@ from ireebench_async.core.errors import DeviceError, UsageError, suggest
 from ireebench_async.core.events import Emit, Reporter, RunFinished
 from ireebench_async.device.logcat import follow_logcat
 from ireebench_async.device.selection import matches
+from ireebench_async.platforms.table import ADB_PLATFORM
 from ireebench_async.record.follow import follow
 from ireebench_async.record.journal import JOURNAL
 from ireebench_async.record.request import read_request
@@ -35,7 +36,7 @@ async def _follow_phone(connections: Connections, device: Device, emit: Emit) ->
     report = Reporter(emit, device.name)
     try:
         await transport.connect()
-        await follow_logcat(transport, report)
+        await follow_logcat(transport, ADB_PLATFORM, report)
     except DeviceError as error:
         report.note("warning", f"no logcat: {error}")
 

@@ -1,0 +1,185 @@
+"""One launch, in one round trip: the tool, the instruments around it, and the lease."""
+
+import re
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import anyio
+
+from ireebench_async.core.cause import Cause
+from ireebench_async.core.errors import CaseError, LeaseLost
+from ireebench_async.core.events import Output, Reporter
+from ireebench_async.core.hardware import Gpu
+from ireebench_async.core.text import cpu_mask, excerpt, printable, size
+from ireebench_async.device import leftovers
+from ireebench_async.device.lease import TAKEN_OVER
+from ireebench_async.device.session import Session
+from ireebench_async.instruments.base import Observation
+from ireebench_async.instruments.rig import Rig
+from ireebench_async.platforms.base import Platform
+from ireebench_async.support.process import Completed, describe_status
+from ireebench_async.support.scripts import Script
+from ireebench_async.transport.shell import MarkedStream, OnOutput, Stream, exports, words
+
+MAX_OUTPUT_BYTES = 256 << 20
+_JOURNALLED_BYTES = 16 << 10
+
+_FRAME = Script(__file__, "launch.sh")
+_NO_WORK_FOLDER = 125  # the frame's own status
+_NOT_EXECUTABLE = 126
+_SIGNALLED = 128  # plus the signal's number
+_SHELLS_DEATH_NOTICE = re.compile(
+    rb"(?m)^(Killed|Segmentation fault|Aborted|Illegal instruction).*"
+)
+_SIGNAL_HINTS = {
+    "SIGKILL": "usually the out-of-memory killer",
+    "SIGILL": "the module or the tool uses instructions that this CPU lacks",
+    "SIGSYS": "the device's security policy forbids a system call",
+}
+
+
+@dataclass(frozen=True)
+class Observed:
+    done: Completed  # the tool's own status and output
+    seconds: float
+    observation: Observation
+
+
+async def launch(
+    session: Session,
+    case: str,
+    argv: Sequence[str],
+    cpus: tuple[int, ...],
+    env: Mapping[str, str],
+    *,
+    gpu: Gpu | None = None,
+    mark: str | None = None,
+    watch: OnOutput | None = None,
+) -> Observed:
+    """Run a tool to its end. `watch` is given its output as that arrives.
+
+    A hang, a flood or a signal is a `CaseError`. Any other status is for the caller to judge.
+    """
+    mark = mark or session.new_mark()
+    divider = f"%{secrets.token_hex(8)}:"
+    rig = session.rig(cpus, gpu)
+    if cpus:
+        argv = ["taskset", cpu_mask(cpus), *argv]
+    script = _script(session, rig, argv, {**env, leftovers.MARK: mark}, divider)
+
+    started = anyio.current_time()
+    with anyio.move_on_after(session.settings.timeout) as scope:
+        relay = _Relay(session.report, case, rig, divider, watch, scope)
+        reply = await session.transport.run(script, timeout=None, on_output=relay.feed)
+    if scope.cancelled_caught:
+        await session.lease.beat()  # a silent device is not the tool's fault
+        await session.kill(mark)
+        raise _stopped(session.settings.timeout, flooded=relay.is_flooded)
+    seconds = anyio.current_time() - started
+
+    stdout, sections = split_sections(reply.stdout, divider)
+    if "leased" not in sections:
+        gone = reply.status == _NO_WORK_FOLDER
+        raise LeaseLost("its work folder has gone" if gone else TAKEN_OVER)
+    session.lease.note_renewal()
+    done = Completed(reply.status, stdout, rig.tool_stderr(reply.stderr))
+    _check_ending(done, session.platform)
+    return Observed(done, seconds, rig.read(sections, reply.stderr))
+
+
+def _script(
+    session: Session, rig: Rig, argv: Sequence[str], env: Mapping[str, str], divider: str
+) -> str:
+    frame = _FRAME.with_variables(launch_divider=divider, launch_folder=session.store.scratch)
+    return (
+        f"is_leased() {{ {session.lease.fence}; }}\n"
+        f"renew_lease() {{ {session.lease.renewal}; }}\n"
+        f"run_tool() {{ {rig.wrapper} {words(argv)}; }}\n"
+        f"{rig.functions}\n{exports(env)}{frame}"
+    )
+
+
+def split_sections(reply: bytes, divider: str) -> tuple[bytes, dict[str, bytes]]:
+    """The tool's stdout, and the sections after it by their names."""
+    stdout, *parts = reply.split(divider.encode())
+    sections = {}
+    for part in parts:
+        name, _, body = part.partition(b"\n")
+        sections[name.decode(errors="replace").strip()] = body
+    return stdout, sections
+
+
+def _stopped(timeout: float, *, flooded: bool) -> CaseError:
+    if flooded:
+        return CaseError(
+            Cause.TOOL_FAILED, f"it printed more than {size(MAX_OUTPUT_BYTES)}, and was stopped"
+        )
+    return CaseError(
+        Cause.TIMEOUT,
+        f"timed out after {timeout:g} s, and was killed. Raise --timeout if it is just slow",
+    )
+
+
+def _check_ending(done: Completed, platform: Platform) -> None:
+    """Raises `CaseError` for a tool that was killed, or that never started."""
+    if done.status == _NOT_EXECUTABLE:
+        raise CaseError(
+            Cause.TOOL_FAILED,
+            f"cannot be started: {excerpt(done.stderr)}. "
+            "If the folder is mounted noexec, set `workdir`",
+        )
+    if done.status <= _SIGNALLED:
+        return
+    ending = describe_status(done.status, platform.signal_names)
+    if "killed" in ending:  # otherwise no signal has that number, and the tool chose the status
+        signal_name = ending.split()[-1]
+        last_words = excerpt(_SHELLS_DEATH_NOTICE.sub(b"", done.stderr))
+        details = filter(None, [ending, _SIGNAL_HINTS.get(signal_name), last_words])
+        raise CaseError(Cause.CRASH, ": ".join(details))
+
+
+class _Relay:
+    """Passes a running tool's output to the journal and the watcher, and stops a flood."""
+
+    def __init__(
+        self,
+        report: Reporter,
+        case: str,
+        rig: Rig,
+        divider: str,
+        watch: OnOutput | None,
+        scope: anyio.CancelScope,
+    ) -> None:
+        self._report = report
+        self._case = case
+        self._rig = rig
+        self._tool_stdout = MarkedStream(divider.encode())
+        self._watch = watch
+        self._scope = scope
+        self._total_bytes = 0
+        self._unfinished_line = b""
+
+    @property
+    def is_flooded(self) -> bool:
+        return self._total_bytes > MAX_OUTPUT_BYTES
+
+    def feed(self, stream: Stream, data: bytes) -> None:
+        if stream == "stdout":
+            data = self._tool_stdout.feed(data)
+        if self._watch:
+            self._watch(stream, data)
+        if self._total_bytes < _JOURNALLED_BYTES:
+            self._journal(stream, data[:_JOURNALLED_BYTES])
+        self._total_bytes += len(data)
+        if self.is_flooded:
+            self._scope.cancel()
+
+    def _journal(self, stream: Stream, data: bytes) -> None:
+        if stream == "stderr":  # whole lines only: `time` writes its own a byte at a time
+            pending = self._unfinished_line + data
+            lines, newline, self._unfinished_line = pending.rpartition(b"\n")
+            data = self._rig.tool_stderr(lines + newline)
+        text = printable(data)
+        if text:
+            self._report.emit(Output(stream, text, self._case, device=self._report.device))
