@@ -11,12 +11,7 @@ from pathlib import Path
 import anyio.to_thread
 from msgspec import Struct
 
-from ireebench_async.artifacts.importers import (
-    compiler_input,
-    import_key,
-    open_source,
-    package_version,
-)
+from ireebench_async.artifacts.importers import compiler_input, import_key, open_source
 from ireebench_async.artifacts.signature import ModuleInfo, read_module
 from ireebench_async.artifacts.toolchain import (
     compiler_folder,
@@ -30,6 +25,7 @@ from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.text import file_name, printable
 from ireebench_async.support.files import write_atomically
+from ireebench_async.support.packages import package_version
 from ireebench_async.support.process import run_program
 
 

@@ -1,7 +1,6 @@
 """From a model file to something that the compiler reads."""
 
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -12,18 +11,9 @@ from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model, digest_of
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, Unsupported
+from ireebench_async.support.packages import package_version
 
 _IMPORTERS = {"onnx": ("iree-base-compiler", "onnx"), "tflite": ("tosa-converter-for-tflite",)}
-
-
-@cache
-def package_version(name: str) -> str:
-    from importlib import metadata
-
-    try:
-        return metadata.version(name)
-    except metadata.PackageNotFoundError:
-        return ""
 
 
 class Description(Struct, frozen=True):

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import anyio.to_thread
 
-from ireebench_async.artifacts.importers import package_version
 from ireebench_async.artifacts.tools import pip_platform_flags
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Bundle
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
 from ireebench_async.support import controller
+from ireebench_async.support.packages import package_version
 
 
 def _pack_installed(package: str, archive: Path) -> None:

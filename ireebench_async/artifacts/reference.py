@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from ireebench_async.artifacts.compiler import build_module, inspect_module
-from ireebench_async.artifacts.importers import Source, open_source, package_version
+from ireebench_async.artifacts.importers import Source, open_source
 from ireebench_async.artifacts.targets import cpu_target
 from ireebench_async.artifacts.toolchain import RUN_TOOL, in_build, runtime_folder
 from ireebench_async.artifacts.workload import (
@@ -22,6 +22,7 @@ from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.hardware import Cpu
 from ireebench_async.support import controller
+from ireebench_async.support.packages import package_version
 
 OWN_RUNTIMES = {
     "onnx": ("onnxruntime", "ONNX Runtime", "onnxruntime"),

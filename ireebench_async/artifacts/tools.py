@@ -8,7 +8,6 @@ from pathlib import Path
 from msgspec import Struct
 
 from ireebench_async.artifacts.glibc import LOADERS, glibc_bundle
-from ireebench_async.artifacts.importers import package_version
 from ireebench_async.artifacts.toolchain import BENCHMARK_TOOL, RUN_TOOL, in_build, runtime_folder
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Bundle
@@ -17,6 +16,7 @@ from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.hardware import Profile
 from ireebench_async.support import controller
+from ireebench_async.support.packages import package_version
 
 GLIBC_FLAVOUR = "wheel+glibc"
 NDK_ROUTE = "Build the tools with the NDK (`ireebench tools build-android`), and set `tools` in devices.toml"

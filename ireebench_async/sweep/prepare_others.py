@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from ireebench_async.artifacts.importers import Source, open_source, package_version
+from ireebench_async.artifacts.importers import Source, open_source
 from ireebench_async.artifacts.python_site import site_bundle
 from ireebench_async.artifacts.reference import OWN_RUNTIMES
 from ireebench_async.artifacts.signature import Slot
@@ -18,6 +18,7 @@ from ireebench_async.core.errors import Unsupported
 from ireebench_async.core.hardware import Profile
 from ireebench_async.runtime import wheel_timer
 from ireebench_async.support import controller
+from ireebench_async.support.packages import package_version
 from ireebench_async.sweep.job import Job, add_check
 
 _NATIVE = {"litert": "benchmark_model", "onnxruntime": "onnxruntime_perf_test"}

@@ -9,7 +9,6 @@ from shlex import quote
 
 import anyio
 
-from ireebench_async.artifacts.importers import package_version
 from ireebench_async.artifacts.toolchain import BENCHMARK_TOOL, CAPTURE_TOOL, runtime_folder
 from ireebench_async.artifacts.tools import Tool, iree_tool
 from ireebench_async.core.case import digest_of
@@ -22,6 +21,7 @@ from ireebench_async.device.session import Session
 from ireebench_async.runtime import iree
 from ireebench_async.support import quiet
 from ireebench_async.support.files import replacing
+from ireebench_async.support.packages import package_version
 from ireebench_async.support.process import run_program
 from ireebench_async.support.tasks import background, cleanup, task_group
 from ireebench_async.sweep.context import Sweep
