@@ -6,12 +6,14 @@ import shlex
 import sys
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import anyio.to_thread
 from msgspec import Struct
 
-from ireebench_async.artifacts.importers import compiler_input, import_key, open_source
+from ireebench_async.artifacts.cache import Cache
+from ireebench_async.artifacts.formats.table import format_of, open_source
 from ireebench_async.artifacts.signature import ModuleInfo, read_module
 from ireebench_async.artifacts.toolchain import (
     compiler_folder,
@@ -26,7 +28,12 @@ from ireebench_async.core.errors import CaseError
 from ireebench_async.core.text import file_name, printable
 from ireebench_async.support.files import write_atomically
 from ireebench_async.support.packages import package_version
-from ireebench_async.support.process import run_program
+from ireebench_async.support.process import Completed, run_program
+
+# Float models call fmaxf, which the web page provides.
+_WASM_LINKER_FLAGS = "--unresolved-symbols=import-dynamic --strip-all"
+_ILLEGAL_OPERATION = re.compile(rb"failed to legalize (?:unresolved )?operation '(?P<name>.+?)'")
+_TORCH_OPERATOR = re.compile(rb'torch\.operator "(?P<name>.+?)"')
 
 
 class Module(Struct, frozen=True):
@@ -36,35 +43,58 @@ class Module(Struct, frozen=True):
     statistics: str | None = None  # a blob of the compiler's own JSON
 
 
+@dataclass(frozen=True)
+class _Compiler:
+    command: list[str]
+    identity: object  # what tells it from any other build
+
+
 def linker_script(path: Path, before: str = "", after: str = "", then: str = "") -> Path:
-    """A stand-in for the linker that runs shell lines `before`, then the wheel's lld with flags `after`, and `then`."""
-    text = f'#!/bin/sh\n{before}\n{shlex.quote(str(compiler_folder() / "iree-lld"))} "$@" {after} || exit\n{then}\n'
+    """Write a stand-in for the linker.
+
+    It runs the shell lines `before`, the wheel's lld with the further flags `after`, and `then`.
+    """
+    linker = shlex.quote(str(compiler_folder() / "iree-lld"))
+    text = f'#!/bin/sh\n{before}\n{linker} "$@" {after} || exit\n{then}\n'
     if not path.exists() or path.read_text() != text:
         write_atomically(path, text)
     path.chmod(0o755)
     return path
 
 
-async def _compiler(shop: Workshop, build: str | None) -> tuple[list[str], object]:
-    """The command, and what tells it from any other build."""
-    if not (program := in_build(build, "iree-compile")):
-        return [str(compiler_folder() / "iree-compile")], package_version("iree-base-compiler")
-    command, libraries = [str(program)], compiler_libraries(program)
-    if libraries:  # a build folder names its library by an absolute path, so a copy of it would load the original's
-        variable = "DYLD_LIBRARY_PATH" if sys.platform == "darwin" else "LD_LIBRARY_PATH"
-        folders = os.pathsep.join(
-            filter(None, [str(libraries[0].parent), os.environ.get(variable)])
-        )
-        command = ["env", f"{variable}={folders}", *command]
-    version = await run_program([*command, "--version"], timeout=60)  # its text rarely changes
-    return command, [
-        version.text,
-        *[await shop.cache.digest(path) for path in (program.resolve(), *libraries)],
-    ]
+async def _find_compiler(cache: Cache, build: str | None) -> _Compiler:
+    program = in_build(build, "iree-compile")
+    if not program:
+        program = compiler_folder() / "iree-compile"
+        return _Compiler([str(program)], package_version("iree-base-compiler"))
+
+    command = [str(program)]
+    libraries = compiler_libraries(program)
+    if libraries:
+        # A build names its library by an absolute path, so a copy would load the original's.
+        command = ["env", _library_path_with(libraries[0].parent), *command]
+    version = await run_program([*command, "--version"], timeout=60)
+    # The version's text rarely changes from build to build, so the files' contents count too.
+    digests = [await cache.digest(path) for path in (program.resolve(), *libraries)]
+    return _Compiler(command, [version.text, *digests])
+
+
+def _library_path_with(folder: Path) -> str:
+    """The assignment that makes the loader look in `folder` first."""
+    variable = "DYLD_LIBRARY_PATH" if sys.platform == "darwin" else "LD_LIBRARY_PATH"
+    if inherited := os.environ.get(variable):
+        return f"{variable}={folder}{os.pathsep}{inherited}"
+    return f"{variable}={folder}"
+
+
+async def _digests_of_named_files(cache: Cache, flags: Sequence[str]) -> list[str]:
+    """Of the files that flags tell the compiler to read. Those of dump flags are its outputs."""
+    paths = [Path(flag.partition("=")[2]) for flag in flags if "dump" not in flag]
+    return [await cache.digest(path) for path in paths if os.path.isfile(path)]
 
 
 async def build_module(
-    shop: Workshop,
+    workshop: Workshop,
     model: Model,
     flags: Sequence[str],
     *,
@@ -73,87 +103,100 @@ async def build_module(
     fresh: bool = False,
 ) -> Module:
     """`fresh` compiles whatever is cached, for flags that make the compiler write other files."""
-    source = await open_source(shop, model)
-    if model.format == "vmfb":
+    cache = workshop.cache
+    model_format = format_of(model)
+    source = await open_source(workshop, model)
+    if model_format.is_compiled:
         return Module(source.digest)
-    compiler, identity = await shop.cache.once(("compiler", build), lambda: _compiler(shop, build))
-    named = (Path(flag.partition("=")[2]) for flag in flags if "dump" not in flag)
-    key = (
-        import_key(model, source),
-        flags,
-        identity,
-        [await shop.cache.digest(p) for p in named if os.path.isfile(p)],
-    )
+
+    compiler = await cache.once(("compiler", build), lambda: _find_compiler(cache, build))
+    named_files = await _digests_of_named_files(cache, flags)
+    key = (model_format.import_key(model, source), flags, compiler.identity, named_files)
 
     async def make() -> Module:
-        path = await compiler_input(shop, model, source)
-        extra = []
-        if any(
-            "wasm32" in flag for flag in flags
-        ):  # float models call fmaxf, which the page provides
-            linker = linker_script(
-                shop.cache.root / "wasm-ld", after="--unresolved-symbols=import-dynamic --strip-all"
-            )
-            extra.append(f"--iree-llvmcpu-wasm-linker-path={linker}")
-        with shop.cache.scratch() as folder:
-            if not any("dump-statistics" in flag for flag in flags):
-                extra += [
-                    "--iree-scheduling-dump-statistics-format=json",
-                    f"--iree-scheduling-dump-statistics-file={folder}/statistics",
-                ]
-            argv = [*compiler, str(path), *extra, *flags, "-o", str(folder / "module.vmfb")]
-            async with shop.busy():
-                shop.say(
-                    f"compiling {model.name} for {label}" if label else f"compiling {model.name}"
-                )
-                before, started = path.stat().st_ctime_ns, time.monotonic()
-                done = await run_program(argv, timeout=shop.timeout)
-                seconds = time.monotonic() - started
-            if done.status or not (folder / "module.vmfb").exists():
-                log = (
-                    shop.cache.root / "logs" / f"{file_name(model.name)}-{digest_of(key)[:12]}.log"
-                )
-                command = shlex.join(argv).replace(f"{folder}/", "")
-                write_atomically(
-                    log, f"{command}\n\n{printable(done.stderr)}{printable(done.stdout)}"
-                )
-                unknown = re.search(
-                    rb"failed to legalize (?:unresolved )?operation '(.+?)'", done.stderr
-                )
-                named_op = re.search(rb'torch\.operator "(.+?)"', done.stderr) or unknown
-                operator = (
-                    f" (unsupported operator {printable(named_op[1])})"
-                    if unknown and named_op
-                    else ""
-                )
-                raise CaseError(
-                    Cause.COMPILE,
-                    f"iree-compile {done.problem}{operator}. The command and its log: {log}",
-                )
-            if path == source.path and path.stat().st_ctime_ns != before:
-                raise CaseError(
-                    Cause.COMPILE, f"{path} changed while it was being compiled. Run again"
-                )
-            statistics = (
-                await shop.cache.take(folder / "statistics")
-                if (folder / "statistics").exists()
-                else None
-            )
-            return Module(
-                await shop.cache.take(folder / "module.vmfb"), seconds, time.time(), statistics
-            )
+        mlir = await model_format.to_mlir(workshop, model, source)
+        return await _compile(
+            workshop,
+            compiler,
+            mlir,
+            flags,
+            title=f"{model.name} for {label}" if label else model.name,
+            log=cache.root / "logs" / f"{file_name(model.name)}-{digest_of(key)[:12]}.log",
+            may_be_edited=mlir == source.path,
+        )
 
-    return await make() if fresh else await shop.cache.memo("modules", key, Module, make)
+    if fresh:
+        return await make()
+    return await cache.memo("modules", key, Module, make)
 
 
-async def inspect_module(shop: Workshop, digest: str, build: str | None = None) -> ModuleInfo:
+async def _compile(
+    workshop: Workshop,
+    compiler: _Compiler,
+    mlir: Path,
+    flags: Sequence[str],
+    *,
+    title: str,
+    log: Path,
+    may_be_edited: bool,
+) -> Module:
+    cache = workshop.cache
+    with cache.scratch() as folder:
+        output = folder / "module.vmfb"
+        statistics = folder / "statistics"
+        added = _added_flags(cache, flags, statistics)
+        argv = [*compiler.command, str(mlir), *added, *flags, "-o", str(output)]
+        async with workshop.busy():
+            workshop.say(f"compiling {title}")
+            last_change = mlir.stat().st_ctime_ns
+            started = time.monotonic()
+            done = await run_program(argv, timeout=workshop.timeout)
+            seconds = time.monotonic() - started
+
+        if done.status or not output.exists():
+            # Without the scratch folder, which is about to go, so that the command can be repeated.
+            command = shlex.join(argv).replace(f"{folder}/", "")
+            write_atomically(log, f"{command}\n\n{printable(done.stderr)}{printable(done.stdout)}")
+            raise CaseError(Cause.COMPILE, f"{_problem(done)}. The command and its log: {log}")
+        if may_be_edited and mlir.stat().st_ctime_ns != last_change:
+            # The module would be cached under the digest of what the file held before.
+            raise CaseError(Cause.COMPILE, f"{mlir} changed while it was being compiled. Run again")
+
+        statistics_digest = await cache.take(statistics) if statistics.exists() else None
+        return Module(await cache.take(output), seconds, time.time(), statistics_digest)
+
+
+def _added_flags(cache: Cache, flags: Sequence[str], statistics: Path) -> list[str]:
+    """Flags that name files of ours, and so are no part of a module's key."""
+    added = []
+    if any("wasm32" in flag for flag in flags):
+        linker = linker_script(cache.root / "wasm-ld", after=_WASM_LINKER_FLAGS)
+        added.append(f"--iree-llvmcpu-wasm-linker-path={linker}")
+    if not any("dump-statistics" in flag for flag in flags):
+        added.append("--iree-scheduling-dump-statistics-format=json")
+        added.append(f"--iree-scheduling-dump-statistics-file={statistics}")
+    return added
+
+
+def _problem(done: Completed) -> str:
+    problem = f"iree-compile {done.problem}"
+    illegal = _ILLEGAL_OPERATION.search(done.stderr)
+    if not illegal:
+        return problem
+    # An imported operator is the operation `torch.operator`, with its own name beside that.
+    operator = _TORCH_OPERATOR.search(done.stderr) or illegal
+    return f"{problem} (unsupported operator {printable(operator['name'])})"
+
+
+async def inspect_module(workshop: Workshop, digest: str, build: str | None = None) -> ModuleInfo:
     async def read() -> ModuleInfo:
-        path = shop.cache.blob(digest)
+        path = workshop.cache.blob(digest)
         tool = in_build(build, "iree-dump-module") or runtime_folder() / "iree-dump-module"
         done = await run_program([tool, "--output=metadata", path], timeout=120)
         if not path.stat().st_size:
             raise CaseError(Cause.IMPORT, "the module is an empty file")
-        # One that this release cannot read may still suit the device's tools, which have the last word.
-        return await anyio.to_thread.run_sync(read_module, path, "" if done.status else done.text)
+        # One that this release cannot read may suit the device's tools, which have the last word.
+        metadata = "" if done.status else done.text
+        return await anyio.to_thread.run_sync(read_module, path, metadata)
 
-    return await shop.cache.memo("signatures", (digest, build), ModuleInfo, read)
+    return await workshop.cache.memo("signatures", (digest, build), ModuleInfo, read)

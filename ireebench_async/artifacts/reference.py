@@ -1,160 +1,160 @@
 """The right answer for a model's inputs, from the most independent source that there is."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import Struct
 
+from ireebench_async.artifacts.cache import Cache
 from ireebench_async.artifacts.compiler import build_module, inspect_module
-from ireebench_async.artifacts.importers import Source, open_source
+from ireebench_async.artifacts.formats.base import Source
+from ireebench_async.artifacts.formats.table import format_of, open_source
+from ireebench_async.artifacts.signature import Slot
 from ireebench_async.artifacts.targets import cpu_target
 from ireebench_async.artifacts.toolchain import RUN_TOOL, in_build, runtime_folder
-from ireebench_async.artifacts.workload import (
-    Value,
-    call_for_values,
-    input_values,
-    make_values,
-    prepare_workload,
-)
+from ireebench_async.artifacts.workload import Value, Workload, make_values, prepare_workload
 from ireebench_async.artifacts.workshop import Workshop
-from ireebench_async.core.case import Model, digest_of
+from ireebench_async.core.case import Bundle, Model, digest_of
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.hardware import Cpu
 from ireebench_async.support import controller
-from ireebench_async.support.packages import package_version
 
-OWN_RUNTIMES = {
-    "onnx": ("onnxruntime", "ONNX Runtime", "onnxruntime"),
-    "tflite": ("litert", "LiteRT", "ai-edge-litert"),
-}
 _IGNORED = "(ignored)"
+_REFUSAL_CHARACTERS = 120
+# Flags with which a build would no longer be for this machine, or at full precision.
+_NOT_PLAIN = re.compile("target|demote-f32")
 
 
 class Reference(Struct, frozen=True):
     """With no outputs, `origin` says why there is no reference."""
 
     origin: str
-    outputs: tuple[Value | None, ...] = ()
+    outputs: tuple[Value | None, ...] = ()  # None for one that is not to be checked
     quantized: bool = False
 
 
 async def find_reference(
-    shop: Workshop, model: Model, build: str | None, delegate: str | None = None
+    workshop: Workshop, model: Model, build: str | None, delegate: str | None = None
 ) -> Reference:
-    """`delegate` is for checking LiteRT itself: on a quantized model its fast kernels are far from its plain ones."""
-    return await shop.cache.once(
-        ("reference", digest_of(model, build, delegate)),
-        lambda: _find(shop, model, build, delegate),
-    )
+    """The user's expected outputs, or else the format's own runtime, or else a plain CPU build.
+
+    `delegate` is for checking that runtime itself: on a quantized model its fast kernels are far
+    from its plain ones.
+    """
+    key = ("reference", digest_of(model, build, delegate))
+    return await workshop.cache.once(key, lambda: _find(workshop, model, build, delegate))
 
 
-async def _find(shop: Workshop, model: Model, build: str | None, delegate: str | None) -> Reference:
-    source = await open_source(shop, model)
-    quantized = source.description is not None
+async def _find(
+    workshop: Workshop, model: Model, build: str | None, delegate: str | None
+) -> Reference:
+    source = await open_source(workshop, model)
+    model_format = format_of(model)
+    quantized = model_format.may_be_quantized
     if model.expected_outputs:
-        try:
-            given = iter(
-                await make_values(
-                    shop, (), tuple(s for s in model.expected_outputs if s != _IGNORED)
-                )
-            )
-        except CaseError as error:
-            raise CaseError(Cause.IMPORT, f"cannot read the expected output: {error}") from None
-        outputs = tuple(
-            None if spec == _IGNORED else next(given) for spec in model.expected_outputs
-        )
-        return Reference("the expected output", outputs, quantized)
-    if model.format == "vmfb":
+        expected = await _expected_outputs(workshop, model)
+        return Reference("the expected output", expected, quantized)
+    if model_format.is_compiled:
         return Reference("a ready module has no reference. Give --expected-output to check it")
-    refusal = ""
-    if source.description:
-        try:
-            return Reference(
-                OWN_RUNTIMES[model.format][1],
-                await _from_own_runtime(shop, model, source, delegate),
-                quantized,
-            )
-        except CaseError as error:
-            refusal = f" ({OWN_RUNTIMES[model.format][1]} refuses the model: {str(error)[:120]})"
-    problem = ""
-    # First without the user's compiler and flags, since they are what is being checked.
-    needed = tuple(flag for flag in model.compile_flags if not re.search("target|demote-f32", flag))
-    for flags, compiler in dict.fromkeys([((), None), (needed, build)]):
-        try:
-            return Reference(
-                f"a plain CPU build{refusal}",
-                await _from_plain_build(shop, model, source, flags, compiler),
-                quantized,
-            )
-        except CaseError as error:
-            problem = str(error)
-    return Reference(f"no reference could be made: {problem}")
+
+    origin = "a plain CPU build"
+    try:
+        outputs = await model_format.reference(workshop, model, source, delegate)
+    except CaseError as error:
+        reason = str(error)[:_REFUSAL_CHARACTERS]
+        origin += f" ({model_format.reference_name} refuses the model: {reason})"
+    else:
+        if outputs is not None:
+            return Reference(model_format.reference_name, outputs, quantized)
+
+    try:
+        outputs = await _from_plainest_build(workshop, model, source, build)
+    except CaseError as error:
+        return Reference(f"no reference could be made: {error}")
+    return Reference(origin, outputs, quantized)
 
 
-async def _from_own_runtime(
-    shop: Workshop, model: Model, source: Source, delegate: str | None
+async def _expected_outputs(workshop: Workshop, model: Model) -> tuple[Value | None, ...]:
+    specs = tuple(spec for spec in model.expected_outputs if spec != _IGNORED)
+    try:
+        values = iter(await make_values(workshop, (), specs))
+    except CaseError as error:
+        raise CaseError(Cause.IMPORT, f"cannot read the expected output: {error}") from None
+    return tuple(None if spec == _IGNORED else next(values) for spec in model.expected_outputs)
+
+
+async def _from_plainest_build(
+    workshop: Workshop, model: Model, source: Source, build: str | None
 ) -> tuple[Value, ...]:
-    assert source.description
-    runtime, _, package = OWN_RUNTIMES[model.format]
-    values = await input_values(shop, model, source.description.signature.inputs)
-    specs = [value.spec(shop.cache.blob(value.digest)) for value in values]
-    options = {"delegate": delegate} if delegate else {}
-    return await shop.cache.memo(
-        "references",
-        (source.digest, values, package_version(package), delegate),
-        tuple[Value, ...],
-        lambda: call_for_values(
-            shop, f"run_{runtime}", path=str(source.path), specs=specs, **options
-        ),
-    )
+    """First without the user's compiler and flags, since they are what is being checked."""
+    flags = tuple(flag for flag in model.compile_flags if not _NOT_PLAIN.search(flag))
+    try:
+        return await _from_cpu_build(workshop, model, source, (), None)
+    except CaseError:
+        if not flags and build is None:
+            raise
+    return await _from_cpu_build(workshop, model, source, flags, build)
 
 
-async def _from_plain_build(
-    shop: Workshop, model: Model, source: Source, flags: tuple[str, ...], build: str | None
+async def _from_cpu_build(
+    workshop: Workshop, model: Model, source: Source, flags: tuple[str, ...], build: str | None
 ) -> tuple[Value, ...]:
     target = cpu_target(Cpu(arch=controller.arch()))
-    module = await build_module(
-        shop, model, (*target.flags, *flags), build=build, label="its reference"
-    )
-    workload = await prepare_workload(
-        shop, model, source, await inspect_module(shop, module.digest, build)
-    )
-    slots = workload.signature.outputs if workload.signature else ()
-    if not slots:
+    flags = (*target.flags, *flags)
+    module = await build_module(workshop, model, flags, build=build, label="its reference")
+    info = await inspect_module(workshop, module.digest, build)
+    workload = await prepare_workload(workshop, model, source, info)
+    if not workload.signature or not workload.signature.outputs:
         raise CaseError(Cause.IMPORT, "the function returns nothing")
 
     async def run() -> tuple[Value, ...]:
-        from ireebench_async.artifacts.tensors import DTYPES, numpy_type
+        return await _run_here(workshop, module.digest, workload, build)
 
-        with shop.cache.scratch() as folder:
-            for bundle in workload.bundles.values():
-                (folder / "store" / bundle.id).mkdir(parents=True, exist_ok=True)
-                for name, digest in bundle.files.items():
-                    (folder / "store" / bundle.id / name).unlink(missing_ok=True)
-                    (folder / "store" / bundle.id / name).symlink_to(shop.cache.blob(digest))
-            (work := folder / "tmp").mkdir()
-            paths: list[Path] = [work / f"{position}.bin" for position in range(len(slots))]
-            tool = in_build(build, RUN_TOOL) or runtime_folder() / RUN_TOOL
-            argv = [
-                str(tool),
-                f"--module={shop.cache.blob(module.digest)}",
-                "--device=local-sync",
-                *workload.args,
-            ]
-            done = await shop.run([*argv, *(f"--output=@{path.name}" for path in paths)], cwd=work)
-            if done.status:
-                raise CaseError(Cause.IMPORT, f"{RUN_TOOL} {done.problem}")
-            values = []
-            for slot, path in zip(slots, paths, strict=True):
-                if slot.dtype not in DTYPES:
-                    raise CaseError(
-                        Cause.IMPORT, f"outputs of type {slot.dtype} cannot be compared"
-                    )
-                count = path.stat().st_size // numpy_type(slot.dtype).itemsize
-                values.append(Value(slot.dtype, (count,), await shop.cache.take(path)))
-            return tuple(values)
+    key = (module.digest, workload.args)
+    return await workshop.cache.memo("references", key, tuple[Value, ...], run)
 
-    return await shop.cache.memo(
-        "references", (module.digest, workload.args), tuple[Value, ...], run
-    )
+
+async def _run_here(
+    workshop: Workshop, module_digest: str, workload: Workload, build: str | None
+) -> tuple[Value, ...]:
+    assert workload.signature
+    outputs = {f"{position}.bin": slot for position, slot in enumerate(workload.signature.outputs)}
+    cache = workshop.cache
+    argv = [
+        str(in_build(build, RUN_TOOL) or runtime_folder() / RUN_TOOL),
+        f"--module={cache.blob(module_digest)}",
+        "--device=local-sync",
+        *workload.args,
+        *(f"--output=@{name}" for name in outputs),
+    ]
+    with cache.scratch() as folder:
+        # The arguments name their files as on a device, where a launch starts beside the store.
+        _link_bundles(cache, workload.bundles.values(), folder / "store")
+        start = folder / "tmp"
+        start.mkdir()
+        done = await workshop.run(argv, cwd=start)
+        if done.status:
+            raise CaseError(Cause.IMPORT, f"{RUN_TOOL} {done.problem}")
+        values = [await _take_output(cache, start / name, slot) for name, slot in outputs.items()]
+    return tuple(values)
+
+
+def _link_bundles(cache: Cache, bundles: Iterable[Bundle], store: Path) -> None:
+    for bundle in bundles:
+        folder = store / bundle.id
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, digest in bundle.files.items():
+            (folder / name).unlink(missing_ok=True)  # two bundles can be the same
+            (folder / name).symlink_to(cache.blob(digest))
+
+
+async def _take_output(cache: Cache, path: Path, slot: Slot) -> Value:
+    """As a flat array: a raw file does not tell the sizes of dynamic dimensions."""
+    from ireebench_async.artifacts.tensors import DTYPES, numpy_type
+
+    if slot.dtype not in DTYPES:
+        raise CaseError(Cause.IMPORT, f"outputs of type {slot.dtype} cannot be compared")
+    count = path.stat().st_size // numpy_type(slot.dtype).itemsize
+    return Value(slot.dtype, (count,), await cache.take(path))

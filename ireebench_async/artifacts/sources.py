@@ -11,88 +11,101 @@ from ireebench_async.core.text import size
 from ireebench_async.support import quiet
 
 HUB_SOURCE = re.compile(r"hf://(?P<repo>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?/(?P<file>.+)")
+_CHUNK_BYTES = 1 << 20
 
 
 def is_remote(source: str) -> bool:
     return source.startswith(("https://", "http://", "hf://"))
 
 
-async def fetch(shop: Workshop, source: str, sha256: str | None = None) -> Path:
+async def fetch(workshop: Workshop, source: str, sha256: str | None = None) -> Path:
     """A local file with that content. Once downloaded, it needs no network."""
+    cache = workshop.cache
     if source.startswith("hf://"):
-        path = await shop.cache.once(source, lambda: _from_hub(shop, source))
+        path = await cache.once(source, lambda: _from_hub(workshop, source))
     elif is_remote(source):
         key = (source, sha256)
-        return shop.cache.blob(
-            await shop.cache.memo("downloads", key, str, lambda: _download(shop, source, sha256))
-        )
+        digest = await cache.memo("downloads", key, str, lambda: _from_url(workshop, *key))
+        return cache.blob(digest)
     else:
         path = Path(source)
     if sha256:
-        _check(source, await shop.cache.digest(path), sha256)
+        _check(source, await cache.digest(path), sha256)
     return path
 
 
-def _check(source: str, found: str, expected: str | None) -> None:
-    if expected and found != expected.lower():
-        raise CaseError(
-            Cause.CHECKSUM,
-            f"{source} has the SHA-256 checksum {found}, and not the expected {expected}",
-        )
+def _check(source: str, actual: str, expected: str) -> None:
+    if actual != expected.lower():
+        message = f"{source} has the SHA-256 checksum {actual}, and not the expected {expected}"
+        raise CaseError(Cause.CHECKSUM, message)
 
 
-async def _download(shop: Workshop, url: str, sha256: str | None) -> str:
+async def _from_url(workshop: Workshop, url: str, sha256: str | None) -> str:
+    """Download a file into the blobs, and return its digest."""
     import httpx
 
-    shop.say(f"downloading {url}")
-    with shop.cache.scratch() as folder:
+    workshop.say(f"downloading {url}")
+    with workshop.cache.scratch() as folder:
         try:
-            async with (
-                quiet.working(),
-                httpx.AsyncClient(follow_redirects=True, timeout=30) as client,
-                client.stream("GET", url) as reply,
-            ):
-                if reply.status_code != 200:
-                    raise CaseError(
-                        Cause.DOWNLOAD, f"cannot download {url}: HTTP {reply.status_code}"
-                    )
-                with (folder / "file").open("wb") as file:
-                    async for chunk in reply.aiter_bytes(1 << 20):
-                        file.write(chunk)
-                        if (
-                            max(file.tell(), int(reply.headers.get("content-length", 0)))
-                            > MAX_MODEL_BYTES
-                        ):
-                            raise CaseError(
-                                Cause.MISSING_FILE,
-                                f"{url} is larger than the limit of {size(MAX_MODEL_BYTES)}",
-                            )
+            async with quiet.working():
+                await _download(url, folder / "file")
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise CaseError(
-                Cause.DOWNLOAD, f"cannot download {url}: {error or type(error).__name__}"
-            ) from None
-        digest = await shop.cache.take(folder / "file")
-    _check(url, digest, sha256)
-    if not sha256:
-        shop.say(f'{url} has no checksum. To fix its content, set sha256 = "{digest}"')
+            raise CaseError(Cause.DOWNLOAD, f"cannot download {url}: {error}") from None
+        digest = await workshop.cache.take(folder / "file")
+    if sha256:
+        _check(url, digest, sha256)
+    else:
+        workshop.say(f'{url} has no checksum. To fix its content, set sha256 = "{digest}"')
     return digest
 
 
-async def _from_hub(shop: Workshop, source: str) -> Path:
-    known = shop.cache.recall("hub", source, str)
-    if known and (shop.cache.root / known).exists():
-        return shop.cache.root / known
-    parts = HUB_SOURCE.fullmatch(source)
-    assert parts
-    shop.say(f"downloading {source}")
+async def _download(url: str, path: Path) -> None:
+    import httpx
 
+    async with (
+        httpx.AsyncClient(follow_redirects=True, timeout=30) as client,
+        client.stream("GET", url) as reply,
+    ):
+        if reply.status_code != httpx.codes.OK:
+            raise CaseError(Cause.DOWNLOAD, f"cannot download {url}: HTTP {reply.status_code}")
+        with path.open("wb") as file:
+            async for chunk in reply.aiter_bytes(_CHUNK_BYTES):
+                file.write(chunk)
+                announced = int(reply.headers.get("content-length", 0))
+                if max(file.tell(), announced) > MAX_MODEL_BYTES:
+                    message = f"{url} is larger than the limit of {size(MAX_MODEL_BYTES)}"
+                    raise CaseError(Cause.MISSING_FILE, message)
+
+
+async def _from_hub(workshop: Workshop, source: str) -> Path:
+    cache = workshop.cache
+    known = cache.recall("hub", source, str)
+    if known and (cache.root / known).exists():
+        return cache.root / known
+
+    address = HUB_SOURCE.fullmatch(source)
+    assert address
+    workshop.say(f"downloading {source}")
+    arguments = {"hub": str(cache.root / "hub"), **address.groupdict()}
     # In a process of its own, because the client's retries cannot be cancelled.
-    with shop.cache.scratch() as folder:
-        hub = str(shop.cache.root / "hub")
-        path = Path(
-            await shop.call(
-                "download_from_hub", folder, str, Cause.DOWNLOAD, hub=hub, **parts.groupdict()
-            )
+    with cache.scratch() as folder:
+        downloaded = await workshop.call(
+            download_from_hub, folder, str, Cause.DOWNLOAD, **arguments
         )
-    shop.cache.remember("hub", source, str(path.relative_to(shop.cache.root)))
+    path = Path(downloaded)
+    cache.remember("hub", source, str(path.relative_to(cache.root)))
     return path
+
+
+def download_from_hub(repo: str, revision: str | None, file: str, hub: str) -> str:
+    import socket
+    from urllib.parse import urlsplit
+    from urllib.request import getproxies
+
+    import huggingface_hub
+    from huggingface_hub.constants import ENDPOINT
+
+    if not getproxies():
+        # Offline this fails at once, where the client would retry for half a minute.
+        socket.getaddrinfo(urlsplit(ENDPOINT).hostname, None)
+    return str(huggingface_hub.hf_hub_download(repo, file, revision=revision, cache_dir=hub))

@@ -1,4 +1,4 @@
-"""Where heavy work runs: within the controller's cores and memory, and never beside a local timing."""
+"""Where heavy work runs: within the controller's cores and memory, never beside a local timing."""
 
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -9,6 +9,7 @@ from typing import TypeVar
 import anyio
 import msgspec
 
+from ireebench_async.artifacts import child
 from ireebench_async.artifacts.cache import Cache
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
@@ -16,10 +17,18 @@ from ireebench_async.support import controller, quiet
 from ireebench_async.support.process import Completed, run_program
 
 T = TypeVar("T")
+ChildJob = Callable[..., object]  # a function for `Workshop.call`
 _BYTES_PER_JOB = 3 << 30
 
 
+def _jobs_that_fit() -> int:
+    fit_in_memory = controller.memory_bytes() // _BYTES_PER_JOB
+    return max(1, min(controller.cores(), fit_in_memory))
+
+
 class Workshop:
+    """Runs at most `jobs` programs at once, each for `timeout` seconds. `say` is told progress."""
+
     def __init__(
         self,
         cache: Cache | None = None,
@@ -29,14 +38,14 @@ class Workshop:
         say: Callable[[str], None] = lambda _: None,
     ) -> None:
         self.cache = cache or Cache()
-        self.timeout, self.say = timeout, say
-        self.jobs = jobs or max(
-            1, min(controller.cores(), controller.memory_bytes() // _BYTES_PER_JOB)
-        )
+        self.timeout = timeout
+        self.say = say
+        self.jobs = jobs or _jobs_that_fit()
         self._slots = anyio.Semaphore(self.jobs)
 
     @asynccontextmanager
     async def busy(self) -> AsyncIterator[None]:
+        """Hold one of the job slots, once no local timing is under way."""
         async with self._slots, quiet.working():
             yield
 
@@ -58,20 +67,25 @@ class Workshop:
             return await run_program(argv, timeout=self.timeout, cwd=cwd, env=env)
 
     async def call(
-        self, job: str, folder: Path, shape: type[T], cause: Cause, **arguments: object
+        self, job: ChildJob, folder: Path, shape: type[T], cause: Cause, /, **arguments: object
     ) -> T:
-        """Run a function of `artifacts.jobs` in a process of its own.
+        """Run `job(**arguments)` in a process of its own, with `folder` as its working folder.
 
-        Model libraries are large and can crash. This keeps their memory and their signals out of the sweep.
+        Model libraries are large and can crash. This keeps their memory and their signals out of
+        the sweep. `job` is any module-level function, which the process imports by its name. The
+        arguments and the result, of the type `shape`, travel as JSON. Whatever the job raises
+        becomes a `CaseError` with `cause`.
         """
-        (folder / "request.json").write_bytes(msgspec.json.encode(arguments))
-        argv = [sys.executable, "-P", "-m", "ireebench_async.artifacts.jobs", job]
+        assert job.__qualname__.isidentifier(), f"{job} is not a module-level function"
+        (folder / child.REQUEST).write_bytes(msgspec.json.encode(arguments))
+        # -P keeps the working folder off the import path, so no file there can shadow a package.
+        argv = [sys.executable, "-P", "-m", child.__name__, job.__module__, job.__name__]
         if cause == Cause.DOWNLOAD:
             done = await self.download(argv, timeout=self.timeout, cwd=folder)
         else:
             done = await self.run(argv, cwd=folder)
-        if (folder / "error.txt").exists():
-            raise CaseError(cause, (folder / "error.txt").read_text())
+        if (folder / child.ERROR).exists():
+            raise CaseError(cause, (folder / child.ERROR).read_text())
         if done.status:
-            raise CaseError(cause, f"{job.replace('_', ' ')} {done.problem}")
-        return msgspec.json.decode((folder / "reply.json").read_bytes(), type=shape)
+            raise CaseError(cause, f"{job.__name__.replace('_', ' ')} {done.problem}")
+        return msgspec.json.decode((folder / child.REPLY).read_bytes(), type=shape)

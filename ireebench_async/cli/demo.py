@@ -7,7 +7,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 
-from ireebench_async.artifacts.importers import open_source
+from ireebench_async.artifacts.formats.table import open_source
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.cli import values
 from ireebench_async.cli.running import run_async

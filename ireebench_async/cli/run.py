@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
+from ireebench_async.artifacts.formats.table import ENDINGS
 from ireebench_async.cli import options
 from ireebench_async.cli.again import earlier_request
 from ireebench_async.cli.planning import dry_run
@@ -17,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "sources",
         nargs="*",
         metavar="SUITE.toml | MODEL",
-        help=".mlir, .mlirbc, .onnx, .tflite or .vmfb, by path or URL; or a suite",
+        help=f"{', '.join(ENDINGS[:-1])} or {ENDINGS[-1]}, by path or URL; or a suite",
     )
     options.add_again(parser)
     options.add_sweep(parser)

@@ -17,6 +17,13 @@ def digest_of(*parts: object) -> str:
     return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:32]
 
 
+def ending_of(source: str) -> str:
+    """What follows the last dot of a path, or of an address without its query, in lower case."""
+    if "://" in source:
+        source = source.partition("?")[0]
+    return source.rpartition(".")[2].lower()
+
+
 class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     source: str  # an absolute path, a URL, or hf://OWNER/REPO[@REVISION]/FILE
@@ -37,12 +44,9 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     bytes_moved: Annotated[float, Meta(gt=0)] | None = None
 
     @property
-    def format(self) -> str:
-        return (
-            self.source.partition("?" if "://" in self.source else "\0")[0]
-            .rpartition(".")[2]
-            .lower()
-        )
+    def ending(self) -> str:
+        """For file names and messages. What a model is, is for the table of formats to say."""
+        return ending_of(self.source)
 
 
 class Target(Struct, frozen=True):

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ireebench_async.artifacts.compiler import build_module, linker_script
-from ireebench_async.artifacts.importers import open_source
+from ireebench_async.artifacts.formats.table import open_source
 from ireebench_async.artifacts.targets import FEATURES_FLAG, compile_flags
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Case, Model
@@ -151,12 +151,9 @@ async def create_workbench(
     model, source = case.model, await open_source(shop, case.model)
     checkpoint = await _checkpoint(shop, case)
     check_unedited(path)
-    copy = f"original/model.{model.format}"
+    copy = f"original/model.{model.ending}"
     files = {_CHECKPOINT: checkpoint, copy: source.path}
-    files |= {
-        f"original/{name}": source.path.parent / name
-        for name in (source.description.external_files if source.description else ())
-    }
+    files |= {f"original/{name}": file for name, file in source.files.items()}
     for name, file in files.items():
         (path / name).parent.mkdir(parents=True, exist_ok=True)
         if file.resolve() != (path / name).resolve():

@@ -5,6 +5,7 @@ from pathlib import Path
 import anyio.to_thread
 from msgspec.structs import replace
 
+from ireebench_async.artifacts.formats.table import format_of
 from ireebench_async.artifacts.reference import Reference
 from ireebench_async.artifacts.toolchain import RUN_TOOL
 from ireebench_async.artifacts.workload import Value
@@ -40,7 +41,7 @@ async def extract(
         for case in group.cases
         if case.driver in CPU_DRIVERS
     ]
-    if len(cases) != 1 or cases[0].model.format == "vmfb":
+    if len(cases) != 1 or format_of(cases[0].model).is_compiled:
         raise UsageError("the workbench takes one CPU case of one model that is not compiled yet.")
     if profile.cpu.arch not in ARCHITECTURES:
         raise DeviceError(

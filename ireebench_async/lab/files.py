@@ -2,13 +2,13 @@
 
 import os
 import shutil
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 
 import anyio.to_thread
 from msgspec.structs import replace
 
-from ireebench_async.artifacts.importers import open_source
+from ireebench_async.artifacts.formats.table import format_of, open_source
 from ireebench_async.artifacts.sources import is_remote
 from ireebench_async.artifacts.toolchain import build_files
 from ireebench_async.artifacts.workload import file_in, split_parameter
@@ -23,75 +23,95 @@ from ireebench_async.support.files import replacing
 
 
 async def _with_paths(model: Model, change: Callable[[str], Awaitable[str]]) -> Model:
-    async def one(head: str, path: str) -> str:
-        return head + (await change(path) if path and not is_remote(path) else path)
+    """The model with `change` applied to each local path in it. Workers download the others."""
+
+    async def changed(path: str) -> str:
+        if not path or is_remote(path):
+            return path
+        return await change(path)
+
+    async def all_changed(heads_and_paths: Iterable[tuple[str, str]]) -> tuple[str, ...]:
+        specs = [head + await changed(path) for head, path in heads_and_paths]
+        return tuple(specs)
 
     return replace(
         model,
-        source=await one("", model.source),
-        inputs=tuple([await one(*file_in(spec)) for spec in model.inputs]),
-        expected_outputs=tuple([await one(*file_in(spec)) for spec in model.expected_outputs]),
-        parameters=tuple([await one(*split_parameter(spec)) for spec in model.parameters]),
+        source=await changed(model.source),
+        inputs=await all_changed(map(file_in, model.inputs)),
+        expected_outputs=await all_changed(map(file_in, model.expected_outputs)),
+        parameters=await all_changed(map(split_parameter, model.parameters)),
     )
 
 
 async def upload_files(
-    store: SharedStore, shop: Workshop, request: Request
+    store: SharedStore, workshop: Workshop, request: Request
 ) -> dict[str, dict[str, str]]:
-    files: dict[str, dict[str, str]] = {}
+    """Returns, for each path in the request, the files that it stands for, as name to digest."""
+    uploaded: dict[str, dict[str, str]] = {}
 
     async def add(path: str, name: str, file: Path) -> None:
-        files.setdefault(path, {})[name] = digest = await shop.cache.digest(file)
+        digest = await workshop.cache.digest(file)
+        uploaded.setdefault(path, {})[name] = digest
         await store.put_blob(digest, file)
 
     async def upload(path: str) -> str:
         await add(path, os.path.basename(path), Path(path))
         return path
 
-    for model in (entry.model for entry in request.suite.entries):
+    for entry in request.suite.entries:
+        model = entry.model
         await _with_paths(model, upload)
-        if model.format == "onnx" and not is_remote(model.source):
-            described = (await open_source(shop, model)).description
-            for name in described.external_files if described else ():
-                await add(model.source, name, Path(model.source).parent / name)
+        if not is_remote(model.source) and not format_of(model).is_one_file:
+            source = await open_source(workshop, model)
+            for name, file in source.files.items():
+                await add(model.source, name, file)
     if build := request.suite.iree_build:
         for name, file in build_files(build).items():
             await add(build, name, file)
     if request.settings.capture_tool:
         await upload(request.settings.capture_tool)
-    return files
+    return uploaded
+
+
+async def _fetch_folder(store: SharedStore, workshop: Workshop, job: QueuedJob, path: str) -> Path:
+    """A folder on this machine with the files that the submitter's `path` stands for."""
+    files = job.files[path]
+    folder = workshop.cache.root / "submitted" / digest_of(files)
+    for name, digest in files.items():
+        file = folder / name
+        if not file.resolve().is_relative_to(folder.resolve()):
+            raise UsageError(f"{path} names a file outside its own folder: {name}")
+        if file.exists():
+            continue
+        with replacing(file) as partial:
+            blob = await store.get_blob(digest, workshop.cache)
+            await anyio.to_thread.run_sync(shutil.copyfile, blob, partial)
+            partial.chmod(0o755)  # the store keeps no modes, and some of the files are programs
+    os.utime(folder)  # pruning goes by a folder's time
+    return folder
 
 
 async def localized(
-    store: SharedStore, shop: Workshop, job: QueuedJob, request: Request
+    store: SharedStore, workshop: Workshop, job: QueuedJob, request: Request
 ) -> Request:
     """The request with its files fetched to this machine, under their own names."""
 
-    async def folder_for(path: str) -> Path:
-        folder = shop.cache.root / "submitted" / digest_of(job.files[path])
-        for name, digest in job.files[path].items():
-            if not (folder / name).resolve().is_relative_to(folder.resolve()):
-                raise UsageError(f"{path} names a file outside its own folder: {name}")
-            if not (folder / name).exists():
-                with replacing(folder / name) as partial:
-                    await anyio.to_thread.run_sync(
-                        shutil.copyfile, await store.get_blob(digest, shop.cache), partial
-                    )
-                    partial.chmod(0o755)
-        os.utime(folder)
-        return folder
-
     async def download(path: str) -> str:
-        return str(await folder_for(path) / os.path.basename(path))
+        folder = await _fetch_folder(store, workshop, job, path)
+        return str(folder / os.path.basename(path))
 
-    suite, settings = request.suite, request.settings
-    entries = tuple(
-        [Entry(await _with_paths(each.model, download), each.matrix) for each in suite.entries]
-    )
-    build = str(await folder_for(suite.iree_build)) if suite.iree_build else None
-    capture_tool = await download(settings.capture_tool) if settings.capture_tool else None
+    entries = [
+        Entry(await _with_paths(entry.model, download), entry.matrix)
+        for entry in request.suite.entries
+    ]
+    build = None
+    if request.suite.iree_build:
+        build = str(await _fetch_folder(store, workshop, job, request.suite.iree_build))
+    capture_tool = None
+    if request.settings.capture_tool:
+        capture_tool = await download(request.settings.capture_tool)
     return replace(
         request,
-        suite=replace(suite, entries=entries, iree_build=build),
-        settings=replace(settings, capture_tool=capture_tool),
+        suite=replace(request.suite, entries=tuple(entries), iree_build=build),
+        settings=replace(request.settings, capture_tool=capture_tool),
     )

@@ -7,6 +7,7 @@ from itertools import product
 
 from msgspec.structs import replace
 
+from ireebench_async.artifacts.formats.table import format_of
 from ireebench_async.artifacts.signature import ModuleInfo
 from ireebench_async.artifacts.targets import DEFAULT_VARIANT, cpu_target, gpu_target, variant_fits
 from ireebench_async.core.case import CPU_DRIVERS, Case, Group, Model, Runtime, Target, Variant
@@ -58,7 +59,7 @@ def _drivers(entry: Entry, ready: Mapping[str, ModuleInfo]) -> list[str]:
     automatic = (
         drivers_of(module)
         if module
-        else [CPU_DRIVERS[0], *["any-gpu"] * (entry.model.format != "vmfb")]
+        else [CPU_DRIVERS[0], *["any-gpu"] * (not format_of(entry.model).is_compiled)]
     )
     return [
         each
@@ -120,7 +121,7 @@ class _Planner:
             if case.driver in CPU_DRIVERS
             else case.driver
         )
-        if case.model.format == "vmfb":
+        if format_of(case.model).is_compiled:
             problem = "a ready module has no variants"
         elif not (
             variant_fits(variant, case.target)
@@ -165,10 +166,10 @@ class _Planner:
             threads=threads or 1,
             iree_build=self.suite.iree_build,
         )
-        if runtime != "iree" and model.format != _OWN_FORMATS[runtime]:
+        if runtime != "iree" and format_of(model).name != _OWN_FORMATS[runtime]:
             return replace(
                 case,
-                skip=f"{runtime} runs .{_OWN_FORMATS[runtime]} files, and this is .{model.format}",
+                skip=f"{runtime} runs .{_OWN_FORMATS[runtime]} files, and this is .{model.ending}",
             )
         if not profile:
             return case

@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
+from ireebench_async.artifacts.formats.table import ENDINGS, is_model
 from ireebench_async.artifacts.sources import HUB_SOURCE, is_remote
 from ireebench_async.artifacts.targets import FAMILIES, VARIANTS
 from ireebench_async.artifacts.workload import file_in, split_parameter
@@ -20,7 +21,6 @@ from ireebench_async.support.files import absolute, read_text
 
 SUITE_FORMAT = 1
 BUILTIN = Path(__file__).with_name("builtin")
-MODEL_FORMATS = ("mlir", "mlirbc", "onnx", "tflite", "vmfb")
 CORE_NAMES = ("big", "mid", "little", "all", "fastest")
 Driver = Literal["auto", "gpu", "local-task", "local-sync", "cuda", "hip", "metal", "vulkan"]
 
@@ -222,9 +222,9 @@ def _entry(
         "name", Path(source.partition("?")[0] if is_remote(source) else table["source"]).stem
     )
     model = convert({key: table[key] for key in _MODEL_KEYS if key in table}, Model, where)
-    if model.format not in MODEL_FORMATS:
+    if not is_model(model.source):
         raise UsageError(
-            f"{where}: {source} is not a model. A model ends in .{', .'.join(MODEL_FORMATS)}; a suite in .toml."
+            f"{where}: {source} is not a model. A model ends in {', '.join(ENDINGS)}; a suite in .toml."
         )
     if model.sha256 and not re.fullmatch(r"[0-9a-fA-F]{64}", model.sha256):
         raise UsageError(

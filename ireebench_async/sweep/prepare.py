@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ireebench_async.artifacts.compiler import build_module, inspect_module
-from ireebench_async.artifacts.importers import open_source
+from ireebench_async.artifacts.formats.table import format_of, open_source
 from ireebench_async.artifacts.signature import ModuleInfo
 from ireebench_async.artifacts.targets import compile_flags
 from ireebench_async.artifacts.toolchain import BENCHMARK_TOOL, RUN_TOOL
@@ -38,7 +38,7 @@ async def build_case(shop: Workshop, case: Case) -> Built:
     model = case.model
     flags = (
         compile_flags(case.target, case.variant, model.compile_flags)
-        if case.target and model.format != "vmfb"
+        if case.target and not format_of(model).is_compiled
         else ()
     )
 

@@ -4,9 +4,10 @@ import os
 import sys
 from pathlib import Path
 
-from ireebench_async.artifacts.importers import Source, open_source
+from ireebench_async.artifacts.formats.base import Source
+from ireebench_async.artifacts.formats.onnx import write_onnx_tensors
+from ireebench_async.artifacts.formats.table import open_source
 from ireebench_async.artifacts.python_site import site_bundle
-from ireebench_async.artifacts.reference import OWN_RUNTIMES
 from ireebench_async.artifacts.signature import Slot
 from ireebench_async.artifacts.tools import Tool, user_tool
 from ireebench_async.artifacts.workload import Value, input_values
@@ -22,6 +23,7 @@ from ireebench_async.support.packages import package_version
 from ireebench_async.sweep.job import Job, add_check
 
 _NATIVE = {"litert": "benchmark_model", "onnxruntime": "onnxruntime_perf_test"}
+_PACKAGES = {"litert": "ai-edge-litert", "onnxruntime": "onnxruntime"}
 
 
 def _native_program(case: Case, device: Device) -> Path | None:
@@ -32,7 +34,7 @@ def _native_program(case: Case, device: Device) -> Path | None:
 
 async def _wheel_tool(shop: Workshop, case: Case, device: Device, profile: Profile) -> Tool:
     package, supply = (
-        OWN_RUNTIMES[case.model.format][2],
+        _PACKAGES[case.runtime],
         f"Put {_NATIVE[case.runtime]} in `tools`, or set {case.runtime}_tool",
     )
     if case.driver == "gpu":
@@ -51,9 +53,8 @@ async def _wheel_tool(shop: Workshop, case: Case, device: Device, profile: Profi
 
 
 async def _model_files(shop: Workshop, case: Case, source: Source) -> dict[str, str]:
-    assert source.description
-    weights = {name: source.path.parent / name for name in source.description.external_files}
-    return (await shop.cache.bundle({f"model.{case.model.format}": source.path, **weights})).files
+    weights = source.files
+    return (await shop.cache.bundle({f"model.{case.model.ending}": source.path, **weights})).files
 
 
 async def _test_data(
@@ -65,7 +66,7 @@ async def _test_data(
         specs = [value.spec(shop.cache.blob(value.digest)) for value in values]
         with shop.cache.scratch() as folder:
             await shop.call(
-                "write_onnx_tensors",
+                write_onnx_tensors,
                 folder,
                 type(None),
                 Cause.IMPORT,
@@ -109,8 +110,8 @@ async def prepare_other(
         else _wheel_tool(shop, case, device, profile)
     )
     source = await open_source(shop, case.model)
-    assert source.description
-    signature = source.description.signature
+    assert source.signature
+    signature = source.signature
     values = await input_values(shop, case.model, signature.inputs)
     inputs = Bundle({f"{position}.bin": value.digest for position, value in enumerate(values)})
     model = Bundle(await _model_files(shop, case, source))
@@ -121,7 +122,7 @@ async def prepare_other(
             f"--delegate={case.driver}",
             f"--threads={case.threads}",
         ]
-        args.append(f"--model={model.path(f'model.{case.model.format}')}")
+        args.append(f"--model={model.path(f'model.{case.model.ending}')}")
         args += [
             f"--input={value.spec(inputs.path(name))}"
             for value, name in zip(values, inputs.files, strict=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ireebench_async.analysis.bisection import Finding, Step, find_first_slow
+from ireebench_async.artifacts.formats.table import ENDINGS
 from ireebench_async.artifacts.toolchain import BENCHMARK_TOOL, in_build
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.errors import DeviceError, UsageError
@@ -122,11 +123,7 @@ def git_builds(
 
 def built_models(out: Path) -> list[str]:
     """The models that a build command left. None if it left an IREE build."""
-    models = sorted(
-        str(path)
-        for path in out.iterdir()
-        if path.suffix in (".vmfb", ".mlir", ".mlirbc", ".onnx", ".tflite")
-    )
+    models = sorted(str(path) for path in out.iterdir() if path.suffix in ENDINGS)
     if not models and not (
         in_build(str(out), "iree-compile") or in_build(str(out), BENCHMARK_TOOL)
     ):

@@ -9,6 +9,7 @@ from typing import Literal, TypeVar
 import anyio
 
 from ireebench_async.artifacts.compiler import Module, build_module
+from ireebench_async.artifacts.formats.table import format_of
 from ireebench_async.artifacts.targets import (
     DEFAULT_VARIANT,
     compile_flags,
@@ -61,7 +62,7 @@ async def plan_cells(suite: Suite, target_names: Sequence[str]) -> list[Cell]:
     ]
     cells = []
     for entry in suite.entries:
-        if entry.model.format == "vmfb":
+        if format_of(entry.model).is_compiled:
             cells.append(Cell(entry.model, AS_BUILT, DEFAULT_VARIANT))
             continue
         for target in targets:

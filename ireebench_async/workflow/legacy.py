@@ -118,7 +118,7 @@ def old_results_of(folder: Path) -> tuple[bytes, int]:
     known = orjson.loads((folder / _CASES).read_bytes()) if (folder / _CASES).exists() else None
     results = [result for result in run.results if known is None or result.case in known]
     request = read_request(folder)
-    formats = {entry.model.name: entry.model.format for entry in request.suite.entries}
+    formats = {entry.model.name: entry.model.ending for entry in request.suite.entries}
     document, left_out = old_results(
         results, run.profiles, request.settings.commit or "unknown", known or {}, formats
     )

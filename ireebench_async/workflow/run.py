@@ -9,7 +9,7 @@ from pathlib import Path
 import anyio
 
 from ireebench_async.artifacts.compiler import inspect_module
-from ireebench_async.artifacts.importers import open_source
+from ireebench_async.artifacts.formats.table import format_of, open_source
 from ireebench_async.artifacts.signature import ModuleInfo
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Group, Model
@@ -116,7 +116,7 @@ async def ready_modules(shop: Workshop, suite: Suite) -> dict[str, ModuleInfo]:
         {
             entry.model.source: entry.model
             for entry in suite.entries
-            if entry.model.format == "vmfb"
+            if format_of(entry.model).is_compiled
         }.values()
     )
     for start in range(0, len(models), 16):

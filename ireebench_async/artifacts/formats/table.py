@@ -1,0 +1,46 @@
+"""Every model format, and which of them a model is in."""
+
+from ireebench_async.artifacts.formats.base import Format, Source
+from ireebench_async.artifacts.workshop import Workshop
+from ireebench_async.core.case import Model
+from ireebench_async.core.cause import Cause
+from ireebench_async.core.errors import CaseError, Unsupported
+from ireebench_async.support.tables import load_table
+
+# The first that claims a source gets it. Messages list the endings in this order.
+_MODULES = (
+    "mlir",
+    "onnx",
+    "tflite",
+    "vmfb",
+)
+FORMATS: dict[str, Format] = load_table("ireebench_async.artifacts.formats", "FORMAT", _MODULES)
+ENDINGS = tuple(f".{ending}" for known in FORMATS.values() for ending in known.endings)
+
+
+def is_model(source: str) -> bool:
+    return any(known.claims(source) for known in FORMATS.values())
+
+
+def format_of(model: Model) -> Format:
+    """Suites refuse what no format claims. If it comes another way, the compiler judges it."""
+    for known in FORMATS.values():
+        if known.claims(model.source):
+            return known
+    return FORMATS["mlir"]
+
+
+async def open_source(workshop: Workshop, model: Model) -> Source:
+    """The model's files on this machine, opened once however many cases need them."""
+
+    async def open_or_skip() -> Source:
+        try:
+            return await format_of(model).open(workshop, model)
+        except CaseError as error:
+            if model.optional and error.cause == Cause.DOWNLOAD:
+                reason = f"{model.name} is optional, and cannot be downloaded: {error}"
+                raise Unsupported(reason) from None
+            raise
+
+    key = ("source", model.source, model.sha256, model.optional)
+    return await workshop.cache.once(key, open_or_skip)

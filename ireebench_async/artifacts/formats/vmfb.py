@@ -1,0 +1,26 @@
+"""A ready module, which someone has compiled already."""
+
+from pathlib import Path
+
+from ireebench_async.artifacts.formats.base import Format, Source
+from ireebench_async.artifacts.sources import fetch
+from ireebench_async.artifacts.workshop import Workshop
+from ireebench_async.core.case import Model
+from ireebench_async.core.errors import Unsupported
+
+
+class Vmfb(Format):
+    name = "vmfb"
+    endings = ("vmfb",)
+    is_compiled = True
+
+    async def open(self, workshop: Workshop, model: Model) -> Source:
+        path = await fetch(workshop, model.source, model.sha256)
+        # The file itself goes to the devices, and they are served from the cache's blobs.
+        return Source(path, await workshop.cache.keep(path))
+
+    async def to_mlir(self, workshop: Workshop, model: Model, source: Source) -> Path:
+        raise Unsupported(f"{model.name} is compiled already")
+
+
+FORMAT: Format = Vmfb()
