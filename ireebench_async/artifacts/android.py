@@ -12,20 +12,32 @@ from ireebench_async.core.errors import IreebenchError, UsageError
 
 _TOOLS = (BENCHMARK_TOOL, RUN_TOOL)
 _TOOLCHAIN = "build/cmake/android.toolchain.cmake"
-FLAVOURS = {"tools": "OFF", "traced": "ON"}
+_TRACING_BY_FLAVOUR = {"tools": "OFF", "traced": "ON"}
+_RUNTIME_ONLY = (
+    "-DCMAKE_BUILD_TYPE=RelWithDebInfo",
+    "-DIREE_BUILD_COMPILER=OFF",
+    "-DIREE_BUILD_TESTS=OFF",
+    "-DIREE_BUILD_SAMPLES=OFF",
+)
 
 
 def check_folders(source: Path, ndk: Path) -> None:
     if not (source / "runtime/src/iree").is_dir():
-        raise UsageError(
-            f"--iree-source {source}: not a checkout of IREE: it has no runtime/src/iree."
-        )
+        problem = "not a checkout of IREE: it has no runtime/src/iree."
+        raise UsageError(f"--iree-source {source}: {problem}")
     if not (source / "third_party/flatcc/CMakeLists.txt").exists():
-        raise UsageError(
-            f"--iree-source {source}: its submodules are missing. Run `git submodule update --init` there."
-        )
+        problem = "its submodules are missing. Run `git submodule update --init` there."
+        raise UsageError(f"--iree-source {source}: {problem}")
     if not (ndk / _TOOLCHAIN).is_file():
         raise UsageError(f"--ndk {ndk}: not an Android NDK: it has no {_TOOLCHAIN}.")
+
+
+def _configure(source: Path, build: Path, options: Sequence[str]) -> list[str]:
+    return ["cmake", "-GNinja", "-S", str(source), "-B", str(build), *_RUNTIME_ONLY, *options]
+
+
+def _build_folder(out: Path, abi: str, flavour: str) -> Path:
+    return out / "build" / f"{abi}-{flavour}"
 
 
 def cmake_commands(
@@ -38,67 +50,40 @@ def cmake_commands(
     host_bin: Path | None,
     extra: Sequence[str],
 ) -> list[list[str]]:
-    def configure(build: Path, *options: str) -> list[str]:
-        common = [
-            "-DCMAKE_BUILD_TYPE=RelWithDebInfo",
-            "-DIREE_BUILD_COMPILER=OFF",
-            "-DIREE_BUILD_TESTS=OFF",
-        ]
-        return [
-            "cmake",
-            "-GNinja",
-            "-S",
-            str(source),
-            "-B",
-            str(build),
-            *common,
-            "-DIREE_BUILD_SAMPLES=OFF",
-            *options,
-        ]
-
     commands = []
-    if (
-        not host_bin
-    ):  # the cross build runs a few generators, which must be built for this machine first
+    if not host_bin:
+        # The cross build runs a few generators, which must be built for this machine first.
         host = out / "build/host"
         host_bin = host / "install/bin"
-        commands += [
-            configure(host, f"-DCMAKE_INSTALL_PREFIX={host}/install"),
-            ["cmake", "--build", str(host), "--target", "install"],
-        ]
-    for flavour, tracing in FLAVOURS.items():
-        build = out / "build" / f"{abi}-{flavour}"
-        cross = [
+        commands.append(_configure(source, host, [f"-DCMAKE_INSTALL_PREFIX={host}/install"]))
+        commands.append(["cmake", "--build", str(host), "--target", "install"])
+    for flavour, tracing in _TRACING_BY_FLAVOUR.items():
+        build = _build_folder(out, abi, flavour)
+        options = [
             f"-DCMAKE_TOOLCHAIN_FILE={ndk / _TOOLCHAIN}",
             f"-DIREE_HOST_BIN_DIR={host_bin}",
             f"-DANDROID_ABI={abi}",
+            f"-DANDROID_PLATFORM=android-{api}",
+            f"-DIREE_ENABLE_RUNTIME_TRACING={tracing}",
+            *extra,
         ]
-        commands += [
-            configure(
-                build,
-                *cross,
-                f"-DANDROID_PLATFORM=android-{api}",
-                f"-DIREE_ENABLE_RUNTIME_TRACING={tracing}",
-                *extra,
-            ),
-            ["cmake", "--build", str(build), "--target", *_TOOLS],
-        ]
+        commands.append(_configure(source, build, options))
+        commands.append(["cmake", "--build", str(build), "--target", *_TOOLS])
     return commands
 
 
 def build_tools(commands: list[list[str]], out: Path, abi: str) -> None:
+    """Run the commands, then copy each flavour's programs to a folder of its name in `out`."""
     for program in ("cmake", "ninja"):
         if not shutil.which(program):
-            raise UsageError(
-                f"{program} is not installed. On Debian: apt install cmake ninja-build."
-            )
+            advice = "On Debian: apt install cmake ninja-build."
+            raise UsageError(f"{program} is not installed. {advice}")
     for command in commands:
-        print(f"+ {shlex.join(command)}", file=sys.stderr, flush=True)
+        shown = shlex.join(command)
+        print(f"+ {shown}", file=sys.stderr, flush=True)
         if subprocess.run(command, stdout=sys.stderr).returncode:
-            raise IreebenchError(
-                f"the build failed at `{shlex.join(command)}`. Its output is above."
-            )
-    for flavour in FLAVOURS:
+            raise IreebenchError(f"the build failed at `{shown}`. Its output is above.")
+    for flavour in _TRACING_BY_FLAVOUR:
         (out / flavour).mkdir(exist_ok=True)
         for tool in _TOOLS:
-            shutil.copy(out / "build" / f"{abi}-{flavour}" / "tools" / tool, out / flavour / tool)
+            shutil.copy(_build_folder(out, abi, flavour) / "tools" / tool, out / flavour / tool)

@@ -1,4 +1,13 @@
-"""The controller's cache: files by content (blobs), and notes on what some work produced (memos)."""
+"""The controller's cache: files by content (blobs), and notes on what work produced (memos).
+
+Under its root:
+
+    blobs/DIGEST        a file, named by its SHA-256. Its time is that of its last use
+    memos/KIND/KEY      JSON, which counts only while every blob that it names is there
+    digests/STATE       the SHA-256 of a file elsewhere, by its path, inode, size and times
+    named/.../NAME      links to blobs
+    tmp/                scratch folders, from which a file becomes a blob by a rename
+"""
 
 import hashlib
 import os
@@ -7,9 +16,9 @@ import secrets
 import shutil
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 import anyio.from_thread
 import anyio.to_thread
@@ -24,15 +33,27 @@ from ireebench_async.support.tasks import Once
 
 T = TypeVar("T")
 BLOB_NAME = re.compile(rb"\b[0-9a-f]{64}\b")
-_SETTLED_SECONDS = (
-    0.05  # a file changed more recently could change again within one tick of its clock
-)
+_DIGEST_LENGTH = 64
+_CHUNK_BYTES = 1 << 20
+# A file changed more recently than this could change again within one tick of its clock.
+_SETTLED_SECONDS = 0.05
+
+
+def _sha256(path: Path, copy: BinaryIO | None = None) -> str:
+    hasher = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            anyio.from_thread.check_cancelled()
+            hasher.update(chunk)
+            if copy:
+                copy.write(chunk)
+    return hasher.hexdigest()
 
 
 class Cache:
     def __init__(self, root: Path | None = None) -> None:
         self.root = root or controller.cache_root()
-        self.once = Once()
+        self.once = Once()  # in memory, so for this object's life only
 
     def blob(self, digest: str) -> Path:
         return self.root / "blobs" / digest
@@ -54,62 +75,68 @@ class Cache:
             shutil.rmtree(folder, ignore_errors=True)
 
     async def digest(self, path: Path, *, keep: bool = False) -> str:
-        """A file's SHA-256, read once for as long as the file stays the same. `keep` also makes it a blob."""
+        """A file's SHA-256, read once while the file stays the same. `keep` makes it a blob too."""
         try:
             stat = path.stat()
         except OSError as error:
             raise CaseError(Cause.MISSING_FILE, f"{path}: {error.strerror}") from None
-        seen = digest_of(
-            os.fsencode(path), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-        )
-        note = self.root / "digests" / seen
+        times = (stat.st_mtime_ns, stat.st_ctime_ns)
+        state = digest_of(os.fsencode(path), stat.st_ino, stat.st_size, *times)
+        note = self.root / "digests" / state
 
         async def read() -> str:
-            with suppress(OSError):
-                known = note.read_text()
-                if len(known) == 64 and (not keep or self._refresh(known)):
-                    return known
+            if noted := self._noted_digest(note, needs_blob=keep):
+                return noted
             settled = time.time() - stat.st_ctime > _SETTLED_SECONDS
             try:
                 digest = await anyio.to_thread.run_sync(self._hash, path, keep)
                 if settled:
                     write_atomically(note, digest)
             except OSError as error:
-                raise CaseError(
-                    Cause.DEVICE, f"cannot copy {path} to the cache {self.root}: {error.strerror}"
-                ) from None
+                message = f"cannot copy {path} to the cache {self.root}: {error.strerror}"
+                raise CaseError(Cause.DEVICE, message) from None
             return digest
 
-        return await self.once((seen, keep), read)
+        return await self.once((state, keep), read)
+
+    def _noted_digest(self, note: Path, *, needs_blob: bool) -> str | None:
+        try:
+            digest = note.read_text()
+        except OSError:
+            return None
+        if len(digest) != _DIGEST_LENGTH:
+            return None
+        if needs_blob and not self._refresh(digest):
+            return None
+        return digest
 
     def _refresh(self, digest: str) -> bool:
         """Whether a blob is there. Its time is its last use, which pruning goes by."""
         try:
             os.utime(self.blob(digest))
-        except PermissionError:
+        except PermissionError:  # it is there, and another user's
             return True
         except OSError:
             return False
         return True
 
     def _hash(self, path: Path, keep: bool) -> str:
-        hasher = hashlib.sha256()
-        with self.scratch() as folder, path.open("rb") as file:
-            with (folder / "copy").open("wb") if keep else nullcontext() as copy:
-                while chunk := file.read(1 << 20):
-                    anyio.from_thread.check_cancelled()
-                    hasher.update(chunk)
-                    if copy:
-                        copy.write(chunk)
-            if keep:
-                self.adopt(folder / "copy", hasher.hexdigest())
-        return hasher.hexdigest()
+        """Runs in a thread. It copies as it reads, so a blob holds exactly what was hashed."""
+        with self.scratch() as folder:
+            if not keep:
+                return _sha256(path)
+            with (folder / "copy").open("wb") as copy:
+                digest = _sha256(path, copy)
+            self.adopt(folder / "copy", digest)
+            return digest
 
     def adopt(self, path: Path, digest: str) -> None:
+        """Move a file whose digest is known into the blobs."""
         self.blob(digest).parent.mkdir(exist_ok=True)
         os.replace(path, self.blob(digest))
 
     async def keep(self, path: Path) -> str:
+        """Copy a file into the blobs, unless it is there already."""
         return await self.digest(path, keep=True)
 
     async def take(self, path: Path) -> str:
@@ -138,18 +165,18 @@ class Cache:
     async def memo(
         self, kind: str, key: object, shape: type[T], make: Callable[[], Awaitable[T]]
     ) -> T:
-        """What `make` produces for this key, made at most once, and never again while it is cached."""
+        """What `make` produces for this key, made once and never again while it is cached."""
 
         async def recall_or_make() -> T:
-            if (known := self.recall(kind, key, shape)) is not None:
+            known = self.recall(kind, key, shape)
+            if known is not None:
                 return known
             try:
                 value = await make()
                 self.remember(kind, key, value)
             except OSError as error:
-                raise CaseError(
-                    Cause.DEVICE, f"cannot write to the cache {self.root}: {error}"
-                ) from None
+                message = f"cannot write to the cache {self.root}: {error}"
+                raise CaseError(Cause.DEVICE, message) from None
             return value
 
         return await self.once((kind, digest_of(key)), recall_or_make)

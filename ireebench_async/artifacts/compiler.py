@@ -82,7 +82,8 @@ async def _find_compiler(cache: Cache, build: str | None) -> _Compiler:
 def _library_path_with(folder: Path) -> str:
     """The assignment that makes the loader look in `folder` first."""
     variable = "DYLD_LIBRARY_PATH" if sys.platform == "darwin" else "LD_LIBRARY_PATH"
-    if inherited := os.environ.get(variable):
+    inherited = os.environ.get(variable)
+    if inherited:
         return f"{variable}={folder}{os.pathsep}{inherited}"
     return f"{variable}={folder}"
 
@@ -162,7 +163,9 @@ async def _compile(
             # The module would be cached under the digest of what the file held before.
             raise CaseError(Cause.COMPILE, f"{mlir} changed while it was being compiled. Run again")
 
-        statistics_digest = await cache.take(statistics) if statistics.exists() else None
+        statistics_digest = None
+        if statistics.exists():  # unless the user's flags sent them elsewhere
+            statistics_digest = await cache.take(statistics)
         return Module(await cache.take(output), seconds, time.time(), statistics_digest)
 
 

@@ -1,6 +1,5 @@
 """What a module's functions take and give, and which hardware its code is for."""
 
-import mmap
 import re
 from pathlib import Path
 
@@ -8,9 +7,10 @@ from msgspec import Struct
 
 
 class Slot(Struct, frozen=True):
-    """An argument or result. A dimension is a size or, when dynamic, a name. A scalar has no shape."""
+    """An argument or a result."""
 
     dtype: str
+    # A dimension is a size or, when it is dynamic, a name. A scalar has no shape.
     shape: tuple[int | str, ...] | None = None
     name: str = ""
 
@@ -23,68 +23,103 @@ class Function(Struct, frozen=True):
 class ModuleInfo(Struct, frozen=True):
     functions: dict[str, Function]
     formats: tuple[str, ...] = ()  # embedded-elf-x86_64, cuda-nvptx-fb, ...
-    feature_sets: tuple[
-        tuple[str, ...], ...
-    ] = ()  # the CPU needs one of these sets, in LLVM's names
+    # The CPU needs one of these sets, in LLVM's names.
+    feature_sets: tuple[tuple[str, ...], ...] = ()
     gpu_architectures: tuple[str, ...] = ()
 
 
 UNKNOWN = Slot("?")
-_EXPORT = re.compile(r"(?m)^ *\[ *\d+\] (\S+?)\((.*?)\) -> \((.*?)\)$((?:\n {6,}\S.*)*)")
-_FORMAT = re.compile(
-    rb"(?:embedded-elf|system-elf|system-dylib|system-wasm|embedded-wasm)-(?:x86_64|x86_32|arm_64|arm_32|riscv_64|wasm_32)"
+
+# An exported function, as `iree-dump-module --output=metadata` prints it:
+#   [  0] main(!vm.ref<?>) -> (!vm.ref<?>)
+#         iree.abi.declaration: sync func @main(%input0: tensor<4xf32>) -> (%output0: tensor<4xf32>)
+_EXPORT = re.compile(
+    r"(?m)^ *\[ *\d+\] (?P<name>\S+?)\((?P<inputs>.*?)\) -> \((?P<outputs>.*?)\)$"
+    r"(?P<attributes>(?:\n {6,}\S.*)*)"
+)
+_DECLARATION = re.compile(r"iree\.abi\.declaration: .*?\((?P<inputs>.*)\) -> \((?P<outputs>.*)\)")
+_SLOT_LABEL = re.compile(r"%[^\s:]+: ")
+_SLOT_NAME = re.compile(
+    r'(?:iree\.abi\.name|tf_saved_model\.index_path|ml_program\.identifier) = \[?"(?P<name>.*?)"'
+)
+_TENSOR = re.compile(r"tensor<(?P<dims>(?:(?:\d+|\?)x)*)(?P<dtype>\w+(?:<\w+>)?)")
+_SCALAR = re.compile(r"(?:[su]?i|f)\d+\b|index\b")
+
+_BYTECODE_SIZE = re.compile(r"FlatBuffer: (?P<bytes>\d+) bytes")
+_HEADER_BYTES = 4096  # room for what precedes the bytecode in the file
+_MOST_BYTES_SEARCHED = 32 << 20
+_EXECUTABLE_FORMAT = re.compile(
+    rb"(?:embedded-elf|system-elf|system-dylib|system-wasm|embedded-wasm)"
+    rb"-(?:x86_64|x86_32|arm_64|arm_32|riscv_64|wasm_32)"
     rb"|cuda-nvptx-fb|rocm-hsaco-fb|vulkan-spirv-[a-z]+|metal-msl-fb|vmvx-bytecode-fb"
 )
+_CPU_FEATURES = re.compile(rb'cpu_features = "([-+\w,.]*)"')
+_ENABLED_FEATURE = re.compile(r"\+([\w.-]+)")
+_GPU_ARCHITECTURE = re.compile(rb'arch = "([\w.]+)"')
 
 
 def _slot(text: str) -> Slot:
-    named = re.search(
-        r'(?:iree\.abi\.name|tf_saved_model\.index_path|ml_program\.identifier) = \[?"(.*?)"', text
-    )
-    name = named[1] if named else ""
-    if found := re.match(r"tensor<((?:(?:\d+|\?)x)*)(\w+(?:<\w+>)?)", text):
-        return Slot(
-            found[2],
-            tuple(int(dim) if dim != "?" else dim for dim in found[1].split("x")[:-1]),
-            name,
-        )
-    scalar = re.match(r"(?:[su]?i|f)\d+\b|index\b", text)
-    return Slot(scalar[0], None, name) if scalar else UNKNOWN
+    named = _SLOT_NAME.search(text)
+    name = named["name"] if named else ""
+    tensor = _TENSOR.match(text)
+    if tensor:
+        dims = tensor["dims"].split("x")[:-1]
+        shape = tuple(dim if dim == "?" else int(dim) for dim in dims)
+        return Slot(tensor["dtype"], shape, name)
+    scalar = _SCALAR.match(text)
+    if scalar:
+        return Slot(scalar[0], None, name)
+    return UNKNOWN
+
+
+def _declared_slots(text: str) -> tuple[Slot, ...]:
+    """Split at the labels, since a slot's attributes can hold commas."""
+    return tuple(_slot(part) for part in _SLOT_LABEL.split(text)[1:])
+
+
+def _undeclared_slots(text: str) -> tuple[Slot, ...]:
+    return tuple(_slot(part.strip()) for part in text.split(",") if part)
+
+
+def _function(export: re.Match[str]) -> Function:
+    declared = _DECLARATION.search(export["attributes"])
+    if declared:
+        return Function(_declared_slots(declared["inputs"]), _declared_slots(declared["outputs"]))
+    return Function(_undeclared_slots(export["inputs"]), _undeclared_slots(export["outputs"]))
 
 
 def parse_functions(metadata: str) -> dict[str, Function]:
-    """Read `iree-dump-module --output=metadata`. Without a declaration only the counts are known."""
+    """Read `iree-dump-module --output=metadata`. Without a declaration, tensors are `UNKNOWN`."""
     functions = {}
-    for name, takes, gives, attributes in _EXPORT.findall(
-        metadata.partition("Exported Functions:")[2]
-    ):
-        if name.startswith("__") or name.endswith("$async"):
-            continue
-        inputs, outputs = (
-            [_slot(each.strip()) for each in side.split(",") if each] for side in (takes, gives)
-        )
-        if declared := re.search(r"iree\.abi\.declaration: .*?\((.*)\) -> \((.*)\)", attributes):
-            inputs, outputs = (
-                [_slot(each) for each in re.split(r"%[^\s:]+: ", side)[1:]]
-                for side in declared.groups()
-            )
-        functions[name] = Function(tuple(inputs), tuple(outputs))
+    for export in _EXPORT.finditer(metadata.partition("Exported Functions:")[2]):
+        name = export["name"]
+        # The compiler adds __init, and an $async twin of a function.
+        if not name.startswith("__") and not name.endswith("$async"):
+            functions[name] = _function(export)
     return functions
+
+
+def _bytecode(path: Path, metadata: str) -> bytes:
+    """The start of a module. The rest is weights and executables, and can be huge."""
+    length = _MOST_BYTES_SEARCHED
+    size = _BYTECODE_SIZE.search(metadata)
+    if size:
+        length = min(length, int(size["bytes"]) + _HEADER_BYTES)
+    with path.open("rb") as file:
+        return file.read(length)
+
+
+def _distinct(pattern: re.Pattern[bytes], data: bytes) -> tuple[str, ...]:
+    return tuple(sorted({text.decode() for text in pattern.findall(data)}))
 
 
 def read_module(path: Path, metadata: str) -> ModuleInfo:
     """The compiler leaves each target's description in the bytecode, for its own error message."""
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        described = re.search(r"FlatBuffer: (\d+) bytes", metadata)
-        end = min(int(described[1]) + 4096 if described else len(data), 32 << 20)
-        formats = {found.decode() for found in _FORMAT.findall(data, 0, end)}
-        features = {
-            found.decode() for found in re.findall(rb'cpu_features = "([-+\w,.]*)"', data[:end])
-        }
-        gpus = {found.decode() for found in re.findall(rb'arch = "([\w.]+)"', data[:end])}
+    bytecode = _bytecode(path, metadata)
+    feature_lists = _distinct(_CPU_FEATURES, bytecode)
     return ModuleInfo(
-        parse_functions(metadata),
-        tuple(sorted(formats)),
-        tuple(tuple(re.findall(r"\+([\w.-]+)", each)) for each in sorted(features)),
-        tuple(sorted(gpus)),
+        functions=parse_functions(metadata),
+        formats=_distinct(_EXECUTABLE_FORMAT, bytecode),
+        feature_sets=tuple(tuple(_ENABLED_FEATURE.findall(text)) for text in feature_lists),
+        gpu_architectures=_distinct(_GPU_ARCHITECTURE, bytecode),
     )

@@ -1,6 +1,6 @@
 """Compile targets and variants, and the flags that they stand for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ireebench_async.artifacts.features import usable_features
 from ireebench_async.core.case import Target, Variant
@@ -9,15 +9,22 @@ from ireebench_async.core.hardware import Cpu
 
 _LOCAL = "--iree-hal-target-device=local"
 _BACKEND = "--iree-hal-local-target-device-backends="
-_TRIPLE, CPU_FLAG, FEATURES_FLAG = (
-    f"--iree-llvmcpu-target-{part}=" for part in ("triple", "cpu", "cpu-features")
-)
+_TRIPLE_FLAG = "--iree-llvmcpu-target-triple="
+CPU_FLAG = "--iree-llvmcpu-target-cpu="
+FEATURES_FLAG = "--iree-llvmcpu-target-cpu-features="
+_RISCV_ABI = "--iree-llvmcpu-target-abi=lp64d"
+_ANDROID_TRIPLE = "aarch64-none-linux-android29"
 _TRIPLES = {
     "x86_64": "x86_64-unknown-linux-gnu",
     "x86": "i686-unknown-linux-gnu",
     "aarch64": "aarch64-unknown-linux-gnu",
     "arm": "armv7-unknown-linux-gnueabi",
     "riscv64": "riscv64",
+}
+# What each level adds to the one before it, in the kernel's names.
+_X86_LEVELS = {
+    "x86-64-v3": {"avx2", "fma", "f16c", "bmi1", "bmi2", "abm", "movbe"},
+    "x86-64-v4": {"avx512f", "avx512cd", "avx512vl", "avx512dq", "avx512bw"},
 }
 _GPU_TARGET_FLAGS = {
     "cuda": "--iree-cuda-target=",
@@ -26,52 +33,69 @@ _GPU_TARGET_FLAGS = {
 }
 
 
-def _llvm(
-    name: str, family: str, triple: str, cpu: str, features: Iterable[str], *more: str
+def _features_flag(features: Iterable[str]) -> str:
+    return FEATURES_FLAG + ",".join(f"+{feature}" for feature in features)
+
+
+def _llvm_target(
+    name: str, triple: str, cpu: str, features: Sequence[str] = (), *, family: str = "cpu"
 ) -> Target:
-    listed = ",".join(f"+{feature}" for feature in features)
-    flags = (_LOCAL, f"{_BACKEND}llvm-cpu", _TRIPLE + triple, CPU_FLAG + cpu, *more)
-    return Target(name, family, (*flags, FEATURES_FLAG + listed) if listed else flags)
+    flags = [_LOCAL, f"{_BACKEND}llvm-cpu", _TRIPLE_FLAG + triple, CPU_FLAG + cpu]
+    if triple == "riscv64":
+        flags.append(_RISCV_ABI)
+    if features:
+        flags.append(_features_flag(features))
+    return Target(name, family, tuple(flags))
+
+
+def _llvm_cpu(cpu: Cpu) -> str:
+    if cpu.arch == "riscv64":
+        return "generic-rv64"
+    if cpu.arch != "x86_64":
+        return "generic"
+    # A level brings the tuning for chips that have its features.
+    highest = "x86-64"
+    for level, features in _X86_LEVELS.items():
+        if not features.issubset(cpu.features):
+            break
+        highest = level
+    return highest
 
 
 def cpu_target(cpu: Cpu, *, android: bool = False) -> Target:
-    """For exactly the features that the device reports: a named CPU may imply some that a VM hides."""
+    """For exactly the features that it reports: a named CPU may imply some that a VM hides."""
     if cpu.arch not in _TRIPLES:
         raise Unsupported(f"IREE has no CPU target for {cpu.arch}")
-    triple = (
-        "aarch64-none-linux-android29" if android and cpu.arch == "aarch64" else _TRIPLES[cpu.arch]
-    )
-    model = {"x86_64": "x86-64", "riscv64": "generic-rv64"}.get(cpu.arch, "generic")
-    # A level brings the tuning for chips that have its features.
-    for level, needs in (
-        ("v3", "avx2 fma f16c bmi1 bmi2 abm movbe"),
-        ("v4", "avx512f avx512cd avx512vl avx512dq avx512bw"),
-    ):
-        if cpu.arch != "x86_64" or not set(needs.split()) <= set(cpu.features):
-            break
-        model = f"x86-64-{level}"
-    abi = ["--iree-llvmcpu-target-abi=lp64d"] if cpu.arch == "riscv64" else []
-    return _llvm(cpu.arch, "cpu", triple, model, usable_features(cpu), *abi)
+    triple = _TRIPLES[cpu.arch]
+    if android and cpu.arch == "aarch64":
+        triple = _ANDROID_TRIPLE
+    return _llvm_target(cpu.arch, triple, _llvm_cpu(cpu), usable_features(cpu))
+
+
+def _gpu_family(backend: str, target: str) -> str:
+    if target.startswith(("valhall", "mali")):
+        return "mali"
+    if target == "adreno":
+        return "adreno"
+    return backend
 
 
 def gpu_target(backend: str, target: str | None) -> Target:
+    """`target` is the compiler's name for the architecture, such as sm_80 or valhall4."""
     flags = [f"--iree-hal-target-device={backend}"]
     if backend == "metal":
         flags.append("--iree-metal-compile-to-metallib=false")
     elif target:
         flags.append(_GPU_TARGET_FLAGS[backend] + target)
-    family = (
-        "mali"
-        if (target or "").startswith(("valhall", "mali"))
-        else "adreno"
-        if target == "adreno"
-        else backend
-    )
-    return Target(f"{backend}:{target}" if target else backend, family, tuple(flags))
+    if not target:
+        return Target(backend, backend, tuple(flags))
+    return Target(f"{backend}:{target}", _gpu_family(backend, target), tuple(flags))
 
 
+_RISCV_FEATURES = ("m", "a", "f", "d", "zvl512b", "v")
+_WASM_TRIPLE = "wasm32-unknown-emscripten"
 TARGETS = {
-    "android-arm64": _llvm("android-arm64", "cpu", "aarch64-none-linux-android29", "generic", ()),
+    "android-arm64": _llvm_target("android-arm64", _ANDROID_TRIPLE, "generic"),
     "mali": gpu_target("vulkan", "valhall4"),
     "adreno": gpu_target("vulkan", "adreno"),
     "vulkan": gpu_target("vulkan", None),
@@ -79,15 +103,8 @@ TARGETS = {
     "hip": gpu_target("hip", "gfx942"),
     "metal": gpu_target("metal", None),
     "vmvx": Target("vmvx", "vmvx", (_LOCAL, f"{_BACKEND}vmvx")),
-    "riscv64": _llvm(
-        "riscv64",
-        "cpu",
-        "riscv64",
-        "generic-rv64",
-        ("m", "a", "f", "d", "zvl512b", "v"),
-        "--iree-llvmcpu-target-abi=lp64d",
-    ),
-    "wasm": _llvm("wasm", "wasm", "wasm32-unknown-emscripten", "generic", ["simd128"]),
+    "riscv64": _llvm_target("riscv64", "riscv64", "generic-rv64", _RISCV_FEATURES),
+    "wasm": _llvm_target("wasm", _WASM_TRIPLE, "generic", ["simd128"], family="wasm"),
 }
 FAMILIES = sorted({target.family for target in TARGETS.values()})
 
@@ -108,15 +125,14 @@ def named_target(name: str, native: Cpu) -> Target:
 
 _PADFUSE = ("--iree-dispatch-creation-enable-fuse-padding-into-linalg-consumer-ops",)
 _MMT4D = (*_PADFUSE, "--iree-opt-data-tiling")
+_IM2COL_MMT4D = (*_MMT4D, "--iree-global-opt-use-im2col-for-convs")
 DEFAULT_VARIANT = Variant("default")
 VARIANTS = (
     DEFAULT_VARIANT,
-    Variant("padfuse", _PADFUSE, ("cpu", "mali", "adreno")),
-    Variant("mmt4d", _MMT4D, ("cpu",), ("dotprod",)),
-    Variant(
-        "im2col_mmt4d", (*_MMT4D, "--iree-global-opt-use-im2col-for-convs"), ("cpu",), ("dotprod",)
-    ),
-    Variant("fp16", (*_PADFUSE, "--iree-input-demote-f32-to-f16"), ("mali",)),
+    Variant("padfuse", _PADFUSE, targets=("cpu", "mali", "adreno")),
+    Variant("mmt4d", _MMT4D, targets=("cpu",), arm_features=("dotprod",)),
+    Variant("im2col_mmt4d", _IM2COL_MMT4D, targets=("cpu",), arm_features=("dotprod",)),
+    Variant("fp16", (*_PADFUSE, "--iree-input-demote-f32-to-f16"), targets=("mali",)),
 )
 
 
@@ -124,16 +140,26 @@ def variant_fits(variant: Variant, target: Target) -> bool:
     return not variant.targets or target.family in variant.targets
 
 
+def _flag_name(flag: str) -> str:
+    """With its `=`, as the constants above have it."""
+    return flag.partition("=")[0] + "="
+
+
+def _overridden(flags: Sequence[str], overrides: Sequence[str]) -> list[str]:
+    replaced = {_flag_name(flag) for flag in overrides}
+    if _TRIPLE_FLAG in replaced:  # the CPU's name belongs to the old triple
+        replaced.add(CPU_FLAG)
+    if CPU_FLAG in replaced:  # the detected features would override the CPU that was asked for
+        replaced.add(FEATURES_FLAG)
+    kept = [flag for flag in flags if _flag_name(flag) not in replaced]
+    return [*kept, *overrides]
+
+
 def compile_flags(target: Target, variant: Variant, extra: Iterable[str]) -> tuple[str, ...]:
-    """The target's flags, then the variant's, then the user's. Each replaces those of its name before it."""
+    """The target's flags, the variant's, then the user's. Each replaces earlier namesakes."""
     flags = list(target.flags)
     if target.name == "android-arm64" and variant.arm_features:
-        flags.append(FEATURES_FLAG + ",".join(f"+{feature}" for feature in variant.arm_features))
-    for layer in (variant.flags, tuple(extra)):
-        names = {flag.partition("=")[0] + "=" for flag in layer}
-        if _TRIPLE in names:
-            names.add(CPU_FLAG)
-        if CPU_FLAG in names:  # the detected features would override the CPU that was asked for
-            names.add(FEATURES_FLAG)
-        flags = [flag for flag in flags if flag.partition("=")[0] + "=" not in names] + list(layer)
+        flags.append(_features_flag(variant.arm_features))
+    flags = _overridden(flags, variant.flags)
+    flags = _overridden(flags, tuple(extra))
     return tuple(flags)

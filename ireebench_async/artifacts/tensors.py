@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+_INTEGER_BITS = (8, 16, 32, 64)
 DTYPES: dict[str, Any] = {
     "f16": np.float16,
     "f32": np.float32,
@@ -18,14 +19,18 @@ DTYPES: dict[str, Any] = {
     "index": np.int64,
     "complex<f32>": np.complex64,
     "complex<f64>": np.complex128,
-    **{
-        f"{sign}i{bits}": np.dtype(f"{'u' if sign == 'u' else ''}int{bits}")
-        for sign in ("", "s", "u")
-        for bits in (8, 16, 32, 64)
-    },
+    # A signless type comes before its signed twin, so that `type_name` gives the signless one.
+    **{f"i{bits}": np.dtype(f"int{bits}") for bits in _INTEGER_BITS},
+    **{f"si{bits}": np.dtype(f"int{bits}") for bits in _INTEGER_BITS},
+    **{f"ui{bits}": np.dtype(f"uint{bits}") for bits in _INTEGER_BITS},
 }
+_INTEGER_KINDS = "iu"  # as numpy's `dtype.kind` has them
+_EXACT_KINDS = "iub"  # with booleans
 _TOLERANCES = {"f16": 2e-2, "bf16": 5e-2, "f64": 1e-4}
 _FLOAT_TOLERANCE = 1e-3
+_LEAST_ABSOLUTE_TOLERANCE = 1e-12
+_SHAPED_TYPE = re.compile(r"&?(?P<dims>(?:\d+x)*)(?P<dtype>[a-z][\w<>]*)")
+_NUMBER = re.compile(r"[^\s,\[\]]+")
 
 
 def numpy_type(name: str) -> "np.dtype[Any]":
@@ -36,9 +41,9 @@ def numpy_type(name: str) -> "np.dtype[Any]":
 
 
 def type_name(dtype: Any) -> str:
-    return next(
-        name for name, each in DTYPES.items() if name != "index" and np.dtype(each) == dtype
-    )
+    """IREE's name for a numpy type."""
+    names = (name for name, known in DTYPES.items() if np.dtype(known) == dtype)
+    return next(name for name in names if name != "index")
 
 
 def parse_value(spec: str) -> Array:
@@ -46,19 +51,13 @@ def parse_value(spec: str) -> Array:
     if spec.startswith("@"):
         return np.asarray(np.load(spec[1:], allow_pickle=False))
     head, _, body = spec.strip("\"' ").partition("=")
-    found = re.fullmatch(r"&?((?:\d+x)*)([a-z][\w<>]*)", head.strip())
-    if not found:
-        return (
-            np.asarray(float(spec), np.float32) if "." in spec else np.asarray(int(spec), np.int32)
-        )
-    shape, dtype = tuple(int(dim) for dim in found[1].split("x")[:-1]), numpy_type(found[2])
-    if body.startswith("@"):
-        values = np.fromfile(body[1:], dtype)
-    else:
-        number = int if dtype.kind in "iub" else float
-        values = np.array(
-            [number(word) for word in re.findall(r"[^\s,\[\]]+", body)] or [0]
-        ).astype(dtype)
+    typed = _SHAPED_TYPE.fullmatch(head.strip())
+    if not typed:
+        return _bare_number(spec)
+
+    shape = tuple(int(dim) for dim in typed["dims"].split("x")[:-1])
+    dtype = numpy_type(typed["dtype"])
+    values = _flat_values(body, dtype)
     if values.size == 1:
         return np.full(shape, values[0], dtype)
     if values.size != math.prod(shape):
@@ -66,23 +65,40 @@ def parse_value(spec: str) -> Array:
     return values.reshape(shape)
 
 
+def _bare_number(text: str) -> Array:
+    if "." in text:
+        return np.asarray(float(text), np.float32)
+    return np.asarray(int(text), np.int32)
+
+
+def _flat_values(body: str, dtype: "np.dtype[Any]") -> Array:
+    if body.startswith("@"):
+        return np.fromfile(body[1:], dtype)
+    parse = int if dtype.kind in _EXACT_KINDS else float
+    numbers = [parse(word) for word in _NUMBER.findall(body)]
+    return np.array(numbers or [0]).astype(dtype)
+
+
 def seeded(dtype_name: str, shape: tuple[int, ...], name: str, position: int) -> Array:
-    """Sensible values, the same for every precision, runtime and machine."""
+    """Sensible values, the same for every precision, runtime and machine.
+
+    Their bytes are part of fingerprints, so what this gives for an input must never change.
+    """
     dtype = numpy_type(dtype_name)
     # RandomState's stream is frozen, so a numpy upgrade does not change the inputs.
     random = np.random.RandomState(position)
-    if dtype.kind not in "iub":
+    if dtype.kind not in _EXACT_KINDS:
         return np.asarray(random.uniform(-1, 1, shape)).astype(dtype)
-    if dtype.kind != "b" and dtype.itemsize == 1:  # quantized data
+    if dtype.kind in _INTEGER_KINDS and dtype.itemsize == 1:  # quantized data
         return np.asarray(random.randint(0, 256, shape)).astype(np.uint8).view(dtype)
     if "mask" in name.lower():
         return np.ones(shape, dtype)
     if re.search("(?i)type|segment", name):
         return np.zeros(shape, dtype)
+    if re.search("(?i)ids|token", name):
+        return np.asarray(random.randint(0, 100, shape)).astype(dtype)
     # Wider integers are usually indices, and 0 and 1 are within any table.
-    return np.asarray(
-        random.randint(0, 100 if re.search("(?i)ids|token", name) else 2, shape)
-    ).astype(dtype)
+    return np.asarray(random.randint(0, 2, shape)).astype(dtype)
 
 
 def difference(
@@ -94,34 +110,70 @@ def difference(
     absolute: float = 0.0,
     quantized: bool = False,
 ) -> str | None:
-    """How raw output differs from the reference beyond the tolerance, or None if it does not."""
-    dtype = numpy_type(dtype_name) if dtype_name in DTYPES else expected.dtype
-    if dtype.kind in "iu" and expected.dtype.kind in "iu" and dtype.itemsize == expected.itemsize:
-        dtype = expected.dtype  # IREE's integers have no sign
+    """How raw output differs from the reference beyond the tolerance, or None if it does not.
+
+    `tolerance` is relative for floats, and a number of steps for integers.
+    """
+    dtype = _output_type(dtype_name, expected.dtype)
     if len(data) != expected.size * dtype.itemsize:
         return f"it has {len(data) // dtype.itemsize} values, and the reference has {expected.size}"
-    actual, wanted = np.frombuffer(data, dtype), expected.ravel()
-    if dtype.kind in "iub" and wanted.dtype.kind in "iub":
-        steps = tolerance if tolerance is not None else int(quantized and dtype.itemsize <= 2)
-        wrong = (
-            actual != wanted if not steps else np.abs(actual.astype(np.float64) - wanted) > steps
-        )
+    actual = np.frombuffer(data, dtype)
+    wanted = expected.ravel()
+
+    if dtype.kind in _EXACT_KINDS and wanted.dtype.kind in _EXACT_KINDS:
+        if tolerance is None:
+            tolerance = _usual_steps(dtype, quantized)
+        wrong = _wrong_integers(actual, wanted, tolerance)
     else:
         if tolerance is None:
-            tolerance = max(
-                _TOLERANCES.get(type_name(each), _FLOAT_TOLERANCE) for each in (dtype, wanted.dtype)
-            )
+            tolerance = max(_usual_tolerance(dtype), _usual_tolerance(wanted.dtype))
         wide = np.complex128 if dtype.kind == "c" else np.float64
         with np.errstate(all="ignore"):
-            actual, wanted = actual.astype(wide), wanted.astype(wide)
-            finite = np.isfinite(wanted)
-            # Values near zero come from cancellation, so they get the tolerance of a typical value.
-            typical = math.sqrt(np.mean(np.abs(wanted[finite]) ** 2)) if finite.any() else 0.0
-            close = np.abs(actual - wanted) <= tolerance * (np.abs(wanted) + typical) + max(
-                absolute, 1e-12
-            )
-            wrong = np.where(finite, ~close, np.isfinite(actual))
+            actual = actual.astype(wide)
+            wanted = wanted.astype(wide)
+            wrong = _wrong_floats(actual, wanted, tolerance, absolute)
+
     if not wrong.any():
         return None
     first = int(np.argmax(wrong))
-    return f"{wrong.sum()} of {wrong.size} values differ; value {first} is {actual[first]:.6g}, not {wanted[first]:.6g}"
+    example = f"value {first} is {actual[first]:.6g}, not {wanted[first]:.6g}"
+    return f"{wrong.sum()} of {wrong.size} values differ; {example}"
+
+
+def _output_type(name: str, expected: "np.dtype[Any]") -> "np.dtype[Any]":
+    if name not in DTYPES:
+        return expected
+    dtype = numpy_type(name)
+    both_integers = dtype.kind in _INTEGER_KINDS and expected.kind in _INTEGER_KINDS
+    if both_integers and dtype.itemsize == expected.itemsize:
+        return expected  # IREE's integers have no sign
+    return dtype
+
+
+def _usual_steps(dtype: "np.dtype[Any]", quantized: bool) -> int:
+    """Runtimes round quantized values differently. Wider integers are counts or indices."""
+    if quantized and dtype.itemsize <= 2:
+        return 1
+    return 0
+
+
+def _usual_tolerance(dtype: "np.dtype[Any]") -> float:
+    return _TOLERANCES.get(type_name(dtype), _FLOAT_TOLERANCE)
+
+
+def _wrong_integers(actual: Array, wanted: Array, steps: float) -> Array:
+    if not steps:
+        return np.asarray(actual != wanted)  # as floats, large integers would be rounded
+    return np.asarray(np.abs(actual.astype(np.float64) - wanted) > steps)
+
+
+def _wrong_floats(actual: Array, wanted: Array, relative: float, absolute: float) -> Array:
+    """Where the reference is not finite, any value that is not finite will do."""
+    finite = np.isfinite(wanted)
+    # Values near zero come from cancellation, so they get the tolerance of a typical value.
+    typical = 0.0
+    if finite.any():
+        typical = math.sqrt(np.mean(np.abs(wanted[finite]) ** 2))
+    allowed = relative * (np.abs(wanted) + typical) + max(absolute, _LEAST_ABSOLUTE_TOLERANCE)
+    close = np.abs(actual - wanted) <= allowed
+    return np.where(finite, ~close, np.isfinite(actual))

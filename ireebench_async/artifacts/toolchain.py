@@ -1,4 +1,4 @@
-"""Finding IREE's programs on the controller: in the installed wheels, or in the user's own build."""
+"""Finding IREE's programs on the controller: in the installed wheels, or in the user's build."""
 
 import os
 from functools import cache
@@ -7,10 +7,16 @@ from pathlib import Path
 
 from ireebench_async.core.errors import UsageError
 
-BENCHMARK_TOOL, RUN_TOOL, CAPTURE_TOOL = (
-    "iree-benchmark-module",
-    "iree-run-module",
-    "iree-tracy-capture",
+BENCHMARK_TOOL = "iree-benchmark-module"
+RUN_TOOL = "iree-run-module"
+CAPTURE_TOOL = "iree-tracy-capture"
+_USED_PROGRAMS = (
+    "iree-compile",
+    "iree-lld",
+    "iree-dump-module",
+    "iree-profile",
+    BENCHMARK_TOOL,
+    RUN_TOOL,
 )
 
 
@@ -18,9 +24,10 @@ BENCHMARK_TOOL, RUN_TOOL, CAPTURE_TOOL = (
 def _in_wheels(relative: str) -> Path:
     """The programs themselves: the wrappers on PATH start Python and change exit statuses."""
     spec = find_spec("iree")
-    for root in (spec.submodule_search_locations or ()) if spec else ():
-        if (Path(root) / relative).is_dir():
-            return Path(root) / relative
+    if spec and spec.submodule_search_locations:
+        for root in spec.submodule_search_locations:
+            if Path(root, relative).is_dir():
+                return Path(root, relative)
     raise UsageError("IREE's wheels are missing. Install iree-base-compiler and iree-base-runtime.")
 
 
@@ -34,48 +41,42 @@ def compiler_folder() -> Path:
 
 def in_build(build: str | None, name: str) -> Path | None:
     """A program in a CMake build folder, an install folder, or a plain folder of programs."""
-    places = [Path(build, folder, name) for folder in ("tools", "bin", "")] if build else []
-    return next((path for path in places if path.is_file()), None)
+    if not build:
+        return None
+    for folder in ("tools", "bin", ""):
+        program = Path(build, folder, name)
+        if program.is_file():
+            return program
+    return None
 
 
 def compiler_libraries(program: Path) -> list[Path]:
     """`iree-compile` is a stub: the compiler proper is a library beside it, or in `../lib`."""
-    real = program.resolve()
-    return sorted(
-        path
-        for folder in (real.parent, real.parent.parent / "lib")
-        for path in folder.glob("libIREECompiler*")
-    )
+    beside = program.resolve().parent
+    folders = (beside, beside.parent / "lib")
+    return sorted(path for folder in folders for path in folder.glob("libIREECompiler*"))
 
 
 def build_files(build: str) -> dict[str, Path]:
     """All that is ever used of a build, by its place in a copy of it."""
-    names = (
-        "iree-compile",
-        "iree-lld",
-        "iree-dump-module",
-        "iree-profile",
-        BENCHMARK_TOOL,
-        RUN_TOOL,
-    )
-    programs = [program for name in names if (program := in_build(build, name))]
+    libraries = {}
     compiler = in_build(build, "iree-compile")
-    libraries = {
-        f"lib/{path.name}": path for path in (compiler_libraries(compiler) if compiler else ())
-    }
-    beside = [
-        path
-        for program in programs
-        for path in program.parent.glob("lib*.so*")
-        if path not in libraries.values()
-    ]
-    return {f"tools/{path.name}": path for path in programs + beside} | libraries
+    if compiler:
+        libraries = {f"lib/{path.name}": path for path in compiler_libraries(compiler)}
+
+    located = [in_build(build, name) for name in _USED_PROGRAMS]
+    programs = [program for program in located if program]
+    beside = [path for program in programs for path in program.parent.glob("lib*.so*")]
+    tools = programs + [path for path in beside if path not in libraries.values()]
+    return {f"tools/{path.name}": path for path in tools} | libraries
 
 
 def check_build(build: str) -> str:
+    """The absolute path of a folder that holds the compiler or the benchmark tool."""
     folder = os.path.abspath(os.path.expanduser(build))
     if not (in_build(folder, "iree-compile") or in_build(folder, BENCHMARK_TOOL)):
         raise UsageError(
-            f"--iree-build {build}: found neither iree-compile nor {BENCHMARK_TOOL} in it, its tools/ or its bin/."
+            f"--iree-build {build}: found neither iree-compile nor {BENCHMARK_TOOL} "
+            "in it, its tools/ or its bin/."
         )
     return folder

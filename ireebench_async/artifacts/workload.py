@@ -57,6 +57,11 @@ class _Input:
     file_name: str = ""
     digest: str = ""
 
+    def flag(self, files: Bundle) -> str:
+        if not self.file_name:
+            return f"--input={self.text}"
+        return f"--input={self.text}{files.path(self.file_name)}"
+
 
 def file_in(spec: str) -> tuple[str, str]:
     """What comes before a spec's file, and the file: ('2xf32=@', 'a.bin'). No file gives ''."""
@@ -80,7 +85,8 @@ def choose_function(model: Model, module: ModuleInfo) -> str:
             return flag.removeprefix(_FUNCTION_FLAG)
 
     names = list(module.functions)
-    if wanted := model.function:
+    wanted = model.function
+    if wanted:
         # The names leave out each function's $async twin, and an unreadable module has none.
         if names and wanted not in names and not wanted.endswith("$async"):
             message = f"it has no function '{wanted}'. {suggest(wanted, names)}"
@@ -147,8 +153,9 @@ def _static(slot: Slot, dims: Mapping[str, int]) -> Slot:
 def _size(dim: int | str, axis: int, dims: Mapping[str, int]) -> int:
     if isinstance(dim, int):
         return dim
-    default = _DEFAULT_BATCH if axis == 0 else _DEFAULT_DIMENSION
-    return dims.get(dim, default)
+    if axis == 0:
+        return dims.get(dim, _DEFAULT_BATCH)
+    return dims.get(dim, _DEFAULT_DIMENSION)
 
 
 async def call_for_values(
@@ -240,9 +247,7 @@ async def prepare_workload(
     input_files = Bundle({given.file_name: given.digest for given in inputs if given.file_name})
     if input_files.files:
         bundles["inputs"] = input_files
-    for given in inputs:
-        path = input_files.path(given.file_name) if given.file_name else ""
-        args.append(f"--input={given.text}{path}")
+    args += [given.flag(input_files) for given in inputs]
 
     for position, spec in enumerate(model.parameters):
         scope, location = split_parameter(spec)

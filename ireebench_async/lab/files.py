@@ -65,7 +65,8 @@ async def upload_files(
             source = await open_source(workshop, model)
             for name, file in source.files.items():
                 await add(model.source, name, file)
-    if build := request.suite.iree_build:
+    build = request.suite.iree_build
+    if build:
         for name, file in build_files(build).items():
             await add(build, name, file)
     if request.settings.capture_tool:

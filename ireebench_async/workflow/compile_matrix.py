@@ -23,7 +23,7 @@ from ireebench_async.core.errors import CaseError
 from ireebench_async.core.text import file_name
 from ireebench_async.device.inventory import LOCAL
 from ireebench_async.device.probe import probe
-from ireebench_async.suite.suite import Suite
+from ireebench_async.suite.suite import Entry, Suite
 from ireebench_async.support.files import replacing
 from ireebench_async.support.tasks import gather
 from ireebench_async.transport.connections import Connections
@@ -34,6 +34,8 @@ AS_BUILT = Target("as built", "", ())
 
 @dataclass
 class Cell:
+    """One model for one target and variant. `build_cells` fills in how its build went."""
+
     model: Model
     target: Target
     variant: Variant
@@ -47,66 +49,69 @@ class Cell:
 
     @property
     def stem(self) -> str:
-        return file_name(
-            f"{self.model.name}-{self.target.name}-{self.variant.name}".replace(":", "-").replace(
-                " ", "-"
-            )
-        )
+        name = f"{self.model.name}-{self.target.name}-{self.variant.name}"
+        return file_name(name.replace(":", "-").replace(" ", "-"))
 
 
 async def plan_cells(suite: Suite, target_names: Sequence[str]) -> list[Cell]:
     async with Connections() as connections:
-        native = (await probe(connections.transport(LOCAL))).cpu
-    targets = [
-        named_target(name, native) for name in dict.fromkeys(name.lower() for name in target_names)
-    ]
+        this_machine = await probe(connections.transport(LOCAL))
+    distinct_names = dict.fromkeys(name.lower() for name in target_names)
+    targets = [named_target(name, this_machine.cpu) for name in distinct_names]
+    return [cell for entry in suite.entries for cell in cells_of(suite, entry, targets)]
+
+
+def cells_of(suite: Suite, entry: Entry, targets: Sequence[Target]) -> list[Cell]:
+    """A variant that does not fit a target is left out, or skipped if it was asked for by name."""
+    if format_of(entry.model).is_compiled:
+        return [Cell(entry.model, AS_BUILT, DEFAULT_VARIANT)]
     cells = []
-    for entry in suite.entries:
-        if format_of(entry.model).is_compiled:
-            cells.append(Cell(entry.model, AS_BUILT, DEFAULT_VARIANT))
-            continue
-        for target in targets:
-            for variant in suite.chosen_variants(entry.matrix):
-                if variant_fits(variant, target):
-                    cells.append(Cell(entry.model, target, variant))
-                elif variant.name in entry.matrix.variants:
-                    why = f"the variant {variant.name} is for {', '.join(variant.targets)}"
-                    cells.append(Cell(entry.model, target, variant, "skipped", error=why))
+    for target in targets:
+        for variant in suite.chosen_variants(entry.matrix):
+            if variant_fits(variant, target):
+                cells.append(Cell(entry.model, target, variant))
+            elif variant.name in entry.matrix.variants:
+                reason = f"the variant {variant.name} is for {', '.join(variant.targets)}"
+                cells.append(Cell(entry.model, target, variant, "skipped", error=reason))
     return cells
 
 
 async def build_cells(
-    shop: Workshop, suite: Suite, cells: list[Cell], finish: Callable[[Cell], Awaitable[T]]
+    workshop: Workshop, suite: Suite, cells: list[Cell], finish: Callable[[Cell], Awaitable[T]]
 ) -> list[T]:
     """`finish` is called for each cell as soon as it is built, or has failed."""
-    in_flight, done = anyio.Semaphore(shop.jobs + 1), 0
+    # One more than can compile at once, so that the next cell is waiting when a job ends.
+    in_flight = anyio.Semaphore(workshop.jobs + 1)
+    ended = 0
 
-    async def build(cell: Cell) -> T:
-        nonlocal done
+    async def build_and_finish(cell: Cell) -> T:
+        nonlocal ended
         label = f"{cell.target.name}, {cell.variant.name}"
         async with in_flight:
-            try:
-                if cell.status == "ok":
-                    cell.module = await build_module(
-                        shop, cell.model, cell.flags, build=suite.iree_build, label=label
-                    )
-            except CaseError as error:
-                cell.status, cell.error = (
-                    "skipped" if error.cause == Cause.UNSUPPORTED else "failed",
-                    str(error),
-                )
-            done += 1
-            shop.say(f"[{done}/{len(cells)}] {cell.model.name} for {label}: {cell.status}")
+            if cell.status == "ok":
+                await _build(workshop, cell, suite.iree_build, label)
+            ended += 1
+            workshop.say(f"[{ended}/{len(cells)}] {cell.model.name} for {label}: {cell.status}")
             return await finish(cell)
 
-    return await gather(build, cells)
+    return await gather(build_and_finish, cells)
 
 
-def place_module(shop: Workshop, cell: Cell, folder: Path | None) -> Path:
-    """The module under a name that says what it is: a copy in `folder`, or else a link in the cache."""
+async def _build(workshop: Workshop, cell: Cell, build: str | None, label: str) -> None:
+    try:
+        cell.module = await build_module(workshop, cell.model, cell.flags, build=build, label=label)
+    except CaseError as error:
+        cell.status = "skipped" if error.cause == Cause.UNSUPPORTED else "failed"
+        cell.error = str(error)
+
+
+def place_module(workshop: Workshop, cell: Cell, folder: Path | None) -> Path:
+    """The module under a telling name: a copy in `folder`, or else a link in the cache."""
     assert cell.module
+    name = f"{cell.stem}.vmfb"
     if not folder:
-        return shop.cache.named(cell.module.digest, f"{cell.stem}.vmfb")
-    with replacing(path := folder.absolute() / f"{cell.stem}.vmfb") as partial:
-        shutil.copyfile(shop.cache.blob(cell.module.digest), partial)
+        return workshop.cache.named(cell.module.digest, name)
+    path = folder.absolute() / name
+    with replacing(path) as partial:
+        shutil.copyfile(workshop.cache.blob(cell.module.digest), partial)
     return path

@@ -23,7 +23,7 @@ def is_model(source: str) -> bool:
 
 
 def format_of(model: Model) -> Format:
-    """Suites refuse what no format claims. If it comes another way, the compiler judges it."""
+    """What no format claims is MLIR: suites refuse it, but a blob of our own has no ending."""
     for known in FORMATS.values():
         if known.claims(model.source):
             return known
