@@ -28,16 +28,16 @@ ARM_LIBRARIES = Path("/usr/aarch64-linux-gnu/lib")
 
 def test_the_shipped_file_benchmarks_unknown_phones_that_have_no_glibc(lab, cli):
     phones = [lab.add_phone(phone_with(glibc=False)) for _ in range(2)]
-    results = cli(
-        MATMUL, *QUICK, "--all-devices", "--devices-file", REPO / "devices.toml", "--json"
-    ).json
-    assert {r["device"]: (r["flavour"], r["verified"]) for r in results} == {
+    devices = ["--all-devices", "--devices-file", REPO / "devices.toml"]
+    results = cli(MATMUL, *QUICK, *devices, "--json").json
+    outcomes = {result["device"]: (result["flavour"], result["verified"]) for result in results}
+    assert outcomes == {
         "local": ("wheel", True),
-        **{phone.entry["serial"]: ("wheel+glibc", True) for phone in phones},
+        phones[0].entry["serial"]: ("wheel+glibc", True),
+        phones[1].entry["serial"]: ("wheel+glibc", True),
     }
-    phones[0].entry["tools"] = (
-        WHEEL_TOOLS  # without the libraries, the same programs cannot start there
-    )
+    # Without the libraries, the same programs cannot start there.
+    phones[0].entry["tools"] = WHEEL_TOOLS
     assert cli.sweep(MATMUL, *QUICK, "--device=phone1", status=1).result["status"] == "failed"
 
 
@@ -46,7 +46,8 @@ def test_an_arm_phone_gets_the_arm_wheel_under_qemu(lab, cli, online, needs):
     fetch_arm_wheel(online)
     lab.add_phone(phone_with(**ARM_PHONE))
     result = cli.sweep(MATMUL, *QUICK, "--driver=local-sync").result
-    assert result["verified"] and "ld-linux-aarch64" in result["recipe"]["tool"][0]
+    assert result["verified"]
+    assert "ld-linux-aarch64" in result["recipe"]["tool"][0]
 
 
 def test_an_arm_host_gets_the_arm_wheel_under_qemu(lab, cli, online, needs):
@@ -57,66 +58,89 @@ def test_an_arm_host_gets_the_arm_wheel_under_qemu(lab, cli, online, needs):
         "/usr/bin/taskset": f'#!/bin/sh\nshift; exec qemu-aarch64 -L {ARM_LIBRARIES.parent} "$@"',
         "/proc/cpuinfo": ARM_PHONE["files"]["/proc/cpuinfo"],
     }
+    mounts = []
     for path, text in disguise.items():
-        write(lab.root / Path(path).name, text, 0o755)
-    lab.add_host(
-        mounts="\n".join(f"mount --bind {lab.root / Path(path).name} {path}" for path in disguise)
-    )
+        stand_in = lab.root / Path(path).name
+        write(stand_in, text, 0o755)
+        mounts.append(f"mount --bind {stand_in} {path}")
+    lab.add_host(mounts="\n".join(mounts))
     result = cli.sweep(MATMUL, *QUICK, "--driver=local-sync").result
     assert (result["verified"], result["flavour"]) == (True, "wheel")
 
 
 def test_tools_of_the_wrong_architecture_are_not_pushed(lab, cli):
     phone = lab.add_phone(phone_with(**ARM_PHONE), tools=WHEEL_TOOLS)
-    assert (
-        "built for x86_64, and the device is aarch64"
-        in cli.sweep(MATMUL, *QUICK, status=1).result["error"]
-    )
+    error = cli.sweep(MATMUL, *QUICK, status=1).result["error"]
+    assert "built for x86_64, and the device is aarch64" in error
     assert not list(phone.root.glob("data/local/tmp/**/iree-*"))
 
 
 def test_a_failed_proof_points_to_the_ndk(lab, cli):
     lab.add_phone(phone_with(scripts={"taskset": "kill -SYS $$"}))
     error = cli.sweep(MATMUL, *QUICK, status=1).result["error"]
-    assert "SIGSYS" in error and "build-android" in error
+    assert "SIGSYS" in error
+    assert "build-android" in error
 
 
 def debian_package(files):
-    with tarfile.open(
-        fileobj=(data := io.BytesIO()), mode="w:xz", preset=0, dereference=True
-    ) as archive:
+    tar = io.BytesIO()
+    with tarfile.open(fileobj=tar, mode="w:xz", preset=0, dereference=True) as archive:
         for path in files:
             archive.add(path, f"./usr/lib/{path.name}")
-    members = {b"debian-binary": b"2.0\n\n", b"data.tar.xz": data.getvalue()}
-    return b"!<arch>\n" + b"".join(
-        b"%-48s%-10d`\n%s" % (n, len(c), c) + b"\n" * (len(c) % 2) for n, c in members.items()
-    )
+    # The first member has an odd length, so that it needs padding.
+    members = {b"debian-binary": b"2.0\n\n", b"data.tar.xz": tar.getvalue()}
+    package = b"!<arch>\n"
+    for name, content in members.items():
+        header = b"%-48s%-10d`\n" % (name, len(content))
+        padding = b"\n" * (len(content) % 2)
+        package += header + content + padding
+    return package
+
+
+def write_mirror(libraries):
+    """A Debian mirror in the working folder, with the libraries spread over its packages."""
+    index = ""
+    packages = glibc.packages_for("aarch64")
+    for number, package in enumerate(packages):
+        deb = debian_package(libraries[number :: len(packages)])
+        write(Path(f"pool/{package}.deb"), deb)
+        checksum = hashlib.sha256(deb).hexdigest()
+        index += f"Package: {package}\nFilename: pool/{package}.deb\nSHA256: {checksum}\n\n"
+    packed = lzma.compress(index.encode())
+    write(Path("dists/stable/main/binary-amd64/Packages.xz"), packed)
+    release = f"SHA256:\n {hashlib.sha256(packed).hexdigest()} 1 main/binary-amd64/Packages.xz\n"
+    write(Path("dists/stable/Release"), release)
+
+
+async def arm_glibc(origin):
+    return await glibc.glibc_bundle(Workshop(), "aarch64", origin)
 
 
 async def test_libraries_come_from_a_checked_mirror_or_a_folder_of_packages(
     needs, tmp_path, own_cache
 ):
     needs(ARM_LIBRARIES)
-    installed = await glibc.glibc_bundle(Workshop(), "aarch64", None)
-    index, names = "", sorted(installed.files)
-    for number, package in enumerate(glibc.packages_for("aarch64")):
-        write(
-            Path(f"pool/{package}.deb"),
-            deb := debian_package(ARM_LIBRARIES / name for name in names[number::3]),
-        )
-        index += f"Package: {package}\nFilename: pool/{package}.deb\nSHA256: {hashlib.sha256(deb).hexdigest()}\n\n"
-    write(
-        Path("dists/stable/main/binary-amd64/Packages.xz"), packed := lzma.compress(index.encode())
-    )
-    write(
-        Path("dists/stable/Release"),
-        f"SHA256:\n {hashlib.sha256(packed).hexdigest()} 1 main/binary-amd64/Packages.xz\n",
-    )
-    assert await glibc.glibc_bundle(Workshop(), "aarch64", str(tmp_path / "pool")) == installed
+    installed = await arm_glibc(None)
+    write_mirror([ARM_LIBRARIES / name for name in sorted(installed.files)])
+    assert await arm_glibc(str(tmp_path / "pool")) == installed
     with web_server(tmp_path) as mirror:
-        assert await glibc.glibc_bundle(Workshop(), "aarch64", mirror) == installed
-        write(Path(f"pool/{package}.deb"), deb + b"tampered")
+        assert await arm_glibc(mirror) == installed
+        deb = Path("pool/libgcc-s1-arm64-cross.deb")
+        deb.write_bytes(deb.read_bytes() + b"tampered")
+        # Under another name, since a download is cached by its address.
         with pytest.raises(CaseError, match="checksum"):
-            await glibc.glibc_bundle(
-                Workshop(), "aarch64", mirror.replace("127.0.0.1", "localhost")
-            )
+            await arm_glibc(mirror.replace("127.0.0.1", "localhost"))
+
+
+@pytest.mark.parametrize(
+    ("package", "complaint"),
+    [
+        (debian_package([])[:70], "libc6.deb is not a whole Debian package"),
+        (debian_package([]), "no complete glibc for aarch64 in pool. Install libc6-arm64-cross"),
+    ],
+    ids=["cut short", "empty"],
+)
+async def test_a_useless_package_is_refused_with_the_reason(package, complaint):
+    write(Path("pool/libc6.deb"), package)
+    with pytest.raises(CaseError, match=complaint):
+        await arm_glibc("pool")
