@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from functools import partial
 
+from ireebench_async.artifacts.formats.table import ENDINGS
 from ireebench_async.cli import asked, options
 from ireebench_async.cli.dry_run import dry_run
 from ireebench_async.cli.terminal import run_workflow, show_nothing_failed, show_run
@@ -17,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "sources",
         nargs="*",
         metavar="SUITE.toml | MODEL",
-        help=".mlir, .mlirbc, .onnx, .tflite or .vmfb, by path or URL; or a suite",
+        help=f"{', '.join(ENDINGS[:-1])} or {ENDINGS[-1]}, by path or URL; or a suite",
     )
     options.add_again(parser)
     options.add_sweep(parser)

@@ -7,6 +7,7 @@ from pathlib import Path
 import anyio.to_thread
 from msgspec.structs import replace
 
+from ireebench_async.artifacts.formats.table import format_of
 from ireebench_async.artifacts.reference import Reference
 from ireebench_async.artifacts.signature import Slot
 from ireebench_async.artifacts.toolchain import RUN_TOOL
@@ -59,7 +60,7 @@ async def _job_for(visit: Visit, case: Case) -> Job:
 def _only_cpu_case(visit: Visit, suite: Suite) -> Case:
     groups = plan(suite, {}, visit.device, visit.profile)
     cases = [case for group in groups for case in group.cases if case.driver in CPU_DRIVERS]
-    if len(cases) != 1 or cases[0].model.format == "vmfb":
+    if len(cases) != 1 or format_of(cases[0].model).is_compiled:
         raise UsageError("the workbench takes one CPU case of one model that is not compiled yet.")
     return cases[0]
 

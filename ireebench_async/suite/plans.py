@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ireebench_async.artifacts.compiler import inspect_module
-from ireebench_async.artifacts.importers import open_source
+from ireebench_async.artifacts.formats.table import format_of, open_source
 from ireebench_async.artifacts.signature import ModuleInfo
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import CPU_LANE, Case, GpuNeed, Group, Model, Recipe, Variant
@@ -50,7 +50,7 @@ async def _ready_modules(workshop: Workshop, suite: Suite) -> dict[str, ModuleIn
             pass  # it fails later, as a case
 
     by_source = {entry.model.source: entry.model for entry in suite.entries}
-    ready = [model for model in by_source.values() if model.format == "vmfb"]
+    ready = [model for model in by_source.values() if format_of(model).is_compiled]
     for start in range(0, len(ready), _MODULES_READ_AT_ONCE):
         await gather(read, ready[start : start + _MODULES_READ_AT_ONCE])
     return modules

@@ -183,7 +183,7 @@ def old_results_of(folder: Path) -> tuple[bytes, int]:
         described = orjson.loads((folder / _CASES).read_bytes())
         # A run that was continued with other filters also holds cases that are no longer wanted.
         results = [result for result in results if result.case in described]
-    endings = {entry.model.name: entry.model.format for entry in request.suite.entries}
+    endings = {entry.model.name: entry.model.ending for entry in request.suite.entries}
     commit = request.settings.commit or "unknown"
     document, left_out = old_results(results, state.profiles, commit, described, endings)
     return to_json(document), left_out
