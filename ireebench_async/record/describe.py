@@ -1,14 +1,27 @@
 """One line of words for each event: what the logs hold and `tail` shows."""
 
 from statistics import median
+from typing import NamedTuple
 
 from ireebench_async.analysis.intervals import CONFIDENCE
 from ireebench_async.core import events
-from ireebench_async.core.events import Event, Level
+from ireebench_async.core.events import Event, Level, State
 from ireebench_async.core.result import Comparison, Result
 from ireebench_async.core.text import latency, plural
 
-_BUSY_CORES = 0.75
+_BUSY_CORES = 0.75  # this much load from other programs is worth a remark
+_STATE_LEVELS: dict[State, Level] = {
+    "failed": "error",
+    "lost": "warning",
+    "waiting": "info",
+    "cooling": "info",
+}
+
+
+class Description(NamedTuple):
+    level: Level
+    case: str  # empty when the event is about a device or the whole run
+    text: str
 
 
 def spread(result: Result) -> str:
@@ -16,38 +29,53 @@ def spread(result: Result) -> str:
     interval = result.latency_ns
     if not interval or not result.confidence:
         return ""
-    return f"±{max(interval.high - interval.median, interval.median - interval.low) / interval.median:.1%}"
+    wider_side = max(interval.high - interval.median, interval.median - interval.low)
+    return f"±{wider_side / interval.median:.1%}"
+
+
+def _had_other_load(result: Result) -> bool:
+    loads = [launch.other_load for launch in result.launches if launch.other_load is not None]
+    return bool(loads) and median(loads) >= _BUSY_CORES
 
 
 def remarks(result: Result) -> list[str]:
-    left_out = sum(launch.throttled is not None for launch in result.launches)
-    loads = [launch.other_load for launch in result.launches if launch.other_load is not None]
-    notes = {
-        "verified": result.verified,
-        "not verified": result.verified is None,
-        "noisy" if result.confidence == CONFIDENCE else "few launches": result.noisy,
-        "other load": loads and median(loads) >= _BUSY_CORES,
-        "pinned": result.pinned,
-        "software GPU": (result.gpu or "").endswith("(software)"),
-        f"{left_out} throttled left out": left_out,
-        "traced": result.trace,
-        f"{max(result.ceiling.values(), default=0):.0%} of ceiling": result.ceiling,
-    }
-    return [note for note, applies in notes.items() if applies]
+    """What a reader should know before trusting the number."""
+    notes = []
+    if result.verified:
+        notes.append("verified")
+    if result.verified is None:
+        notes.append("not verified")
+    if result.noisy:
+        # With only a few launches, even their whole range falls short of the usual confidence.
+        notes.append("noisy" if result.confidence == CONFIDENCE else "few launches")
+    if _had_other_load(result):
+        notes.append("other load")
+    if result.pinned:
+        notes.append("pinned")
+    if result.gpu and result.gpu.endswith("(software)"):
+        notes.append("software GPU")
+    throttled = sum(launch.throttled is not None for launch in result.launches)
+    if throttled:
+        notes.append(f"{throttled} throttled left out")
+    if result.trace:
+        notes.append("traced")
+    if result.ceiling:
+        notes.append(f"{max(result.ceiling.values()):.0%} of ceiling")
+    return notes
 
 
 def describe_result(result: Result) -> str:
     if not result.latency_ns:
         return f"{result.status}: {result.error}"
-    counted = plural(sum(not launch.throttled for launch in result.launches), "launch")
-    return (
-        f"{latency(result.latency_ns.median)} {spread(result)}".strip()
-        + f" ({', '.join([counted, *remarks(result)])})"
-    )
+    timing = f"{latency(result.latency_ns.median)} {spread(result)}".strip()
+    counted = sum(not launch.throttled for launch in result.launches)
+    notes = [plural(counted, "launch"), *remarks(result)]
+    return f"{timing} ({', '.join(notes)})"
 
 
 def describe_comparison(comparison: Comparison) -> str:
-    if not (ratio := comparison.ratio):
+    ratio = comparison.ratio
+    if not ratio:
         return f"{comparison.verdict}: {comparison.error}"
     return (
         f"{comparison.verdict}: B/A = {ratio.estimate:.3f} [{ratio.low:.3f}, {ratio.high:.3f}] "
@@ -55,59 +83,46 @@ def describe_comparison(comparison: Comparison) -> str:
     )
 
 
-def describe(event: Event) -> tuple[Level, str, str]:
-    """Its level, its case (or nothing) and its text."""
+def _describe_launch(event: events.Launched) -> Description:
+    text = f"launch: {latency(event.launch.latency_ns)}"
+    if event.launch.throttled:
+        return Description("warning", event.case, f"{text} (left out: {event.launch.throttled})")
+    return Description("debug", event.case, text)
+
+
+def _describe_state(event: events.DeviceState) -> Description:
+    level = _STATE_LEVELS.get(event.state, "debug")
+    if event.detail:
+        return Description(level, "", f"{event.state}: {event.detail}")
+    return Description(level, "", event.state)
+
+
+def describe(event: Event) -> Description:
     match event:
         case events.Note():
-            return event.level, event.case, event.text
+            return Description(event.level, event.case, event.text)
         case events.Output():
-            return (
-                "debug",
-                event.case,
-                "\n".join(f"{event.stream}| {line}" for line in event.text.splitlines()),
-            )
+            lines = (f"{event.stream}| {line}" for line in event.text.splitlines())
+            return Description("debug", event.case, "\n".join(lines))
         case events.Launched():
-            left_out = f" (left out: {event.launch.throttled})" if event.launch.throttled else ""
-            return (
-                "warning" if left_out else "debug",
-                event.case,
-                f"launch: {latency(event.launch.latency_ns)}{left_out}",
-            )
+            return _describe_launch(event)
         case events.CaseStarted():
-            return "debug", event.case, "started"
-        case events.CaseFinished():
-            return (
-                "error" if event.result.status == "failed" else "info",
-                event.result.case,
-                describe_result(event.result),
-            )
-        case events.Compared():
-            return "info", event.comparison.case, describe_comparison(event.comparison)
+            return Description("debug", event.case, "started")
+        case events.CaseFinished(result=result) if result.status == "failed":
+            return Description("error", result.case, describe_result(result))
+        case events.CaseFinished(result=result):
+            return Description("info", result.case, describe_result(result))
+        case events.Compared(comparison=comparison):
+            return Description("info", comparison.case, describe_comparison(comparison))
         case events.DeviceState():
-            levels: dict[str, Level] = {
-                "failed": "error",
-                "lost": "warning",
-                "waiting": "info",
-                "cooling": "info",
-            }
-            return (
-                levels.get(event.state, "debug"),
-                "",
-                event.state + (f": {event.detail}" if event.detail else ""),
-            )
-        case events.Probed():
-            return (
-                "debug",
-                "",
-                f"is {event.profile.model} ({event.profile.cpu.arch}, {event.profile.os_build})",
-            )
+            return _describe_state(event)
+        case events.Probed(profile=profile):
+            machine = f"{profile.model} ({profile.cpu.arch}, {profile.os_build})"
+            return Description("debug", "", f"is {machine}")
         case events.Planned():
-            return "debug", "", f"has {plural(len(event.cases), 'case')}"
+            return Description("debug", "", f"has {plural(len(event.cases), 'case')}")
         case events.RunStarted():
-            return (
-                "info",
-                "",
-                f"{'resuming' if event.resumed else 'starting'} on {plural(len(event.devices), 'device')}",
-            )
+            verb = "resuming" if event.resumed else "starting"
+            return Description("info", "", f"{verb} on {plural(len(event.devices), 'device')}")
         case events.RunFinished():
-            return "debug", "", f"finished with status {event.status}"
+            return Description("debug", "", f"finished with status {event.status}")

@@ -1,6 +1,10 @@
-"""The HTML report: one file, with its data as JSON and a script that only ever writes it as text."""
+"""The HTML report: one file, with its data as JSON and a script that only writes it as text.
+
+The keys and the order of the lists here are those that `assets/report.js` reads.
+"""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
 
@@ -11,85 +15,106 @@ from markupsafe import Markup
 from ireebench_async.core.result import Result
 from ireebench_async.record.describe import remarks, spread
 from ireebench_async.record.trends import software_change
-from ireebench_async.views.report import Report
+from ireebench_async.views.report import Item, Report
 
 _ASSETS = Path(__file__).with_name("assets")
 _MOST_DISPATCHES = 15
+_MOST_LAUNCHES = 200
+Json = dict[str, object]
 
 
 def html_report(report: Report, written_in: Path) -> str:
-    expected = set(report.verdict.expected_failures)
-
-    def link(trace: str | None) -> str | None:
-        return "./" + quote(os.path.relpath(report.folder / trace, written_in)) if trace else None
-
-    def row(each: Result) -> dict[str, object]:
-        key = each.device, each.case
-        points, steps = (
-            report.series.get(key, []),
-            {change.time for change in report.steps.get(key, [])},
-        )
-        notes = [None, *map(software_change, points, points[1:])]
-        fields = {
-            "device": each.device,
-            "case": each.case,
-            "status": "expected failure" if key in expected else each.status,
-            "error": each.error or each.trace_error,
-            "median": each.latency_ns and each.latency_ns.median,
-            "interval": each.latency_ns and [each.latency_ns.low, each.latency_ns.high],
-            "spread": spread(each),
-            "memory": each.peak_memory_bytes,
-            "notes": ", ".join(remarks(each)) if each.latency_ns else "",
-            "launches": [
-                [round(launch.latency_ns), launch.throttled] for launch in each.launches[:200]
-            ],
-            "history": [
-                [round(p.median), p.label, p.time in steps or bool(p.confirmed), n]
-                for p, n in zip(points, notes, strict=False)
-            ],
-            "dispatches": [
-                [d.name, d.calls, d.time_ns, d.share] for d in each.dispatches[:_MOST_DISPATCHES]
-            ],
-            "trace": link(each.trace),
-            "span": [round(each.started, 2), round(each.finished, 2)] if each.started else None,
-        }
-        return {name: value for name, value in fields.items() if value}
-
-    changed = [
-        {
-            "device": i.device,
-            "case": i.case,
-            "ratio": i.ratio,
-            "label": i.label,
-            "alarming": i.alarming,
-            "detail": i.detail,
-            "dispatches": [
-                [d.name, d.before_ns, d.after_ns] for d in i.dispatches[:_MOST_DISPATCHES]
-            ],
-            "trace": link(i.trace),
-        }
-        for i in report.changed
-    ]
-    data = {
-        "results": [
-            row(each) for each in sorted(report.results, key=lambda each: (each.device, each.case))
-        ],
-        "changed": changed,
-        "devices": {
-            name: f"{profile.model}, {profile.os_build}"
-            for name, profile in report.profiles.items()
-        },
-        "failedDevices": report.failed_devices,
-        "neverRun": report.never_run,
-    }
-    template = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_ASSETS), autoescape=True
-    ).get_template("report.html")
-    return template.render(
+    """Links to traces are relative to the folder `written_in`."""
+    # With no "<" left, nothing in the data can end its script element.
+    data = orjson.dumps(_PageData(report, written_in).whole()).decode().replace("<", "\\u003c")
+    devices = {result.device for result in report.results} | report.failed_devices.keys()
+    templates = jinja2.Environment(loader=jinja2.FileSystemLoader(_ASSETS), autoescape=True)
+    return templates.get_template("report.html").render(
         report=report,
-        devices=len({each.device for each in report.results} | report.failed_devices.keys()),
-        # With no "<" left, nothing in the data can end its script element.
-        data=Markup(orjson.dumps(data).decode().replace("<", "\\u003c")),
+        devices=len(devices),
+        data=Markup(data),
         style=Markup((_ASSETS / "report.css").read_text()),
         script=Markup((_ASSETS / "report.js").read_text(encoding="utf-8")),
     )
+
+
+class _PageData:
+    def __init__(self, report: Report, written_in: Path) -> None:
+        self._report = report
+        self._written_in = written_in
+        self._expected_failures = set(report.verdict.expected_failures)
+
+    def whole(self) -> Json:
+        report = self._report
+        results = sorted(report.results, key=lambda result: (result.device, result.case))
+        return {
+            "results": [self._result(result) for result in results],
+            "changed": [self._change(item) for item in report.changed],
+            "devices": {
+                name: f"{profile.model}, {profile.os_build}"
+                for name, profile in report.profiles.items()
+            },
+            "failedDevices": report.failed_devices,
+            "neverRun": report.never_run,
+        }
+
+    def _result(self, result: Result) -> Json:
+        """Without its empty fields, which keeps the page of a large run small."""
+        fields: Json = {
+            "device": result.device,
+            "case": result.case,
+            "status": result.status,
+            "error": result.error or result.trace_error,
+        }
+        if (result.device, result.case) in self._expected_failures:
+            fields["status"] = "expected failure"
+        if result.latency_ns:
+            fields["median"] = result.latency_ns.median
+            fields["interval"] = [result.latency_ns.low, result.latency_ns.high]
+            fields["spread"] = spread(result)
+        fields["memory"] = result.peak_memory_bytes
+        if result.latency_ns:
+            fields["notes"] = ", ".join(remarks(result))
+        fields["launches"] = [
+            [round(launch.latency_ns), launch.throttled]
+            for launch in result.launches[:_MOST_LAUNCHES]
+        ]
+        fields["history"] = list(self._history(result))
+        fields["dispatches"] = [
+            [dispatch.name, dispatch.calls, dispatch.time_ns, dispatch.share]
+            for dispatch in result.dispatches[:_MOST_DISPATCHES]
+        ]
+        fields["trace"] = self._link(result.trace)
+        if result.started:
+            fields["span"] = [round(result.started, 2), round(result.finished, 2)]
+        return {name: value for name, value in fields.items() if value}
+
+    def _history(self, result: Result) -> Iterator[list[object]]:
+        key = (result.device, result.case)
+        step_times = {step.time for step in self._report.steps.get(key, [])}
+        previous = None
+        for point in self._report.series.get(key, []):
+            is_step = point.time in step_times or bool(point.confirmed)
+            new_software = software_change(previous, point) if previous else None
+            yield [round(point.median), point.label, is_step, new_software]
+            previous = point
+
+    def _change(self, item: Item) -> Json:
+        return {
+            "device": item.device,
+            "case": item.case,
+            "ratio": item.ratio,
+            "label": item.label,
+            "alarming": item.alarming,
+            "detail": item.detail,
+            "dispatches": [
+                [growth.name, growth.before_ns, growth.after_ns]
+                for growth in item.dispatches[:_MOST_DISPATCHES]
+            ],
+            "trace": self._link(item.trace),
+        }
+
+    def _link(self, trace: str | None) -> str | None:
+        if not trace:
+            return None
+        return "./" + quote(os.path.relpath(self._report.folder / trace, self._written_in))

@@ -2,30 +2,44 @@
 
 import time
 from contextlib import suppress
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 from ireebench_async.core.events import LEVELS, Emit, Event, Launched, Level, Output
 from ireebench_async.core.text import printable
 from ireebench_async.record.describe import describe
 
 
-def lines_of(event: Event, least: Level) -> tuple[Level, str] | None:
-    if least != "debug" and (
-        isinstance(event, Output) or (isinstance(event, Launched) and not event.launch.throttled)
-    ):
-        return None  # the most frequent events, not worth describing only to drop
+class Lines(NamedTuple):
+    level: Level
+    text: str
+
+
+def _is_chatter(event: Event) -> bool:
+    """The most frequent events. Only debugging shows them, so they are dropped undescribed."""
+    if isinstance(event, Launched):
+        return not event.launch.throttled
+    return isinstance(event, Output)
+
+
+def lines_of(event: Event, least: Level) -> Lines | None:
+    """Each line starts with the time, the device and the case. None below the level `least`."""
+    if least != "debug" and _is_chatter(event):
+        return None
     level, case, text = describe(event)
     if LEVELS.index(level) < LEVELS.index(least):
         return None
-    parts = (time.strftime("%H:%M:%S", time.localtime(event.time)), event.device, case)
-    prefix = "  ".join(part for part in parts if part) + "  " + "warning: " * (level == "warning")
-    return level, printable("\n".join(prefix + line for line in text.splitlines()))
+    clock = time.strftime("%H:%M:%S", time.localtime(event.time))
+    prefix = "".join(f"{part}  " for part in (clock, event.device, case) if part)
+    if level == "warning":
+        prefix += "warning: "
+    return Lines(level, printable("\n".join(prefix + line for line in text.splitlines())))
 
 
 def line_printer(stream: TextIO, least: Level = "info") -> Emit:
     def show(event: Event) -> None:
-        if found := lines_of(event, least):
+        lines = lines_of(event, least)
+        if lines:
             with suppress(OSError):  # a reader that went away must not end the sweep
-                print(found[1], file=stream, flush=True)
+                print(lines.text, file=stream, flush=True)
 
     return show

@@ -1,53 +1,72 @@
 """Which way of running a model is fastest on a device, or that the noise does not say."""
 
+import math
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ireebench_async.core.result import Result
 
-_FEWEST_TO_WIN = 3  # below that, two ranges miss each other by chance a third of the time or more
+FEWEST_TO_WIN = 3  # below that, two ranges miss each other by chance a third of the time or more
 
 
 @dataclass(frozen=True)
 class Ranking:
     results: list[Result]  # fastest first, then those without a latency
-    leaders: list[Result]  # the fastest, and each whose interval overlaps its interval
+    leaders: list[Result]  # the fastest, and each that cannot be told from it
+
+    @property
+    def is_contest(self) -> bool:
+        """Whether there is anything to compare."""
+        return sum(result.status == "ok" for result in self.results) > 1
 
     def ratio(self, result: Result) -> float | None:
-        best = self.leaders[0].latency_ns if self.leaders else None
-        return result.latency_ns.median / best.median if result.latency_ns and best else None
+        """Its latency over the fastest one's."""
+        if not self.leaders:
+            return None
+        best = self.leaders[0].latency_ns
+        if not best or not result.latency_ns:
+            return None
+        return result.latency_ns.median / best.median
 
     def standing(self, result: Result) -> str:
-        if sum(each.status == "ok" for each in self.results) < 2 or not any(
-            result is each for each in self.leaders
-        ):
+        leads = any(result is leader for leader in self.leaders)
+        if not leads or not self.is_contest:
             return ""
-        return "winner" if len(self.leaders) == 1 else "tie"
+        if len(self.leaders) > 1:
+            return "tie"
+        return "winner"
 
 
 def is_sure(result: Result) -> bool:
-    return sum(not launch.throttled for launch in result.launches) >= _FEWEST_TO_WIN
+    """Whether it has enough launches to win or to lose."""
+    return sum(not launch.throttled for launch in result.launches) >= FEWEST_TO_WIN
+
+
+def _median(result: Result) -> float:
+    if not result.latency_ns:
+        return math.inf
+    return result.latency_ns.median
+
+
+def _keeps_up(result: Result, fastest: Result) -> bool:
+    if not result.latency_ns or not fastest.latency_ns:
+        return False
+    if result.latency_ns.low <= fastest.latency_ns.high:
+        return True
+    return not (is_sure(result) and is_sure(fastest))
 
 
 def rank(results: Iterable[Result]) -> Ranking:
-    ordered = sorted(
-        results, key=lambda result: result.latency_ns.median if result.latency_ns else float("inf")
-    )
-    if not ordered or not (best := ordered[0].latency_ns):
-        return Ranking(ordered, [])
-
-    leaders = [
-        result
-        for result in ordered
-        if result.latency_ns
-        and (result.latency_ns.low <= best.high or not (is_sure(result) and is_sure(ordered[0])))
-    ]
+    ordered = sorted(results, key=_median)
+    leaders = [result for result in ordered if _keeps_up(result, fastest=ordered[0])]
     return Ranking(ordered, leaders)
 
 
 def rankings(results: Iterable[Result]) -> dict[tuple[str, str], Ranking]:
-    """By device (or pool) and model."""
-    groups: dict[tuple[str, str], list[Result]] = {}
+    """By slot (a device or a pool) and model."""
+    groups: defaultdict[tuple[str, str], list[Result]] = defaultdict(list)
     for result in results:
-        groups.setdefault((result.identity[0], result.model), []).append(result)
-    return {key: rank(group) for key, group in sorted(groups.items())}
+        slot, _ = result.identity
+        groups[slot, result.model].append(result)
+    return {key: rank(groups[key]) for key in sorted(groups)}

@@ -2,24 +2,12 @@
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from ireebench_async.core.result import Result
-from ireebench_async.views.ranking import rankings
+from ireebench_async.views.ranking import Ranking, rankings
 
-OLD_COLUMNS = [
-    "device",
-    "model",
-    "runtime",
-    "driver/delegate",
-    "taskset",
-    "threads",
-    "latency (ms)",
-    "vmhwm (KB)",
-    "vmrss (KB)",
-    "rssfile (KB)",
-]
-_COLUMNS = [
+_COLUMNS = (
     "device",
     "model",
     "case",
@@ -41,80 +29,117 @@ _COLUMNS = [
     "noisy",
     "pinned",
     "error",
-]
+)
+_OLD_COLUMNS = (
+    "device",
+    "model",
+    "runtime",
+    "driver/delegate",
+    "taskset",
+    "threads",
+    "latency (ms)",
+    "vmhwm (KB)",
+    "vmrss (KB)",
+    "rssfile (KB)",
+)
+_OLD_RUNTIME_NAMES = {"litert": "tflite"}
+
+
+def _starts_like_a_formula(text: str) -> bool:
+    return text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
 
 
 def _inert(cell: object) -> object:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    if isinstance(cell, str) and (
-        cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r"))
-    ):
+    if isinstance(cell, str) and _starts_like_a_formula(cell):
         return f"'{cell}"
-    return str(cell).lower() if isinstance(cell, bool) else cell
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    return cell
 
 
 def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
-    csv.writer(text).writerows([header, *(map(_inert, row) for row in rows)])
+    writer = csv.writer(text)
+    writer.writerow(header)
+    for row in rows:
+        writer.writerow(map(_inert, row))
     return text.getvalue()
 
 
+def _by_name(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
+    """A column that a row does not have is left empty."""
+    return to_csv(columns, ([row.get(column) for column in columns] for row in rows))
+
+
 def _milliseconds(ns: float | None) -> float | None:
-    return round(ns / 1e6, 9) if ns else None
+    if not ns:
+        return None
+    return round(ns / 1e6, 9)
+
+
+def _row(result: Result, ranking: Ranking) -> dict[str, object]:
+    row: dict[str, object] = {
+        "device": result.device,
+        "model": result.model,
+        "case": result.case,
+        "runtime": result.runtime,
+        "variant": result.variant,
+        "driver": result.driver,
+        "cores": result.cores,
+        "threads": result.threads,
+        "status": result.status,
+        "cpu_time_ms": _milliseconds(result.cpu_time_ns),
+        "peak_memory_bytes": result.peak_memory_bytes,
+        "standing": ranking.standing(result),
+        "verified": result.verified,
+        "noisy": result.noisy,
+        "pinned": result.pinned,
+        "error": result.error,
+    }
+    if result.mask:
+        row["mask"] = f"0x{result.mask}"
+    if result.latency_ns:
+        row["latency_ms"] = _milliseconds(result.latency_ns.median)
+        row["low_ms"] = _milliseconds(result.latency_ns.low)
+        row["high_ms"] = _milliseconds(result.latency_ns.high)
+    ratio = ranking.ratio(result)
+    if ratio is not None:
+        row["ratio_to_best"] = round(ratio, 4)
+    return row
 
 
 def results_csv(results: Iterable[Result]) -> str:
-    rows = []
-    for ranking in rankings(results).values():
-        for each in ranking.results:
-            times = (
-                (each.latency_ns.median, each.latency_ns.low, each.latency_ns.high)
-                if each.latency_ns
-                else [None] * 3
-            )
-            ratio = ranking.ratio(each)
-            rows.append(
-                [
-                    each.device,
-                    each.model,
-                    each.case,
-                    each.runtime,
-                    each.variant,
-                    each.driver,
-                    each.cores,
-                    each.mask and f"0x{each.mask}",
-                    each.threads,
-                    each.status,
-                    *map(_milliseconds, times),
-                    _milliseconds(each.cpu_time_ns),
-                    each.peak_memory_bytes,
-                    ratio and round(ratio, 4),
-                    ranking.standing(each),
-                    each.verified,
-                    each.noisy,
-                    each.pinned,
-                    each.error,
-                ]
-            )
-    return to_csv(_COLUMNS, rows)
+    """By device and model, fastest first."""
+    rows = (
+        _row(result, ranking)
+        for ranking in rankings(results).values()
+        for result in ranking.results
+    )
+    return _by_name(_COLUMNS, rows)
+
+
+def _old_row(result: Result) -> dict[str, object]:
+    """Without vmrss and rssfile, which the old scripts had from polling /proc."""
+    row: dict[str, object] = {
+        "device": result.device,
+        "model": result.model,
+        "runtime": _OLD_RUNTIME_NAMES.get(result.runtime, result.runtime),
+        "driver/delegate": result.driver,
+        "threads": result.threads,
+    }
+    if result.variant != "default":
+        row["model"] = f"{result.model}_{result.variant}"
+    if result.mask:
+        row["taskset"] = result.mask.upper().zfill(2)
+    if result.latency_ns:
+        row["latency (ms)"] = _milliseconds(result.latency_ns.median)
+    if result.peak_memory_bytes is not None:
+        row["vmhwm (KB)"] = result.peak_memory_bytes // 1024
+    return row
 
 
 def old_results_csv(results: Iterable[Result], *, mobile: bool) -> str:
-    """The columns of IREE's old comparison scripts. The two that came from polling /proc stay empty."""
-    rows = [
-        [
-            each.device,
-            each.model + ("" if each.variant == "default" else f"_{each.variant}"),
-            "tflite" if each.runtime == "litert" else each.runtime,
-            each.driver,
-            (each.mask or "").upper().zfill(2 * bool(each.mask)),
-            each.threads,
-            _milliseconds(each.latency_ns.median if each.latency_ns else None),
-            each.peak_memory_bytes and each.peak_memory_bytes >> 10,
-            None,
-            None,
-        ]
-        for each in results
-    ]
-    kept = [at for at, name in enumerate(OLD_COLUMNS) if mobile or name != "taskset"]
-    return to_csv([OLD_COLUMNS[at] for at in kept], ([row[at] for at in kept] for row in rows))
+    """With the columns of IREE's old comparison scripts."""
+    columns = [name for name in _OLD_COLUMNS if mobile or name != "taskset"]
+    return _by_name(columns, map(_old_row, results))

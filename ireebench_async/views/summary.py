@@ -1,159 +1,164 @@
-"""What a sweep prints at its end."""
+"""What a sweep prints at its end: blocks of text, of which the empty ones are left out."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ireebench_async.core.result import Result
 from ireebench_async.core.text import latency, plural, printable, size
 from ireebench_async.record.describe import remarks, spread
-from ireebench_async.views.ranking import Ranking, is_sure, rankings
+from ireebench_async.views.ranking import FEWEST_TO_WIN, Ranking, is_sure, rankings
 from ireebench_async.views.table import table
 
 _MOST_ROWS = 400
 _MOST_DISPATCHES = 8
-_NUMBERS = (
-    "latency",
-    "interval",
-    "CPU time",
-    "peak memory",
-    "threads",
-    "vs best",
-    "calls",
-    "time",
-    "share",
-)
+_MEASUREMENTS = ("latency", "interval", "CPU time", "peak memory")
+_NUMBERS = (*_MEASUREMENTS, "threads", "vs best", "calls", "time", "share")
+
+
+def summarize(results: Sequence[Result], failed_devices: Mapping[str, str]) -> str:
+    skipped = [(result, result.error) for result in results if result.status == "skipped"]
+    untraced = [(result, result.trace_error) for result in results]
+    failed = [(result, result.error) for result in results if result.status == "failed"]
+    blocks = [
+        *_timings(results),
+        _problems("Skipped", skipped),
+        _problems("No trace", untraced),
+        _problems("Failed", failed),
+        _device_failures(results, failed_devices),
+        _totals(results, failed_devices),
+    ]
+    return printable("\n\n".join(block for block in blocks if block))
+
+
+def _timings(results: Sequence[Result]) -> Iterator[str]:
+    count = sum(result.status == "ok" for result in results)
+    if count > _MOST_ROWS:
+        yield (
+            f"{count:,} timings are too many to list here. "
+            "See `ireebench report` or `ireebench export`."
+        )
+        return
+    ranked = rankings(results)
+    yield _uncontested_table(ranked.values())
+    for (slot, model), ranking in ranked.items():
+        if ranking.is_contest:
+            yield _contest(slot, model, ranking)
+    for result in results:
+        if result.dispatches:
+            yield dispatch_table(result)
+    yield _unchecked_outputs(results)
 
 
 def _measurements(result: Result) -> list[str]:
+    """The cells under `_MEASUREMENTS`."""
     if not result.latency_ns:
         return [result.status, "", "", ""]
-    return [
-        latency(result.latency_ns.median),
-        spread(result),
-        latency(result.cpu_time_ns) if result.cpu_time_ns else "",
-        size(result.peak_memory_bytes) if result.peak_memory_bytes else "",
-    ]
+    cpu_time = latency(result.cpu_time_ns) if result.cpu_time_ns else ""
+    memory = size(result.peak_memory_bytes) if result.peak_memory_bytes else ""
+    return [latency(result.latency_ns.median), spread(result), cpu_time, memory]
 
 
-def _comparison(slot: str, model: str, ranking: Ranking) -> str:
+def _uncontested_table(ranked: Iterable[Ranking]) -> str:
+    """One table for all the models that were timed in only one way on their device."""
     rows = [
-        [
-            each.runtime,
-            each.variant,
-            each.driver,
-            each.case.rpartition("/")[2] if each.gpu else each.cores,
-            each.threads,
-            *_measurements(each),
-            f"{ratio:.2f}x" if (ratio := ranking.ratio(each)) else "",
-            ", ".join(
-                filter(None, [ranking.standing(each), *(remarks(each) if each.latency_ns else [])])
-            ),
-        ]
-        for each in ranking.results
+        [result.device, result.case, *_measurements(result), ", ".join(remarks(result))]
+        for ranking in ranked
+        if not ranking.is_contest
+        for result in ranking.results
+        if result.status == "ok"
     ]
-    header = [
-        "runtime",
-        "variant",
-        "driver",
-        "cores",
-        "threads",
-        "latency",
-        "interval",
-        "CPU time",
-        "peak memory",
-        "vs best",
-        "notes",
-    ]
-    names = [each.case.removeprefix(f"{model}/") for each in ranking.leaders]
-    verdict = (
-        f"winner: {names[0]}" if len(names) == 1 else f"tie, within the noise: {', '.join(names)}"
-    )
-    if len(names) > 1 and not all(map(is_sure, ranking.leaders)):
-        verdict = "tie: naming a winner takes at least 3 launches of each"
-    return f"{model} on {slot}\n{table(header, rows, right=_NUMBERS, indent='  ')}\n  {verdict}"
+    return table(["device", "case", *_MEASUREMENTS, "notes"], rows, right=_NUMBERS)
+
+
+def _contest(slot: str, model: str, ranking: Ranking) -> str:
+    setup = ["runtime", "variant", "driver", "cores", "threads"]
+    header = [*setup, *_MEASUREMENTS, "vs best", "notes"]
+    rows = [_contest_row(result, ranking) for result in ranking.results]
+    body = table(header, rows, right=_NUMBERS, indent="  ")
+    return f"{model} on {slot}\n{body}\n  {_verdict(model, ranking)}"
+
+
+def _contest_row(result: Result, ranking: Ranking) -> list[object]:
+    setup = [result.runtime, result.variant, result.driver, _place(result), result.threads]
+    ratio = ranking.ratio(result)
+    versus_best = f"{ratio:.2f}x" if ratio else ""
+    notes = [ranking.standing(result)]
+    if result.latency_ns:
+        notes += remarks(result)
+    return [*setup, *_measurements(result), versus_best, ", ".join(filter(None, notes))]
+
+
+def _place(result: Result) -> str:
+    """Its cores, or which GPU it had, which only the end of its key tells."""
+    if result.gpu:
+        return result.case.rpartition("/")[2]
+    return result.cores
+
+
+def _verdict(model: str, ranking: Ranking) -> str:
+    names = [leader.case.removeprefix(f"{model}/") for leader in ranking.leaders]
+    if len(names) == 1:
+        return f"winner: {names[0]}"
+    if not all(map(is_sure, ranking.leaders)):
+        return f"tie: naming a winner takes at least {FEWEST_TO_WIN} launches of each"
+    return f"tie, within the noise: {', '.join(names)}"
 
 
 def dispatch_table(result: Result) -> str:
     rows = [
-        [each.name, f"{each.calls:g}", latency(each.time_ns), f"{each.share:.1%}"]
-        for each in result.dispatches
+        [dispatch.name, f"{dispatch.calls:g}", latency(dispatch.time_ns), f"{dispatch.share:.1%}"]
+        for dispatch in result.dispatches[:_MOST_DISPATCHES]
     ]
     rest = result.dispatches[_MOST_DISPATCHES:]
     if rest:
-        rows[_MOST_DISPATCHES:] = [
-            [
-                f"{len(rest)} more",
-                "",
-                latency(sum(d.time_ns for d in rest)),
-                f"{sum(d.share for d in rest):.1%}",
-            ]
-        ]
+        time_ns = sum(dispatch.time_ns for dispatch in rest)
+        share = sum(dispatch.share for dispatch in rest)
+        rows.append([f"{len(rest)} more", "", latency(time_ns), f"{share:.1%}"])
     body = table(["dispatch", "calls", "time", "share"], rows, right=_NUMBERS, indent="  ")
     return f"Where the time went: {result.case} on {result.device}\n{body}"
 
 
-def _by_cause(title: str, problems: Iterable[tuple[Result, str | None]]) -> str:
-    causes: dict[tuple[str, str], list[str]] = {}
-    for result, message in problems:
-        if message:
-            causes.setdefault((result.device, message), []).append(result.case)
-    lines = [
-        f"  {device}: {message}\n" + "\n".join(f"    {case}" for case in cases)
-        for (device, message), cases in sorted(causes.items())
-    ]
-    return "\n".join([title, *lines]) if lines else ""
-
-
-def summarize(results: Sequence[Result], failed_devices: Mapping[str, str]) -> str:
-    ranked = rankings(results)
-    compared = {
-        key: each for key, each in ranked.items() if sum(r.status == "ok" for r in each.results) > 1
+def _unchecked_outputs(results: Iterable[Result]) -> str:
+    """Each reason once, however many cases it holds for."""
+    reasons = {
+        result.verification
+        for result in results
+        if result.status == "ok" and result.verified is None and result.verification
     }
-    alone = [
-        r
-        for key, each in ranked.items()
-        if key not in compared
-        for r in each.results
-        if r.status == "ok"
-    ]
+    return "\n".join(
+        f"Outputs {reason}." for reason in sorted(reasons) if reason.startswith("not checked")
+    )
+
+
+def _problems(title: str, messages: Iterable[tuple[Result, str | None]]) -> str:
+    """Each message once for each device, with the cases that it is about."""
+    cases: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for result, message in messages:
+        if message:
+            cases[result.device, message].append(result.case)
+    if not cases:
+        return ""
+    lines = [title]
+    for device, message in sorted(cases):
+        lines.append(f"  {device}: {message}")
+        lines += [f"    {case}" for case in cases[device, message]]
+    return "\n".join(lines)
+
+
+def _device_failures(results: Iterable[Result], failed_devices: Mapping[str, str]) -> str:
+    """Those that are not already listed as the error of a case."""
+    listed = {(result.device, result.error) for result in results}
+    return "\n".join(
+        f"Device {name} failed: {why}"
+        for name, why in failed_devices.items()
+        if (name, why) not in listed
+    )
+
+
+def _totals(results: Sequence[Result], failed_devices: Mapping[str, str]) -> str:
     counts = Counter(result.status for result in results)
-    blocks = []
-    if counts["ok"] > _MOST_ROWS:
-        blocks.append(
-            f"{counts['ok']:,} timings are too many to list here. See `ireebench report` or `ireebench export`."
-        )
-    else:
-        rows = [
-            [each.device, each.case, *_measurements(each), ", ".join(remarks(each))]
-            for each in alone
-        ]
-        header = ["device", "case", "latency", "interval", "CPU time", "peak memory", "notes"]
-        blocks += [table(header, rows, right=_NUMBERS)] if rows else []
-        blocks += [_comparison(*key, ranking) for key, ranking in compared.items()]
-        blocks += [dispatch_table(result) for result in results if result.dispatches]
-        unchecked = {
-            r.verification
-            for r in results
-            if r.status == "ok" and r.verified is None and r.verification
-        }
-        blocks.append(
-            "\n".join(
-                f"Outputs {text}." for text in sorted(unchecked) if text.startswith("not checked")
-            )
-        )
-    blocks.append(_by_cause("Skipped", ((r, r.error) for r in results if r.status == "skipped")))
-    blocks.append(_by_cause("No trace", ((r, r.trace_error) for r in results)))
-    blocks.append(_by_cause("Failed", ((r, r.error) for r in results if r.status == "failed")))
-    named = {(result.device, result.error) for result in results}
-    blocks.append(
-        "\n".join(
-            f"Device {name} failed: {why}"
-            for name, why in failed_devices.items()
-            if (name, why) not in named
-        )
+    devices = {result.device for result in results} | failed_devices.keys()
+    return (
+        f"{counts['ok']:,} ok, {counts['failed']:,} failed, {counts['skipped']:,} skipped "
+        f"on {plural(len(devices), 'device')}."
     )
-    devices = plural(len({result.device for result in results} | failed_devices.keys()), "device")
-    blocks.append(
-        f"{counts['ok']:,} ok, {counts['failed']:,} failed, {counts['skipped']:,} skipped on {devices}."
-    )
-    return printable("\n\n".join(block for block in blocks if block))

@@ -1,7 +1,9 @@
 """A report as Markdown for a pull request, as JUnit XML, and as a few lines for the terminal."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
 from xml.etree import ElementTree
 
 from ireebench_async.core.text import latency, printable
@@ -10,160 +12,196 @@ from ireebench_async.record.verdict import Growth, NightlyVerdict
 from ireebench_async.views.report import Item, Report, night_items
 from ireebench_async.views.table import table
 
-_SECTION_CHARACTERS = 15_000  # GitHub refuses a comment over 65,536
-_GROWN = 3
+Row = Sequence[object]
+_CHANGE_COLUMNS = ("change", "device", "case", "finding", "details")
+_MOST_GROWN_DISPATCHES = 3
 
 
-def _plain(text: object) -> str:
-    """Inert in Markdown. The zero-width space keeps @names, #numbers and addresses from becoming links."""
-    escaped = re.sub(r"([\\`*_\[\]|~!$])", r"\\\1", " ".join(printable(str(text)).split())[:400])
-    escaped = escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    return re.sub(r"(@|#|:(?=//)|\bwww)", r"\1&#8203;", escaped)
+def _describe_growth(growth: Growth) -> str:
+    before = latency(growth.before_ns) if growth.before_ns else "new"
+    return f"{growth.name}: {before} -> {latency(growth.after_ns)}"
 
 
-def _section(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines, used, left_out = [], 0, 0
-    for row in rows:
-        if used > _SECTION_CHARACTERS:
-            left_out += 1
-            continue
-        lines.append(f"| {' | '.join(map(_plain, row))} |")
-        used += len(lines[-1])
-    head = [f"### {title}", "", f"| {' | '.join(header)} |", "|---" * len(header) + "|"]
-    return (
-        "\n".join([*head, *lines, f"\n{left_out:,} more are in the HTML report." * bool(left_out)])
-        if lines
-        else ""
-    )
-
-
-def _describe_growth(each: Growth) -> str:
-    return f"{each.name}: {latency(each.before_ns) if each.before_ns else 'new'} -> {latency(each.after_ns)}"
-
-
-def _grown(item: Item) -> list[str]:
-    """The dispatches that explain at least a twentieth of what was added."""
-    added = sum(max(each.after_ns - each.before_ns, 0) for each in item.dispatches)
+def _grown_dispatches(item: Item) -> list[str]:
+    """The dispatches that explain more than a twentieth of what was added."""
+    added_ns = sum(max(growth.after_ns - growth.before_ns, 0) for growth in item.dispatches)
     return [
-        _describe_growth(each)
-        for each in item.dispatches[:_GROWN]
-        if each.after_ns - each.before_ns > added / 20
+        _describe_growth(growth)
+        for growth in item.dispatches[:_MOST_GROWN_DISPATCHES]
+        if growth.after_ns - growth.before_ns > added_ns / 20
     ]
 
 
-def markdown_report(report: Report) -> str:
-    expected = set(report.verdict.expected_failures)
-    changed = (
-        [
-            f"{i.ratio - 1:+.1%}",
-            i.device,
-            i.case,
-            i.label,
-            "; ".join(filter(None, [i.detail, *_grown(i)])),
-        ]
-        for i in report.changed
-    )
-    missing: list[Sequence[object]] = [
-        *([name, "", "device failed", why] for name, why in report.failed_devices.items()),
-        *(
-            [
-                r.device,
-                r.case,
-                "expected failure" if (r.device, r.case) in expected else r.status,
-                r.error,
-            ]
-            for r in sorted(report.results, key=lambda r: r.status)
-            if r.status != "ok"
-        ),
-        *([slot, case, "never run", ""] for slot, case in report.never_run),
-    ]
-    timings = (
-        [r.device, r.case, latency(r.latency_ns.median), spread(r), ", ".join(remarks(r))]
-        for r in report.results
-        if r.latency_ns
-    )
-    counts = ", ".join(
-        f"{report.count(status):,} {status}" for status in ("ok", "failed", "skipped")
-    )
-    blocks = [
-        f"## {report.headline}",
-        counts + (f" at {_plain(report.commit)}." if report.commit else "."),
-        *(f"Warning: {_plain(text)}." for text in report.verdict.warnings[:20]),
-        _section("What changed", ["change", "device", "case", "finding", "details"], changed),
-        _section("What is missing", ["device", "case", "status", "why"], missing),
-        _section("Timings", ["device", "case", "latency", "interval", "notes"], timings),
-    ]
-    return "\n\n".join(block.strip() for block in blocks if block) + "\n"
+def _change_row(item: Item, details: str) -> Row:
+    return [f"{item.ratio - 1:+.1%}", item.device, item.case, item.label, details]
 
 
-def junit_report(report: Report) -> str:
-    root, suites = (
-        ElementTree.Element("testsuites", name="ireebench"),
-        dict[str, ElementTree.Element](),
-    )
-    slower = {(item.device, item.case): item for item in report.changed if item.alarming}
-    expected = set(report.verdict.expected_failures)
-
-    def clean(text: str | None) -> str:
-        return re.sub("[\ufffe\uffff]", "", printable(text or ""))
-
-    def add(device: str, case: str, seconds: float, kind: str | None, message: str | None) -> None:
-        if device not in suites:
-            suites[device] = ElementTree.SubElement(root, "testsuite", name=clean(device))
-        element = ElementTree.SubElement(
-            suites[device],
-            "testcase",
-            classname=clean(device),
-            name=clean(case),
-            time=f"{seconds:.9f}",
-        )
-        if kind:
-            ElementTree.SubElement(element, kind, message=clean(message))
-
-    for each in report.results:
-        key, seconds = (
-            (each.device, each.case),
-            each.latency_ns.median / 1e9 if each.latency_ns else 0,
-        )
-        if item := slower.get(key):
-            add(
-                *key,
-                seconds,
-                "failure",
-                "; ".join([f"{item.ratio - 1:.1%} slower", item.detail, *_grown(item)]),
-            )
-        else:
-            add(
-                *key,
-                seconds,
-                None
-                if each.status == "ok"
-                else "skipped"
-                if each.status == "skipped" or key in expected
-                else "failure",
-                each.error,
-            )
-    for slot, case in report.never_run:
-        add(slot, case, 0, "failure", "never run")
-    for element in (root, *suites.values()):
-        for name, tag in (("tests", "testcase"), ("failures", "failure"), ("skipped", "skipped")):
-            element.set(name, str(sum(1 for _ in element.iter(tag))))
-    return ElementTree.tostring(root, encoding="unicode", xml_declaration=True) + "\n"
+# For the terminal
 
 
 def night_summary(verdict: NightlyVerdict) -> str:
     items = night_items(verdict)
-    rows = (
-        [f"{item.ratio - 1:+.1%}", item.device, item.case, item.label, item.detail]
-        for item in items
+    rows = [_change_row(item, item.detail) for item in items]
+    lines = [table(_CHANGE_COLUMNS, rows, right=["change"]) or "Nothing got slower."]
+    for item in items:
+        grown = _grown_dispatches(item)
+        if grown:
+            lines.append(f"\n{item.case} on {item.device} grew in:")
+            lines += [f"  {dispatch}" for dispatch in grown]
+    lines += [f"warning: {text}" for text in verdict.warnings]
+    return printable("\n".join(lines))
+
+
+# Markdown
+
+# GitHub refuses a comment of over 65,536 characters.
+_SECTION_CHARACTERS = 15_000
+_CELL_CHARACTERS = 400
+_MOST_WARNINGS = 20
+_MARKUP = re.compile(r"[\\`*_\[\]|~!$]")
+_START_OF_LINK = re.compile(r"@|#|:(?=//)|\bwww")
+_ZERO_WIDTH_SPACE = "&#8203;"
+
+
+def markdown_report(report: Report) -> str:
+    warnings = report.verdict.warnings[:_MOST_WARNINGS]
+    timing_columns = ["device", "case", "latency", "interval", "notes"]
+    blocks = [
+        f"## {report.headline}",
+        _totals(report),
+        *(f"Warning: {_inert(text)}." for text in warnings),
+        _section("What changed", _CHANGE_COLUMNS, _changed_rows(report)),
+        _section("What is missing", ["device", "case", "status", "why"], _missing_rows(report)),
+        _section("Timings", timing_columns, _timing_rows(report)),
+    ]
+    return "\n\n".join(block for block in blocks if block) + "\n"
+
+
+def _inert(value: object) -> str:
+    """On one line, and with no meaning in Markdown."""
+    text = " ".join(printable(str(value)).split())[:_CELL_CHARACTERS]
+    text = _MARKUP.sub(r"\\\g<0>", text)
+    text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    # This keeps @names, #numbers and addresses from becoming links.
+    return _START_OF_LINK.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", text)
+
+
+def _totals(report: Report) -> str:
+    statuses = ("ok", "failed", "skipped")
+    counts = ", ".join(f"{report.count(status):,} {status}" for status in statuses)
+    if report.commit:
+        return f"{counts} at {_inert(report.commit)}."
+    return f"{counts}."
+
+
+def _table_line(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _section(title: str, header: Sequence[str], all_rows: Iterable[Row]) -> str:
+    """A table of as many rows as there is room for. Nothing, if there are none."""
+    rows = list(all_rows)
+    if not rows:
+        return ""
+    lines = [f"### {title}", "", _table_line(header), "|---" * len(header) + "|"]
+    characters = 0
+    for shown, row in enumerate(rows):
+        if characters > _SECTION_CHARACTERS:
+            lines += ["", f"{len(rows) - shown:,} more are in the HTML report."]
+            break
+        line = _table_line(map(_inert, row))
+        lines.append(line)
+        characters += len(line)
+    return "\n".join(lines)
+
+
+def _changed_rows(report: Report) -> Iterator[Row]:
+    for item in report.changed:
+        details = filter(None, [item.detail, *_grown_dispatches(item)])
+        yield _change_row(item, "; ".join(details))
+
+
+def _missing_rows(report: Report) -> Iterator[Row]:
+    for device, why in report.failed_devices.items():
+        yield [device, "", "device failed", why]
+    expected_failures = set(report.verdict.expected_failures)
+    untimed = [result for result in report.results if result.status != "ok"]
+    for result in sorted(untimed, key=lambda result: result.status):  # failures before skips
+        if (result.device, result.case) in expected_failures:
+            yield [result.device, result.case, "expected failure", result.error]
+        else:
+            yield [result.device, result.case, result.status, result.error]
+    for slot, case in report.never_run:
+        yield [slot, case, "never run", ""]
+
+
+def _timing_rows(report: Report) -> Iterator[Row]:
+    for result in report.results:
+        if result.latency_ns:
+            median = latency(result.latency_ns.median)
+            yield [result.device, result.case, median, spread(result), ", ".join(remarks(result))]
+
+
+# JUnit
+
+_NOT_IN_XML = re.compile("[\ufffe\uffff]")
+_COUNTED_TAGS = {"tests": "testcase", "failures": "failure", "skipped": "skipped"}
+
+
+@dataclass(frozen=True)
+class _TestCase:
+    device: str
+    case: str
+    seconds: float
+    problem: Literal["failure", "skipped"] | None = None
+    message: str | None = None
+
+
+def junit_report(report: Report) -> str:
+    """A test suite for each device. A confirmed slowdown is a failure."""
+    root = ElementTree.Element("testsuites", name="ireebench")
+    suites: dict[str, ElementTree.Element] = {}
+    for test in _test_cases(report):
+        if test.device not in suites:
+            suites[test.device] = ElementTree.SubElement(root, "testsuite", name=_xml(test.device))
+        suites[test.device].append(_element(test))
+    for group in (root, *suites.values()):
+        for attribute, tag in _COUNTED_TAGS.items():
+            group.set(attribute, str(len(list(group.iter(tag)))))
+    return ElementTree.tostring(root, encoding="unicode", xml_declaration=True) + "\n"
+
+
+def _test_cases(report: Report) -> Iterator[_TestCase]:
+    slowdowns = {(item.device, item.case): item for item in report.changed if item.alarming}
+    expected_failures = set(report.verdict.expected_failures)
+    for result in report.results:
+        key = (result.device, result.case)
+        seconds = result.latency_ns.median / 1e9 if result.latency_ns else 0
+        if key in slowdowns:
+            yield _TestCase(*key, seconds, "failure", _describe_slowdown(slowdowns[key]))
+        elif result.status == "ok":
+            yield _TestCase(*key, seconds)
+        elif result.status == "skipped" or key in expected_failures:
+            yield _TestCase(*key, seconds, "skipped", result.error)
+        else:
+            yield _TestCase(*key, seconds, "failure", result.error)
+    for slot, case in report.never_run:
+        yield _TestCase(slot, case, 0, "failure", "never run")
+
+
+def _describe_slowdown(item: Item) -> str:
+    return "; ".join([f"{item.ratio - 1:.1%} slower", item.detail, *_grown_dispatches(item)])
+
+
+def _element(test: _TestCase) -> ElementTree.Element:
+    element = ElementTree.Element(
+        "testcase", classname=_xml(test.device), name=_xml(test.case), time=f"{test.seconds:.9f}"
     )
-    lines = [
-        table(["change", "device", "case", "finding", "details"], rows, right=["change"])
-        or "Nothing got slower."
-    ]
-    lines += [
-        f"\n{item.case} on {item.device} grew in:\n  " + "\n  ".join(_grown(item))
-        for item in items
-        if _grown(item)
-    ]
-    return printable("\n".join([*lines, *(f"warning: {text}" for text in verdict.warnings)]))
+    if test.problem:
+        ElementTree.SubElement(element, test.problem, message=_xml(test.message or ""))
+    return element
+
+
+def _xml(text: str) -> str:
+    """Without the characters that XML cannot hold, even escaped."""
+    return _NOT_IN_XML.sub("", printable(text))

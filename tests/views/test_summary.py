@@ -1,0 +1,112 @@
+import pytest
+
+from ireebench_async.core.result import Dispatch, Launch
+from ireebench_async.views.summary import dispatch_table, summarize
+from tests.samples import result
+
+
+def variant(name, median, launches=3, **fields):
+    return result(
+        median,
+        case=f"m/{name}",
+        variant=name,
+        cores="big",
+        verified=True,
+        launches=(Launch(latency_ns=median),) * launches,
+        **fields,
+    )
+
+
+def blocks(results, failed_devices=None):
+    return summarize(results, failed_devices or {}).split("\n\n")
+
+
+def test_models_that_ran_in_one_way_share_a_table():
+    first = result(1500, case="m", confidence=0.95, cpu_time_ns=3000, peak_memory_bytes=2e6)
+    second = result(2e6, case="n", model="n", verified=True)
+    timings, totals = blocks([first, second])
+    assert timings.splitlines() == [
+        "device  case   latency  interval  CPU time  peak memory  notes",
+        "phone   m     1.500 us     ±1.0%  3.000 us       2.0 MB  not verified",
+        "phone   n     2.000 ms                                   verified",
+    ]
+    assert totals == "2 ok, 0 failed, 0 skipped on 1 device."
+
+
+def test_ways_of_running_one_model_are_ranked():
+    failed = result(status="failed", variant="odd", cores="big")
+    contest = blocks([variant("slow", 250), failed, variant("fast", 100)])[0]
+    assert contest.splitlines() == [
+        "m on phone",
+        "  runtime  variant  driver      cores  threads  latency  vs best  notes",
+        "  iree     fast     local-task  big          1   100 ns    1.00x  winner, verified",
+        "  iree     slow     local-task  big          1   250 ns    2.50x  verified",
+        "  iree     odd      local-task  big          1   failed",
+        "  winner: fast",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("rival", "verdict"),
+    [
+        (variant("b", 101), "tie, within the noise: a, b"),
+        (variant("b", 900, launches=2), "tie: naming a winner takes at least 3 launches of each"),
+    ],
+)
+def test_a_tie_says_why(rival, verdict):
+    assert blocks([variant("a", 100), rival])[0].endswith(f"\n  {verdict}")
+
+
+def test_a_gpu_case_names_its_gpu_in_place_of_cores():
+    on_gpu = result(50, case="m/iree/default/cuda/gpu1", driver="cuda", cores="fastest", gpu="H100")
+    first_row = blocks([variant("a", 100), on_gpu])[0].splitlines()[2]
+    assert first_row.split()[:4] == ["iree", "default", "cuda", "gpu1"]
+
+
+def test_dispatches_after_the_eighth_are_added_up():
+    dispatches = tuple(Dispatch(f"d{number}", 2, 1000, 0.1) for number in range(10))
+    lines = dispatch_table(result(1e4, case="m", dispatches=dispatches)).splitlines()
+    assert lines[0] == "Where the time went: m on phone"
+    assert lines[-2:] == [
+        "  d7            2  1.000 us  10.0%",
+        "  2 more           2.000 us  20.0%",
+    ]
+
+
+def test_problems_are_grouped_by_device_and_message_with_failures_last():
+    results = [
+        result(case="a", status="failed", error="crashed"),
+        result(case="b", status="skipped", error="no GPU"),
+        result(case="c", status="failed", error="crashed"),
+        result(case="a", status="failed", error="\x1b[2Jcrashed", device="host"),
+        result(100, case="d", trace_error="cut short"),
+    ]
+    assert blocks(results)[1:] == [
+        "Skipped\n  phone: no GPU\n    b",
+        "No trace\n  phone: cut short\n    d",
+        "Failed\n  host: crashed\n    a\n  phone: crashed\n    a\n    c",
+        "1 ok, 3 failed, 1 skipped on 2 devices.",
+    ]
+
+
+def test_a_failed_device_is_named_once():
+    lost = result(case="a", status="failed", error="unplugged")
+    assert blocks([lost], {"phone": "unplugged", "host": "no route"}) == [
+        "Failed\n  phone: unplugged\n    a",
+        "Device host failed: no route",
+        "0 ok, 1 failed, 0 skipped on 2 devices.",
+    ]
+
+
+def test_each_reason_for_unchecked_outputs_is_given_once():
+    results = [result(100, model=name, verification="not checked: no reference") for name in "mn"]
+    assert blocks(results)[1] == "Outputs not checked: no reference."
+
+
+def test_too_many_timings_are_not_listed_but_failures_still_are():
+    results = [result(100)] * 401 + [result(case="a", status="failed", error="crashed")]
+    assert blocks(results) == [
+        "401 timings are too many to list here. See `ireebench report` or `ireebench export`.",
+        "Failed\n  phone: crashed\n    a",
+        "401 ok, 1 failed, 0 skipped on 1 device.",
+    ]

@@ -1,0 +1,149 @@
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from ireebench_async.core.result import Ratio
+from ireebench_async.record.verdict import Growth, NightlyVerdict, Suspect
+from ireebench_async.views.report import Report, night_items
+from ireebench_async.views.text_reports import junit_report, markdown_report, night_summary
+from tests.samples import result
+
+SLOWDOWN = Suspect(
+    device="phone",
+    case="slow",
+    outcome="confirmed",
+    against_history=1.6,
+    ratio=Ratio(1.5, 1.4, 1.6),
+    dispatches=(Growth("conv", 100, 500), Growth("pack", 0, 95), Growth("add", 10, 15)),
+)
+DETAILS = "between +40.0% and +60.0%; conv: 100 ns -> 500 ns; pack: new -> 95 ns"
+
+
+@pytest.fixture
+def night():
+    """A report with one of everything."""
+    verdict = NightlyVerdict(
+        suspects=[SLOWDOWN], expected_failures=[("phone", "known")], warnings=["it was hot"]
+    )
+    return Report(
+        Path("run"),
+        results=[
+            result(case="gpu", status="skipped", error="no GPU"),
+            result(case="known", status="failed", error="as ever"),
+            result(case="broken", status="failed", error="crashed"),
+            result(1500, case="slow", commit="abc", confidence=0.95, verified=True),
+            result(2e9, case="fine", device="host"),
+        ],
+        failed_devices={"tablet": "unplugged"},
+        never_run=[("tablet", "late")],
+        verdict=verdict,
+        changed=night_items(verdict),
+    )
+
+
+def failing_with(text):
+    return Report(Path("run"), results=[result(case=text, status="failed", error=text)])
+
+
+def test_markdown_says_what_changed_what_is_missing_and_the_timings(night):
+    headline, *blocks = markdown_report(night).split("\n\n")
+    assert headline == f"## {night.headline}"
+    assert "\n".join(blocks).splitlines() == [
+        "2 ok, 2 failed, 1 skipped at abc.",
+        "Warning: it was hot.",
+        "### What changed",
+        "| change | device | case | finding | details |",
+        "|---|---|---|---|---|",
+        f"| +50.0% | phone | slow | confirmed by A/B | {DETAILS.replace('>', '&gt;')} |",
+        "### What is missing",
+        "| device | case | status | why |",
+        "|---|---|---|---|",
+        "| tablet |  | device failed | unplugged |",
+        "| phone | known | expected failure | as ever |",
+        "| phone | broken | failed | crashed |",
+        "| phone | gpu | skipped | no GPU |",
+        "| tablet | late | never run |  |",
+        "### Timings",
+        "| device | case | latency | interval | notes |",
+        "|---|---|---|---|---|",
+        "| phone | slow | 1.500 us | ±1.0% | verified |",
+        "| host | fine | 2.000 s |  | not verified |",
+    ]
+
+
+def test_markdown_has_no_empty_sections():
+    report = Report(Path("run"))
+    assert markdown_report(report) == f"## {report.headline}\n\n0 ok, 0 failed, 0 skipped.\n"
+
+
+def test_a_long_section_is_cut_and_counts_what_it_left_out():
+    text = markdown_report(Report(Path("run"), results=[result(100)] * 1000))
+    shown = text.count("| phone |")
+    assert len(text) < 16_000
+    assert text.endswith(f"|\n\n{1000 - shown} more are in the HTML report.\n")
+
+
+def test_names_numbers_and_addresses_do_not_become_links():
+    text = markdown_report(failing_with("@team #12 http://x www.y"))
+    assert "| @&#8203;team #&#8203;12 http:&#8203;//x www&#8203;.y |" in text
+
+
+@given(st.text("ab \n\\`*_[]()|~!<>&#@", max_size=20))
+def test_any_text_shows_in_markdown_as_itself(text):
+    parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+    tokens = parser.parse(markdown_report(failing_with(text)))
+    last_cell = [token for token in tokens if token.type == "inline"][-1]
+    assert {child.type for child in last_cell.children} <= {"text"}
+    shown = "".join(child.content for child in last_cell.children)
+    assert shown.replace("\N{ZERO WIDTH SPACE}", "") == " ".join(text.split())
+
+
+def test_junit_fails_slowdowns_failures_and_cases_that_never_ran(night):
+    root = ElementTree.fromstring(junit_report(night))
+    problems = {}
+    for test in root.iter("testcase"):
+        problems[test.get("name")] = [(child.tag, child.get("message")) for child in test]
+    assert problems == {
+        "fine": [],
+        "gpu": [("skipped", "no GPU")],
+        "known": [("skipped", "as ever")],
+        "broken": [("failure", "crashed")],
+        "slow": [("failure", f"50.0% slower; {DETAILS}")],
+        "late": [("failure", "never run")],
+    }
+
+
+def test_junit_counts_for_each_device_and_gives_latencies_in_seconds(night):
+    root = ElementTree.fromstring(junit_report(night))
+    assert [group.attrib for group in [root, *root]] == [
+        {"name": "ireebench", "tests": "6", "failures": "3", "skipped": "2"},
+        {"name": "phone", "tests": "4", "failures": "2", "skipped": "2"},
+        {"name": "host", "tests": "1", "failures": "0", "skipped": "0"},
+        {"name": "tablet", "tests": "1", "failures": "1", "skipped": "0"},
+    ]
+    assert root.find(".//testcase[@name='slow']").get("time") == "0.000001500"
+
+
+def test_junit_drops_only_the_characters_that_xml_cannot_hold():
+    root = ElementTree.fromstring(junit_report(failing_with('<a b="&">\x00\x1b\uffff é')))
+    assert root.find(".//failure").get("message") == '<a b="&"> é'
+
+
+def test_the_nights_summary_names_the_dispatches_that_grew_most():
+    assert night_summary(NightlyVerdict(suspects=[SLOWDOWN])).splitlines() == [
+        "change  device  case  finding           details",
+        "+50.0%  phone   slow  confirmed by A/B  between +40.0% and +60.0%",
+        "",
+        "slow on phone grew in:",
+        "  conv: 100 ns -> 500 ns",
+        "  pack: new -> 95 ns",
+    ]
+
+
+def test_a_quiet_night_still_shows_its_warnings():
+    summary = night_summary(NightlyVerdict(warnings=["it was hot"]))
+    assert summary == "Nothing got slower.\nwarning: it was hot"
