@@ -7,59 +7,88 @@ from ireebench_async.suite.suite import CORE_NAMES
 
 
 def _fastest_first(cpu: Cpu) -> list[int]:
-    """A core's second hardware thread adds little, so those come last."""
-    ordered = [number for cluster in cpu.clusters for number in reversed(cluster.cpus)] or list(
-        cpu.online[::-1]
-    )
+    ordered = [number for cluster in cpu.clusters for number in reversed(cluster.cpus)]
+    if not ordered:
+        ordered = list(reversed(cpu.online))
+    # A core's second hardware thread adds little, so those come last.
     return sorted(ordered, key=lambda number: number in cpu.smt_siblings)
 
 
-def _members(cpu: Cpu, cores: str) -> tuple[int, ...]:
-    if cores == "all":
+def _without_siblings(cpu: Cpu, numbers: list[int]) -> list[int]:
+    return [number for number in numbers if number not in cpu.smt_siblings]
+
+
+def _named_cpus(cpu: Cpu, name: str) -> tuple[int, ...]:
+    """For `fastest`, the whole cluster that has that core."""
+    clusters = cpu.clusters
+    if name == "all":
         return cpu.online
-    if not cpu.clusters:
+    if not clusters:
         raise Unsupported(
-            f"its clusters are unknown, so there is no '{cores}'. Use --cores all, or a list"
+            f"its clusters are unknown, so there is no '{name}'. Use --cores all, or a list"
         )
-    if len(cpu.clusters) < {"little": 2, "mid": 3}.get(cores, 1):
-        raise Unsupported(f"it has no {cores} cores: it has {plural(len(cpu.clusters), 'cluster')}")
-    return cpu.clusters[{"little": -1, "mid": 1}.get(cores, 0)].cpus
+    if name in ("big", "fastest"):
+        return clusters[0].cpus
+    if name == "mid" and len(clusters) >= 3:
+        return clusters[1].cpus
+    if name == "little" and len(clusters) >= 2:
+        return clusters[-1].cpus
+    raise Unsupported(f"it has no {name} cores: it has {plural(len(clusters), 'cluster')}")
 
 
 def default_cores(cpu: Cpu, threads: int | None) -> str:
-    """The fastest cluster that has room for the threads; failing that, all cores."""
-    names = ("big", "mid") if len(cpu.clusters) > 2 else ("big",)
-    return next(
-        (name for name in names if cpu.clusters and len(_members(cpu, name)) >= (threads or 1)),
-        "all",
-    )
+    """The big cluster if it has room for the threads, or else the mid one, or else all cores."""
+    needed = threads or 1
+    if cpu.clusters and len(_named_cpus(cpu, "big")) >= needed:
+        return "big"
+    if len(cpu.clusters) >= 3 and len(_named_cpus(cpu, "mid")) >= needed:
+        return "mid"
+    return "all"
 
 
-def choose_cpus(cpu: Cpu, cores: str, threads: int | None) -> tuple[tuple[int, ...], int]:
-    """The CPUs, slowest first, and the number of threads. A list is used as it was typed."""
-    named = cores in CORE_NAMES
-    members = _members(cpu, cores) if named else parse_cpu_list(cores)
-    if absent := set(members) - set(cpu.online):
+def _candidates(cpu: Cpu, cores: str) -> list[int]:
+    """The CPUs that `cores` stands for, fastest first."""
+    members = _named_cpus(cpu, cores) if cores in CORE_NAMES else parse_cpu_list(cores)
+    absent = set(members) - set(cpu.online)
+    if absent:
         raise Unsupported(
             f"CPU {cpu_list(absent)} is offline or absent: it has {cpu_list(cpu.online)}"
         )
-    ordered = [number for number in _fastest_first(cpu) if number in members][
-        : 1 if cores == "fastest" else None
-    ]
-    if threads is None:
-        threads = (
-            sum(number not in cpu.smt_siblings for number in ordered) if named else len(ordered)
-        )
-    if not 0 < threads <= len(ordered):
+    ordered = [number for number in _fastest_first(cpu) if number in members]
+    if cores == "fastest":
+        return ordered[:1]
+    return ordered
+
+
+def choose_cpus(cpu: Cpu, cores: str, threads: int | None) -> tuple[tuple[int, ...], int]:
+    """The CPUs, slowest first, and the number of threads.
+
+    A name gives one CPU to each thread, and by default has a thread for each physical core.
+    A list is used as it was typed.
+    """
+    candidates = _candidates(cpu, cores)
+    if cores in CORE_NAMES:
+        if threads is None:
+            threads = len(_without_siblings(cpu, candidates))
+        chosen = candidates[:threads]
+    else:
+        if threads is None:
+            threads = len(candidates)
+        chosen = candidates
+    if not 0 < threads <= len(candidates):
         raise Unsupported(
-            f"{plural(threads, 'thread')} do not fit on '{cores}', which is {plural(len(ordered), 'CPU')}"
+            f"{plural(threads, 'thread')} do not fit on '{cores}', "
+            f"which is {plural(len(candidates), 'CPU')}"
         )
-    return tuple(reversed(ordered[:threads] if named else ordered)), threads
+    return tuple(reversed(chosen)), threads
 
 
 def gpu_lane_cpus(cpu: Cpu, lane: int, lanes: int) -> tuple[int, ...]:
-    """One GPU gets the fastest core. Several share out the cores, so that no two feed from the same one."""
-    physical = [number for number in _fastest_first(cpu) if number not in cpu.smt_siblings]
+    """The core that feeds one of `lanes` GPUs, or none if there is no reason to choose.
+
+    One GPU gets the fastest core. Several share out the cores, so that no two use the same one.
+    """
+    physical = _without_siblings(cpu, _fastest_first(cpu))
     if not physical or (lanes == 1 and not cpu.clusters):
         return ()
     return (physical[lane % len(physical)],)

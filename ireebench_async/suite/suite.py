@@ -3,20 +3,21 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct, structs
 
-from ireebench_async.artifacts.sources import HUB_SOURCE, is_remote
+from ireebench_async.artifacts.sources import is_remote
 from ireebench_async.artifacts.targets import FAMILIES, VARIANTS
-from ireebench_async.artifacts.workload import file_in, split_parameter
 from ireebench_async.core.case import Model, Positive, Runtime, Variant
 from ireebench_async.core.errors import UsageError, suggest
-from ireebench_async.core.limits import MAX_CASES, MAX_MODEL_BYTES
-from ireebench_async.core.text import cpu_list, is_name, parse_cpu_list, size
+from ireebench_async.core.limits import MAX_CASES
+from ireebench_async.core.text import cpu_list, is_name, parse_cpu_list
+from ireebench_async.suite.locations import as_list, locate, with_absolute_paths
 from ireebench_async.support.config import Table, check_keys, convert, parse_toml, table_at
-from ireebench_async.support.files import absolute, read_text
+from ireebench_async.support.files import read_text
 
 SUITE_FORMAT = 1
 BUILTIN = Path(__file__).with_name("builtin")
@@ -47,180 +48,168 @@ class Suite(Struct, frozen=True, kw_only=True):
     iree_build: str | None = None
 
     def chosen_variants(self, matrix: Matrix) -> list[Variant]:
-        return [
-            each
-            for each in self.variants
-            if "all" in matrix.variants or each.name in matrix.variants
-        ]
+        if "all" in matrix.variants:
+            return list(self.variants)
+        return [variant for variant in self.variants if variant.name in matrix.variants]
 
 
-_MATRIX_KEYS, _MODEL_KEYS = Matrix.__struct_fields__, Model.__struct_fields__
-_ADDED_TOGETHER = ("compile_flags", "run_flags")
+_MATRIX_KEYS = Matrix.__struct_fields__
+_MODEL_KEYS = Model.__struct_fields__
+_ADDED_TOGETHER = ("compile_flags", "run_flags")  # where other keys replace one another
+_FILE_KEYS = ("models", "custom_variants", *_MATRIX_KEYS, *_ADDED_TOGETHER)
+_COMMAND_LINE = "the command line"
 
 
 def load_suite(
     sources: Sequence[str], overrides: Table | None = None, iree_build: str | None = None
 ) -> Suite:
-    """`sources` are suite files, names of shipped suites, or models. `overrides` come from the command line."""
-    overrides = _with_absolute_paths(overrides or {}, Path.cwd(), "the command line")
-    entries: list[Entry] = []
+    """`sources` are suite files, names of shipped suites, or models.
+
+    A model's own keys win over those at the top of its file, and `overrides`, which come from the
+    command line, win over both.
+    """
+    overrides = with_absolute_paths(overrides or {}, Path.cwd(), _COMMAND_LINE)
     variants = {variant.name: variant for variant in VARIANTS}
-    files = {
-        (Path(source).stem, Path(source).name)
-        for source in sources
-        if not source.lower().endswith(".toml")
-    }
-    stems = Counter(stem for stem, _ in files)
+    shared_stems = _shared_stems(sources)
+    entries: list[Entry] = []
     for source in sources or ["default"]:
-        shipped = BUILTIN / f"{source}.toml"
-        if source.lower().endswith(".toml"):
-            entries += _read_file(Path(source).expanduser(), overrides, variants)
-        elif source.isalpha() and shipped.exists():
-            entries += _read_file(shipped, overrides, variants)
-        else:
-            own: Table = {"source": source} | (
-                {"name": Path(source).name} if stems[Path(source).stem] > 1 else {}
-            )
-            entries.append(_entry(own, Path.cwd(), "the command line", overrides, variants))
-    seen: dict[str, Model] = {}
-    for model in (entry.model for entry in entries):
-        if (first := seen.setdefault(model.name, model)) != model:
-            raise UsageError(
-                f"two models are named '{model.name}': {first.source} and {model.source}. "
-                "Rename a file, or give each a `name` in a suite."
-            )
+        if suite_file := _suite_file(source):
+            entries += _read_file(suite_file, overrides, variants)
+            continue
+        table = {"source": source}
+        if Path(source).stem in shared_stems:
+            table["name"] = Path(source).name
+        entries.append(_entry(table, Path.cwd(), _COMMAND_LINE, overrides, variants))
+    _check_names_differ(entries)
     suite = Suite(entries=tuple(entries), variants=tuple(variants.values()), iree_build=iree_build)
-    if (count := most_cases(suite)) > MAX_CASES:
+    count = most_cases(suite)
+    if count > MAX_CASES:
         raise UsageError(
-            f"that is up to {count:,} cases on each device, and the limit is {MAX_CASES:,}. Split the suite."
+            f"that is up to {count:,} cases on each device, and the limit is {MAX_CASES:,}. "
+            "Split the suite."
         )
     return suite
 
 
 def most_cases(suite: Suite) -> int:
-    return sum(
-        (len(m.drivers) * len(suite.chosen_variants(m)) + len(m.runtimes) - 1)
-        * (len(m.cores) or 1)
-        * (len(m.threads) or 1)
-        for m in (entry.matrix for entry in suite.entries)
-    )
+    """How many cases a device may get, judged without looking at one."""
+    count = 0
+    for entry in suite.entries:
+        matrix = entry.matrix
+        with_iree = len(matrix.drivers) * len(suite.chosen_variants(matrix))
+        with_others = len(matrix.runtimes) - 1
+        placements = max(len(matrix.cores), 1) * max(len(matrix.threads), 1)
+        count += (with_iree + with_others) * placements
+    return count
+
+
+def _is_toml(source: str) -> bool:
+    return source.lower().endswith(".toml")
+
+
+def _suite_file(source: str) -> Path | None:
+    """None for a model."""
+    if _is_toml(source):
+        return Path(source).expanduser()
+    shipped = BUILTIN / f"{source}.toml"
+    if source.isalpha() and shipped.exists():
+        return shipped
+    return None
+
+
+def _shared_stems(sources: Sequence[str]) -> set[str]:
+    """Such as `m`, for m.onnx and m.tflite. Those models keep their endings in their names."""
+    file_names = {Path(source).name for source in sources if not _is_toml(source)}
+    stems = Counter(Path(name).stem for name in file_names)
+    return {stem for stem, count in stems.items() if count > 1}
+
+
+def _check_names_differ(entries: list[Entry]) -> None:
+    """The same model may come more than once, each time with another matrix."""
+    by_name: dict[str, Model] = {}
+    for entry in entries:
+        model = entry.model
+        first = by_name.setdefault(model.name, model)
+        if first != model:
+            raise UsageError(
+                f"two models are named '{model.name}': {first.source} and {model.source}. "
+                "Rename a file, or give each a `name` in a suite."
+            )
 
 
 def _read_file(path: Path, overrides: Table, variants: dict[str, Variant]) -> list[Entry]:
-    document = parse_toml(
-        path,
-        read_text(path),
-        ("models", "custom_variants", *_MATRIX_KEYS, *_ADDED_TOGETHER),
-        SUITE_FORMAT,
-    )
+    """Also adds the file's own variants to `variants`, where later sources can use them."""
+    document = parse_toml(path, read_text(path), _FILE_KEYS, SUITE_FORMAT)
     if isinstance(document.get("devices"), dict):
         raise UsageError(
             f"{path}: this is a devices file, not a suite. Give it with --devices-file."
         )
-    for name, table in table_at(
-        document.pop("custom_variants", {}), f"{path}: custom_variants"
-    ).items():
+    variants.update(_custom_variants(document.pop("custom_variants", {}), path))
+    models = _listed_models(document.pop("models", None), path)
+    base = path.absolute().parent
+    entries = []
+    for number, model in enumerate(models, 1):
+        where = f"{path}: model {number}"
+        table = {"source": model} if isinstance(model, str) else table_at(model, where)
+        entries.append(_entry(_layered(document, table), base, where, overrides, variants))
+    return entries
+
+
+def _custom_variants(tables: object, path: Path) -> dict[str, Variant]:
+    variants = {}
+    for name, table in table_at(tables, f"{path}: custom_variants").items():
         where = f"{path}: [custom_variants.{name}]"
-        variants[name.lower()] = variant = convert(
-            {**table_at(table, where), "name": name.lower()}, Variant, where
-        )
+        variant = convert({**table_at(table, where), "name": name.lower()}, Variant, where)
         check_keys(dict.fromkeys(variant.targets), FAMILIES, f"{where}: targets")
-    models = document.pop("models", None)
-    if isinstance(models, dict):  # [models.NAME] tables
+        variants[variant.name] = variant
+    return variants
+
+
+def _listed_models(models: object, path: Path) -> list[object]:
+    """From a list of tables or of sources, or from [models.NAME] tables."""
+    if isinstance(models, dict):
         models = [
             {"name": name, **table_at(table, f"{path}: models.{name}")}
             for name, table in models.items()
         ]
     if not isinstance(models, list) or not models:
         raise UsageError(f'{path}: it has no models. Add [[models]] with source = "model.onnx".')
-    entries = []
-    for number, table in enumerate(models, 1):
-        where = f"{path}: model {number}"
-        own = {"source": table} if isinstance(table, str) else table_at(table, where)
-        entries.append(
-            _entry(_layered(document, own), path.absolute().parent, where, overrides, variants)
-        )
-    return entries
-
-
-def _listed(value: object) -> list[object]:
-    return list(value) if isinstance(value, list | tuple) else [value]
+    return models
 
 
 def _layered(below: Table, above: Table) -> Table:
     merged = below | above
     for key in _ADDED_TOGETHER:
         if key in below and key in above:
-            merged[key] = _listed(below[key]) + _listed(above[key])
+            merged[key] = as_list(below[key]) + as_list(above[key])
     if isinstance(below.get("dims"), dict) and "dims" in above:
         merged["dims"] = below["dims"] | above["dims"]
     return merged
 
 
-def _existing(location: str, base: Path, where: str) -> str:
-    if is_remote(location):
-        if location.startswith("hf://") and not HUB_SOURCE.fullmatch(location):
-            raise UsageError(f"{where}: write '{location}' as hf://OWNER/REPOSITORY/FILE.")
-        return location
-    path = Path(absolute(location, base))
-    if not path.is_file() and "\\" in location:  # written on Windows
-        path = Path(absolute(location.replace("\\", "/"), base))
-    if not path.is_file():
-        beside = [each.name for each in path.parent.glob("*.*")] if path.parent.is_dir() else []
-        hint = suggest(path.name, beside)
-        problem = "is a folder" if path.is_dir() else "does not exist"
-        raise UsageError(
-            f"{where}: {path} {problem}. {hint if hint.startswith('Did') else 'Check the path.'}"
-        )
-    if path.stat().st_size > MAX_MODEL_BYTES:
-        raise UsageError(f"{where}: {path} is larger than the limit of {size(MAX_MODEL_BYTES)}.")
-    return str(path)
-
-
-def _with_absolute_paths(table: Table, base: Path, where: str) -> Table:
-    table = dict(table)
-    for key, split in (
-        ("inputs", file_in),
-        ("expected_outputs", file_in),
-        ("parameters", split_parameter),
-    ):
-        if key in table:
-            pairs = [split(str(spec)) for spec in _listed(table[key])]
-            table[key] = [
-                head + (_existing(path, base, f"{where}: {key}") if path else "")
-                for head, path in pairs
-            ]
-    return table
-
-
-def _core_choice(text: str, where: str) -> str:
-    if (word := text.strip().lower()) in CORE_NAMES:
-        return word
-    try:
-        if cpus := parse_cpu_list(word):
-            return cpu_list(cpus)
-    except ValueError:
-        pass
-    raise UsageError(
-        f"{where}: cores: '{text}' is neither a name nor a list such as 4-7. {suggest(word, CORE_NAMES)}"
-    )
-
-
 def _entry(
     table: Table, base: Path, where: str, overrides: Table, variants: dict[str, Variant]
 ) -> Entry:
+    """Relative paths start at `base`, and each error starts with `where`."""
     check_keys(table, (*_MODEL_KEYS, *_MATRIX_KEYS), where)
-    if not isinstance(source := table.get("source"), str) or "\0" in source:
+    source = table.get("source")
+    if not isinstance(source, str) or "\0" in source:
         raise UsageError(
             f'{where}: add source = "..." with a path, an https URL or hf://OWNER/REPOSITORY/FILE.'
         )
-    table = _layered(_with_absolute_paths(table, base, where), overrides)
-    if is_remote(source) and (checksum := re.search(r"#sha256=(.*)", source)):
-        source, table["sha256"] = source[: checksum.start()], checksum[1]
-    table["source"] = _existing(source.strip(), base, where)
-    table.setdefault(
-        "name", Path(source.partition("?")[0] if is_remote(source) else table["source"]).stem
-    )
+    table = _layered(with_absolute_paths(table, base, where), overrides)
+    return Entry(_model(table, source, base, where), _matrix(table, variants, where))
+
+
+def _model(table: Table, source: str, base: Path, where: str) -> Model:
+    table = dict(table)
+    checksum = re.search(r"#sha256=(?P<digits>.*)", source)
+    if checksum and is_remote(source):
+        table["sha256"] = checksum["digits"]
+        source = source[: checksum.start()]
+    table["source"] = locate(source.strip(), base, where)
+    named_after = source.partition("?")[0] if is_remote(source) else table["source"]
+    table.setdefault("name", Path(named_after).stem)
     model = convert({key: table[key] for key in _MODEL_KEYS if key in table}, Model, where)
     if model.format not in MODEL_FORMATS:
         raise UsageError(
@@ -234,17 +223,34 @@ def _entry(
         raise UsageError(
             f"{where}: the name {model.name!r} is empty or holds control characters. Set `name`."
         )
+    return model
+
+
+def _matrix(table: Table, variants: dict[str, Variant], where: str) -> Matrix:
     matrix = convert({key: table[key] for key in _MATRIX_KEYS if key in table}, Matrix, where)
     names = tuple(name.strip().lower() for name in matrix.variants)
+    choices = ["all", *variants]
     for name in names:
-        if name != "all" and name not in variants:
-            raise UsageError(
-                f"{where}: no variant is named '{name}'. {suggest(name, ['all', *variants])}"
-            )
+        if name not in choices:
+            raise UsageError(f"{where}: no variant is named '{name}'. {suggest(name, choices)}")
     for key in ("drivers", "variants", "runtimes"):
         if not getattr(matrix, key):
             raise UsageError(
                 f"{where}: {key} is empty, so nothing would run. Remove the key or fill it."
             )
     cores = tuple(_core_choice(text, where) for text in matrix.cores)
-    return Entry(model, structs.replace(matrix, variants=names, cores=cores))
+    return structs.replace(matrix, variants=names, cores=cores)
+
+
+def _core_choice(text: str, where: str) -> str:
+    """In one spelling, since it becomes part of a case's key."""
+    word = text.strip().lower()
+    if word in CORE_NAMES:
+        return word
+    with suppress(ValueError):
+        if cpus := parse_cpu_list(word):
+            return cpu_list(cpus)
+    raise UsageError(
+        f"{where}: cores: '{text}' is neither a name nor a list such as 4-7. "
+        f"{suggest(word, CORE_NAMES)}"
+    )

@@ -1,0 +1,62 @@
+"""Finding the files that a suite names, so that a wrong path is refused before anything runs."""
+
+from pathlib import Path
+
+from ireebench_async.artifacts.sources import HUB_SOURCE, is_remote
+from ireebench_async.artifacts.workload import file_in, split_parameter
+from ireebench_async.core.errors import UsageError, suggest
+from ireebench_async.core.limits import MAX_MODEL_BYTES
+from ireebench_async.core.text import size
+from ireebench_async.support.config import Table
+from ireebench_async.support.files import absolute
+
+# The keys whose values may end in a file, each with what splits that file off.
+_KEYS_WITH_FILES = {"inputs": file_in, "expected_outputs": file_in, "parameters": split_parameter}
+
+
+def as_list(value: object) -> list[object]:
+    """A suite may give one item where a list is meant."""
+    if isinstance(value, list | tuple):
+        return list(value)
+    return [value]
+
+
+def locate(location: str, base: Path, where: str) -> str:
+    """A URL as it is, or the absolute path of a file that exists. `where` starts each error."""
+    if is_remote(location):
+        if location.startswith("hf://") and not HUB_SOURCE.fullmatch(location):
+            raise UsageError(f"{where}: write '{location}' as hf://OWNER/REPOSITORY/FILE.")
+        return location
+    path = Path(absolute(location, base))
+    if not path.is_file() and "\\" in location:  # written on Windows
+        path = Path(absolute(location.replace("\\", "/"), base))
+    if not path.is_file():
+        problem = "is a folder" if path.is_dir() else "does not exist"
+        raise UsageError(f"{where}: {path} {problem}. {_hint(path)}")
+    if path.stat().st_size > MAX_MODEL_BYTES:
+        raise UsageError(f"{where}: {path} is larger than the limit of {size(MAX_MODEL_BYTES)}.")
+    return str(path)
+
+
+def _hint(missing: Path) -> str:
+    if missing.parent.is_dir():
+        neighbours = [path.name for path in missing.parent.glob("*.*")]
+        suggestion = suggest(missing.name, neighbours)
+        if suggestion.startswith("Did you mean"):  # and not a list of the whole folder
+            return suggestion
+    return "Check the path."
+
+
+def with_absolute_paths(table: Table, base: Path, where: str) -> Table:
+    """A copy, in which the files of inputs, expected outputs and parameters are located."""
+    located = dict(table)
+    for key, split in _KEYS_WITH_FILES.items():
+        if key not in table:
+            continue
+        located[key] = []
+        for spec in as_list(table[key]):
+            head, file = split(str(spec))
+            if file:
+                file = locate(file, base, f"{where}: {key}")
+            located[key].append(head + file)
+    return located
