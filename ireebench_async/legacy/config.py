@@ -2,7 +2,8 @@
 
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,14 @@ from ireebench_async.support.files import read_text
 
 Record = dict[str, Any]
 _MAX_BYTES = 256 << 20
+# The old result files' names for each driver.
 _RUNNERS = {
-    ("LOCAL_TASK", "VMVX_MODULE"): "iree-vmvx",
-    ("LOCAL_SYNC", "VMVX_MODULE"): "iree-vmvx-sync",
     "LOCAL_TASK": "iree-llvm-cpu",
     "LOCAL_SYNC": "iree-llvm-cpu-sync",
     "VULKAN": "iree-vulkan",
     "CUDA": "iree-cuda",
 }
+_VMVX_RUNNERS = _RUNNERS | {"LOCAL_TASK": "iree-vmvx", "LOCAL_SYNC": "iree-vmvx-sync"}
 
 
 @dataclass(frozen=True)
@@ -34,64 +35,94 @@ class OldCase:
     model: Record
     architecture: str
     placement: list[str] | Record  # names of core groups in 2023, CPU numbers in 2024
-    info: Record
+    info: Record  # what the old result file says about it, without the device
 
 
 @dataclass(frozen=True)
 class OldConfig:
-    devices: list[str]
-    cases: list[OldCase]
-    compilations: list[str]
+    """An execution config has devices and cases, and a compilation config only compilations."""
+
+    devices: list[str] = field(default_factory=list)
+    cases: list[OldCase] = field(default_factory=list)
+    compilations: list[str] = field(default_factory=list)
 
 
-class _Table:
+class _Records:
+    """The configs' packed form: records under `KIND:ID`, which name one another by bare ids."""
+
     def __init__(self, packed: Record) -> None:
-        self.roots, self._objects = packed["root_obj"], packed["keyed_obj_map"]
+        self._root_ids = packed["root_obj"]
+        self._by_key: dict[str, Record] = packed["keyed_obj_map"]
 
-    def get(self, kind: str, key: str) -> Record:
-        found: Record = self._objects[f"{kind}:{key}"]
-        return found
+    def roots(self, kind: str) -> Iterator[Record]:
+        for root_id in self._root_ids:
+            yield self._by_key[f"{kind}:{root_id}"]
 
-    def follow(self, record: Record, field: str, kind: str | None = None) -> Record:
-        return self.get(kind or f"iree_{field}s", record[field])
+    def follow(self, record: Record, reference: str, kind: str | None = None) -> Record:
+        """Most kinds are named after the fields that refer to them."""
+        kind = kind or f"iree_{reference}s"
+        return self._by_key[f"{kind}:{record[reference]}"]
 
 
-def _case(table: _Table, run_id: str, device: str, shard: int, folders: list[str]) -> OldCase:
-    run = table.get("iree_e2e_model_run_configs", run_id)
-    generation, execution = (
-        table.follow(run, "module_generation_config"),
-        table.follow(run, "module_execution_config"),
-    )
-    model = table.follow(table.follow(generation, "imported_model"), "model", "models")
-    spec = table.follow(run, "target_device_spec", "device_specs")
+def _module_folder(generation: Record, listed_folders: list[str]) -> str:
     by_name = "iree_module_" + re.sub(r"[^0-9a-zA-Z\-_.]", "_", generation["name"])
-    by_id = (
-        folder for folder in folders if folder.endswith(generation["composite_id"])
-    )  # before July 2023
+    for folder in listed_folders:
+        if folder.endswith(generation["composite_id"]):  # as they were named before July 2023
+            return folder
+    return by_name
+
+
+def _runner(execution: Record) -> str:
+    if execution["loader"] == "VMVX_MODULE":
+        return _VMVX_RUNNERS[execution["driver"]]
+    return _RUNNERS[execution["driver"]]
+
+
+def _case(records: _Records, run: Record, device: str, shard: Record) -> OldCase:
+    generation = records.follow(run, "module_generation_config")
+    execution = records.follow(run, "module_execution_config")
+    imported_model = records.follow(generation, "imported_model")
+    model = records.follow(imported_model, "model", kind="models")
+    device_spec = records.follow(run, "target_device_spec", kind="device_specs")
     return OldCase(
         name=run["name"],
         device=device,
-        shard=shard,
-        module_folder=next(by_id, by_name),
+        shard=shard.get("index", 0),
+        module_folder=_module_folder(generation, shard["module_dir_paths"]),
         run_flags=tuple(run["run_flags"]),
         driver=execution["driver"].lower().replace("_", "-"),
         loader=execution["loader"],
         tags=tuple(execution["tags"]),
         model=model,
-        architecture=spec["architecture"],
-        placement=spec["device_parameters"],
+        architecture=device_spec["architecture"],
+        placement=device_spec["device_parameters"],
         info={
             "name": run["name"],
             "model_name": model["name"],
             "model_tags": model["tags"],
             "model_source": f"ModelSourceType.{model['source_type']}",
             "bench_mode": execution["tags"],
-            "compile_tags": table.follow(generation, "compile_config")["tags"],
-            "runner": _RUNNERS.get((execution["driver"], execution["loader"]))
-            or _RUNNERS[execution["driver"]],
+            "compile_tags": records.follow(generation, "compile_config")["tags"],
+            "runner": _runner(execution),
             "run_config_id": run["composite_id"],
         },
     )
+
+
+def _compilation_config(document: Record) -> OldConfig:
+    generations = _Records(document["generation_configs"]).roots("iree_module_generation_configs")
+    return OldConfig(compilations=[generation["name"] for generation in generations])
+
+
+def _execution_config(document: Record) -> OldConfig:
+    cases = []
+    for device, entry in document.items():
+        # Before there were shards, a device's entry held what each shard holds.
+        for shard in entry.get("shards", [entry]):
+            records = _Records(shard["run_configs"])
+            for run in records.roots("iree_e2e_model_run_configs"):
+                cases.append(_case(records, run, device, shard))
+    return OldConfig(devices=list(document), cases=cases)
 
 
 def load_config(path: Path) -> OldConfig:
@@ -99,37 +130,30 @@ def load_config(path: Path) -> OldConfig:
     try:
         document = json.loads(text)
         if "generation_configs" in document:
-            table = _Table(document["generation_configs"])
-            return OldConfig(
-                [],
-                [],
-                [table.get("iree_module_generation_configs", each)["name"] for each in table.roots],
-            )
-        cases = []
-        for device, entry in document.items():
-            for shard in entry.get("shards", [entry]):
-                table = _Table(shard["run_configs"])
-                cases += [
-                    _case(table, each, device, shard.get("index", 0), shard["module_dir_paths"])
-                    for each in table.roots
-                ]
-        return OldConfig(list(document), cases, [])
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        problem = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
-        raise UsageError(f"{path}: not one of IREE's old benchmark configs: {problem}.") from None
+            return _compilation_config(document)
+        return _execution_config(document)
+    except KeyError as key:
+        problem = f"it lacks {key}"
+    except (ValueError, TypeError, AttributeError) as error:
+        problem = str(error)
+    raise UsageError(f"{path}: not one of IREE's old benchmark configs: {problem}.")
 
 
 def cases_for(path: Path, device: str, shard: int | None) -> list[OldCase]:
+    """One shard of a device's cases, or all of them."""
     config = load_config(path)
     if config.compilations:
         raise UsageError(
-            f"{path}: a compilation config, with nothing to run. `ireebench sizes` reports on compiling."
+            f"{path}: a compilation config, with nothing to run. "
+            "`ireebench sizes` reports on compiling."
         )
     if device not in config.devices:
-        raise UsageError(
-            f"{path}: it has no device '{device}'. {suggest(device, config.devices) or 'It is empty.'}"
-        )
+        hint = suggest(device, config.devices) or "It is empty."
+        raise UsageError(f"{path}: it has no device '{device}'. {hint}")
     cases = [case for case in config.cases if case.device == device]
-    if shard is not None and shard not in (shards := sorted({case.shard for case in cases})):
+    if shard is None:
+        return cases
+    shards = sorted({case.shard for case in cases})
+    if shard not in shards:
         raise UsageError(f"--shard_index {shard}: {device} has the shards {shards}.")
-    return [case for case in cases if shard in (None, case.shard)]
+    return [case for case in cases if case.shard == shard]

@@ -4,7 +4,6 @@ import json
 import re
 import statistics
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from ireebench_async.record.history import RunRecord
 from ireebench_async.support.files import read_text
 
 Info = dict[str, Any]
+# The old readers refuse any other runner than these, and VMVX's two.
 _RUNNERS = {
     "local-task": "iree-llvm-cpu",
     "local-sync": "iree-llvm-cpu-sync",
@@ -24,46 +24,64 @@ _RUNNERS = {
     "cuda": "iree-cuda",
 }
 _NANOSECONDS = {"ns": 1, "us": 1e3, "ms": 1e6, "s": 1e9}
+_LONGEST_NS = 1e18
 _MAX_BYTES = 1 << 30
 
 
 def read_old_results(path: Path) -> RunRecord:
-    text, moment = read_text(path, _MAX_BYTES), path.stat().st_mtime
+    text = read_text(path, _MAX_BYTES)
     try:
         document = json.loads(text)
         commit = document.get("commit") and str(document["commit"])
-        results = [
-            _read_one(each["info"], each["metrics"], commit) for each in document["benchmarks"]
-        ]
+        results = [_read_benchmark(benchmark, commit) for benchmark in document["benchmarks"]]
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         problem = f"it lacks the key {error}" if isinstance(error, KeyError) else str(error)
         raise UsageError(
             f"{path}: neither a run's folder nor one of IREE's old result files: {problem}."
         ) from None
-    with suppress(LookupError, TypeError, ValueError):
-        moment = datetime.fromisoformat(
-            document["benchmarks"][0]["metrics"]["raw_data"]["context"]["date"]
-        ).timestamp()
-    return RunRecord(digest_of(text), moment, "import", commit, str(path.absolute()), results, {})
-
-
-def _read_one(info: Info, metrics: Info, commit: str | None) -> Result:
-    median = (
-        float(metrics["real_time"]["median"]) * _NANOSECONDS[metrics["real_time"].get("unit", "ns")]
+    return RunRecord(
+        name=digest_of(text),
+        time=_time_of(document, path),
+        command="import",
+        label=commit,
+        source=str(path.absolute()),
+        results=results,
+        confirmed={},
     )
-    timed = 0 < median < 1e18
+
+
+def _time_of(document: Info, path: Path) -> float:
+    """When its first benchmark ran, or failing that, when the file was written."""
+    try:
+        date = document["benchmarks"][0]["metrics"]["raw_data"]["context"]["date"]
+        return datetime.fromisoformat(date).timestamp()
+    except (LookupError, TypeError, ValueError):
+        return path.stat().st_mtime
+
+
+def _driver_of(runner: object) -> str:
+    for driver, name in _RUNNERS.items():
+        if name == runner:
+            return driver
+    return "local-task"
+
+
+def _read_benchmark(benchmark: Info, commit: str | None) -> Result:
+    info = benchmark["info"]
+    real_time = benchmark["metrics"]["real_time"]
+    median = float(real_time["median"]) * _NANOSECONDS[real_time.get("unit", "ns")]
+    latency = None
+    if 0 < median < _LONGEST_NS:
+        latency = Interval(median, median, median)
     return Result(
         device=str(info["device_info"]["model"]),
         case=str(info["name"]),
         model=str(info.get("model_name", "")),
         runtime="iree",
         variant="default",
-        driver=next(
-            (driver for driver, runner in _RUNNERS.items() if runner == info.get("runner")),
-            "local-task",
-        ),
-        status="ok" if timed else "failed",
-        latency_ns=Interval(median, median, median) if timed else None,
+        driver=_driver_of(info.get("runner")),
+        status="ok" if latency else "failed",
+        latency_ns=latency,
         conditions={"flavour": "old scripts"},
         commit=commit,
     )
@@ -86,36 +104,56 @@ def device_info(profile: Profile, gpu: str | None) -> Info:
     }
 
 
-def _statistics(result: Result, field: str) -> Info:
-    """Over the launches. A single launch has its repetitions, which is what the old scripts reported."""
+def _samples(result: Result, clock: str) -> list[float]:
+    """One for each launch. A single launch gives its repetitions, as in the old scripts."""
     counted = [launch for launch in result.launches if not launch.throttled]
-    values = [
-        (launch.latency_ns if field == "real_time" else launch.cpu_time_ns) or 0
-        for launch in counted
-    ]
-    if len(values) == 1 and result.raw:
+    if len(counted) == 1 and result.raw:
         rows = [row for row in result.raw["benchmarks"] if row.get("run_type") == "iteration"]
-        values = [(row.get(field) or 0) * _NANOSECONDS[row["time_unit"]] for row in rows]
-    spread = statistics.stdev(values) if len(values) > 1 else 0
+        return [(row.get(clock) or 0) * _NANOSECONDS[row["time_unit"]] for row in rows]
+    if clock == "cpu_time":
+        return [launch.cpu_time_ns or 0 for launch in counted]
+    return [launch.latency_ns for launch in counted]
+
+
+def _statistics(samples: list[float]) -> Info:
+    deviation = statistics.stdev(samples) if len(samples) > 1 else 0
     return {
-        "mean": round(statistics.fmean(values)),
-        "median": round(statistics.median(values)),
-        "stddev": round(spread),
+        "mean": round(statistics.fmean(samples)),
+        "median": round(statistics.median(samples)),
+        "stddev": round(deviation),
         "unit": "ns",
     }
 
 
+def _memory(result: Result, heap: str) -> Info:
+    zeros = {"peak": 0, "allocated": 0, "freed": 0, "live": 0}
+    return {**zeros, **result.allocator.get(heap, {}), "unit": "bytes"}
+
+
 def _metrics(result: Result) -> Info:
-    memory = {
-        f"{heap}_memory": {
-            **dict.fromkeys(("peak", "allocated", "freed", "live"), 0),
-            **result.allocator.get(heap, {}),
-            "unit": "bytes",
-        }
-        for heap in ("host", "device")
+    return {
+        "real_time": _statistics(_samples(result, "real_time")),
+        "cpu_time": _statistics(_samples(result, "cpu_time")),
+        "host_memory": _memory(result, "host"),
+        "device_memory": _memory(result, "device"),
+        "raw_data": result.raw or {"context": {}, "benchmarks": []},
     }
-    times = {field: _statistics(result, field) for field in ("real_time", "cpu_time")}
-    return {**times, **memory, "raw_data": result.raw or {"context": {}, "benchmarks": []}}
+
+
+def _made_up_info(result: Result, model_format: str | None) -> Info:
+    """For a case that did not come from an old config."""
+    slot, _ = result.identity
+    source_type = "EXPORTED_TFLITE" if model_format == "tflite" else "EXPORTED_LINALG_MLIR"
+    return {
+        "name": f"{result.case} @ {slot}",
+        "model_name": result.model,
+        "model_tags": [],
+        "model_source": f"ModelSourceType.{source_type}",
+        "bench_mode": [f"{result.threads}-thread", f"{result.cores}-cores"],
+        "compile_tags": [result.variant],
+        "runner": _RUNNERS[result.driver],
+        "run_config_id": digest_of(result.identity),
+    }
 
 
 def old_results(
@@ -125,32 +163,22 @@ def old_results(
     known: Mapping[str, Info],
     formats: Mapping[str, str],
 ) -> tuple[Info, int]:
-    """The document, and how many timings it cannot hold: the old readers know only four of IREE's drivers.
+    """The document, and how many timings it cannot hold: the old readers know four IREE drivers.
 
-    `known` has the `info` of cases that came from an old config, and `formats` each model's kind of file.
+    `known` has the `info` of each case that came from an old config, and `formats` has each
+    model's kind of file.
     """
-    timed = [result for result in results if result.status == "ok"]
     benchmarks = []
-    for result in timed:
-        if (
-            result.runtime != "iree"
-            or result.driver not in _RUNNERS
-            or result.device not in profiles
-        ):
+    left_out = 0
+    for result in results:
+        if result.status != "ok":
             continue
-        info = known.get(result.case) or {
-            "name": f"{result.case} @ {result.identity[0]}",
-            "model_name": result.model,
-            "model_tags": [],
-            "model_source": f"ModelSourceType.EXPORTED_{'TFLITE' if formats.get(result.model) == 'tflite' else 'LINALG_MLIR'}",
-            "bench_mode": [f"{result.threads}-thread", f"{result.cores}-cores"],
-            "compile_tags": [result.variant],
-            "runner": _RUNNERS[result.driver],
-            "run_config_id": digest_of(result.identity),
-        }
+        has_runner = result.runtime == "iree" and result.driver in _RUNNERS
+        if not has_runner or result.device not in profiles:
+            left_out += 1
+            continue
+        info = known.get(result.case) or _made_up_info(result, formats.get(result.model))
         device = device_info(profiles[result.device], result.gpu) | info.get("device_info", {})
         benchmarks.append({"info": {**info, "device_info": device}, "metrics": _metrics(result)})
-    return {
-        "commit": commit,
-        "benchmarks": sorted(benchmarks, key=lambda each: each["info"]["name"]),
-    }, len(timed) - len(benchmarks)
+    benchmarks.sort(key=lambda benchmark: benchmark["info"]["name"])
+    return {"commit": commit, "benchmarks": benchmarks}, left_out
