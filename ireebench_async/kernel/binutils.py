@@ -1,8 +1,10 @@
 """Assembling and disassembling for a device's architecture, with GNU binutils or LLVM's tools."""
 
+import codecs
 import re
 import shutil
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 from ireebench_async.core.errors import UsageError
@@ -11,15 +13,37 @@ from ireebench_async.support import controller
 from ireebench_async.support.process import run_program
 
 ARCHITECTURES = ("x86_64", "aarch64")
+_MOST_ERRORS = 10
+
+# In assembly
+_SECTION = re.compile(r"\s*\.(?:section\s+(?P<name>\S+)|text\b|data\b|bss\b)")
+_SOURCE_POSITION = re.compile(r"\s*\.(loc\s|file\s+\d)")
+_PREFERRED_ALIGNMENT = re.compile(r"\.prefalign\s+(?P<power>\d+).*")
+
+# In what objdump prints
+_INSTRUCTION = re.compile(r"\s*(?P<address>[0-9a-f]+):\s+(?P<text>\S.*)")
+_LINE_NUMBER = re.compile(r":(?P<number>\d+)(?: \(discriminator \d+\))?$")
+_JUMP_TARGET = re.compile(r" *<.*>")
 
 
-def _find(gnu: str, llvm: str, arch: str) -> tuple[str, bool]:
-    """The program, and whether it is GNU's."""
-    native = [gnu] if arch == controller.arch() and sys.platform == "linux" else []
-    for name in (*native, f"{arch}-linux-gnu-{gnu}", llvm):
-        if found := shutil.which(name):
-            return found, name != llvm
-    package = "binutils" if native else f"binutils-{arch.replace('_', '-')}-linux-gnu"
+@dataclass(frozen=True)
+class _Program:
+    path: str
+    is_gnu: bool
+
+
+def _find(gnu: str, llvm: str, arch: str) -> _Program:
+    """GNU's program for that architecture if there is one, or else LLVM's."""
+    is_native = arch == controller.arch() and sys.platform == "linux"
+    names = [f"{arch}-linux-gnu-{gnu}", llvm]
+    package = f"binutils-{arch.replace('_', '-')}-linux-gnu"
+    if is_native:
+        names.insert(0, gnu)
+        package = "binutils"
+    for name in names:
+        path = shutil.which(name)
+        if path:
+            return _Program(path, is_gnu=name != llvm)
     raise UsageError(
         f"there is no `{gnu}` for {arch} on PATH. Install {package} (Debian), or LLVM for {llvm}."
     )
@@ -30,56 +54,81 @@ def portable(assembly: str) -> str:
 
     Released assemblers do not know LLVM's newest alignment directive either.
     """
-    kept, in_debug_section = [], False
+    kept = []
+    in_debug_section = False
     for line in assembly.splitlines(keepends=True):
-        if section := re.match(r"\s*\.(?:section\s+(\S+)|text\b|data\b|bss\b)", line):
-            in_debug_section = (section[1] or "").startswith(".debug_")
-        if not in_debug_section and not re.match(r"\s*\.(loc\s|file\s+\d)", line):
-            kept.append(re.sub(r"\.prefalign\s+(\d+).*", r".p2align\t\1", line))
+        section = _SECTION.match(line)
+        if section:
+            in_debug_section = (section["name"] or "").startswith(".debug_")
+        if not in_debug_section and not _SOURCE_POSITION.match(line):
+            kept.append(_PREFERRED_ALIGNMENT.sub(r".p2align\t\g<power>", line))
     return "".join(kept)
+
+
+def _assembler_flags(assembler: _Program, arch: str, features: list[str]) -> list[str]:
+    if not assembler.is_gnu:
+        enabled = ",".join(f"+{feature}" for feature in features)
+        return ["-g", "-filetype=obj", f"-triple={arch}-linux-gnu", f"-mattr={enabled}"]
+    if arch == "aarch64":
+        return ["--gdwarf-4", "-mcpu=all"]
+    return ["--gdwarf-4"]
 
 
 async def assemble(source: Path, output: Path, arch: str, features: list[str]) -> None:
     """With line numbers, so that errors and profiles point into `source`."""
-    program, is_gnu = _find("as", "llvm-mc", arch)
-    if is_gnu:
-        flags = ["--gdwarf-4", *["-mcpu=all"] * (arch == "aarch64")]
-    else:
-        flags = [
-            "-g",
-            "-filetype=obj",
-            f"-triple={arch}-linux-gnu",
-            f"-mattr={','.join(f'+{f}' for f in features)}",
-        ]
-    data = source.read_bytes()
-    plain = data.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
-    (copy := output.with_suffix(".s")).write_bytes(plain + b"\n")
-    done = await run_program([program, *flags, copy, "-o", output], timeout=300)
+    assembler = _find("as", "llvm-mc", arch)
+    flags = _assembler_flags(assembler, arch, features)
+    # The assembler gets a copy, without what an editor on Windows may have added.
+    text = source.read_bytes().removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+    copy = output.with_suffix(".s")
+    copy.write_bytes(text + b"\n")
+    done = await run_program([assembler.path, *flags, copy, "-o", output], timeout=300)
     if done.status:
-        lines, report = plain.decode(errors="replace").split("\n"), []
-        for number, message in re.findall(
-            rf"{re.escape(str(copy))}:(\d+):(?:\d+:)? *(.*)", printable(done.stderr)
-        )[:10]:
-            report.append(
-                f"{source}:{number}: {message}\n    {''.join(lines[int(number) - 1 : int(number)]).strip()}"
-            )
-        raise UsageError(
-            "the assembler refused the file:\n" + printable("\n".join(report) or done.problem)
-        )
+        errors = quote_errors(printable(done.stderr), text.decode(errors="replace"), copy, source)
+        raise UsageError("the assembler refused the file:\n" + printable(errors or done.problem))
 
 
-async def disassemble(library: Path, symbol: str, arch: str) -> list[tuple[int, int | None, str]]:
-    """Each instruction's address, source line and text."""
-    program, is_gnu = _find("objdump", "llvm-objdump", arch)
-    only = f"--disassemble={symbol}" if is_gnu else f"--disassemble-symbols={symbol}"
-    done = await run_program([program, only, "-l", "--no-show-raw-insn", library], timeout=120)
-    instructions: list[tuple[int, int | None, str]] = []
-    line = None
-    for text in done.text.splitlines():
-        if found := re.fullmatch(r"\s*([0-9a-f]+):\s+(\S.*)", text):
-            instructions.append(
-                (int(found[1], 16), line, " ".join(re.sub(r" *<.*>", "", found[2]).split()))
-            )
-        elif found := re.search(r":(\d+)(?: \(discriminator \d+\))?$", text):
-            line = int(found[1])
+def quote_errors(stderr: str, assembly: str, copy: Path, source: Path) -> str:
+    """The first complaints about `copy`, as being about `source`, each with the line it means."""
+    # LLVM gives a column after the line, and GNU does not.
+    complaint = re.compile(rf"{re.escape(str(copy))}:(?P<line>\d+):(?:\d+:)? *(?P<message>.*)")
+    lines = dict(enumerate(assembly.split("\n"), 1))
+    quoted = []
+    for match in list(complaint.finditer(stderr))[:_MOST_ERRORS]:
+        number = int(match["line"])
+        quoted.append(f"{source}:{number}: {match['message']}")
+        quoted.append(f"    {lines.get(number, '').strip()}")
+    return "\n".join(quoted)
+
+
+@dataclass(frozen=True)
+class Disassembled:
+    """One instruction."""
+
+    address: int
+    line: int | None  # of the assembly that it came from
+    text: str
+
+
+async def disassemble(library: Path, symbol: str, arch: str) -> list[Disassembled]:
+    """One function. Nothing, if the library does not have it."""
+    objdump = _find("objdump", "llvm-objdump", arch)
+    only = "--disassemble" if objdump.is_gnu else "--disassemble-symbols"
+    command = [objdump.path, f"{only}={symbol}", "-l", "--no-show-raw-insn", str(library)]
+    done = await run_program(command, timeout=120)
+    return parse_disassembly(done.text)
+
+
+def parse_disassembly(output: str) -> list[Disassembled]:
+    """A line that ends in `FILE:NUMBER` holds for the instructions after it."""
+    instructions = []
+    source_line = None
+    for line in output.splitlines():
+        instruction = _INSTRUCTION.fullmatch(line)
+        if instruction:
+            address = int(instruction["address"], 16)
+            words = _JUMP_TARGET.sub("", instruction["text"]).split()
+            instructions.append(Disassembled(address, source_line, " ".join(words)))
+        elif position := _LINE_NUMBER.search(line):
+            source_line = int(position["number"])
     return instructions

@@ -1,10 +1,15 @@
-"""A workbench folder: the assembly to edit, and all that it takes to link it back into a module."""
+"""A workbench folder: the assembly to edit, and all that it takes to link it back into a module.
+
+The compiler is stopped just before it generates code, and what it has then is kept as a checkpoint.
+A rebuild goes on from there, with a linker that takes the edited code in place of the compiler's.
+"""
 
 import re
 import shlex
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -22,12 +27,17 @@ from ireebench_async.core.result import Dispatch
 from ireebench_async.core.text import file_name, latency
 from ireebench_async.kernel.binutils import assemble, portable
 from ireebench_async.support.files import to_json, write_atomically
+from ireebench_async.support.scripts import Script
 
 KERNEL_FORMAT = 1
-_MANIFEST, _CHECKPOINT = "kernel.json", "original/checkpoint.mlirbc"
-# From here on the compiler only generates code and links, so the one object that it links is the kernels'.
+_MANIFEST = "kernel.json"
+_CHECKPOINT = "original/checkpoint.mlirbc"
+# From here on the compiler only generates code and links, so its one object is the kernels'.
 _STAGE = "executable-targets"
 _SYSTEM_LIBRARY = "--iree-llvmcpu-link-embedded=false"
+_LINK_EMBEDDED = Script(__file__, "link_embedded.sh")
+_LINK_SHARED = Script(__file__, "link_shared.sh")
+_DISPATCH_TYPE = re.compile(r'\s*\.type\s+"?(?P<name>[^\s"]*dispatch[^\s"]*?)"?,\s*[@%]function')
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
@@ -39,19 +49,27 @@ class Manifest(Struct, frozen=True, kw_only=True):
     workstations: tuple[Device, ...] = ()
 
 
-async def _checkpoint(shop: Workshop, case: Case, *extra: str) -> Path:
+def _flags_of(case: Case) -> list[str]:
     assert case.target
-    flags = [
-        *compile_flags(case.target, case.variant, case.model.compile_flags),
-        *extra,
-        f"--compile-to={_STAGE}",
-        "--emit-mlir-bytecode",
-    ]
-    return shop.cache.blob(
-        (
-            await build_module(shop, case.model, flags, build=case.iree_build, label="its assembly")
-        ).digest
+    return list(compile_flags(case.target, case.variant, case.model.compile_flags))
+
+
+def _cpu_features(case: Case) -> list[str]:
+    assert case.target
+    listings = [flag for flag in case.target.flags if flag.startswith(FEATURES_FLAG)]
+    return re.findall(r"\+([\w.]+)", " ".join(listings))
+
+
+async def _checkpoint(workshop: Workshop, case: Case, *extra: str) -> Path:
+    flags = [*_flags_of(case), *extra, f"--compile-to={_STAGE}", "--emit-mlir-bytecode"]
+    built = await build_module(
+        workshop, case.model, flags, build=case.iree_build, label="its assembly"
     )
+    return workshop.cache.blob(built.digest)
+
+
+def _unedited_copy(assembly: Path) -> Path:
+    return assembly.parent / "original" / f"{assembly.name}.txt"
 
 
 @dataclass(frozen=True)
@@ -61,60 +79,68 @@ class Workbench:
 
     @property
     def case(self) -> Case:
+        """With its model's absolute path."""
         case = self.manifest.case
-        return replace(case, model=replace(case.model, source=str(self.path / case.model.source)))
+        model = replace(case.model, source=str(self.path / case.model.source))
+        return replace(case, model=model)
 
     @property
     def assembly(self) -> Path:
         return self.path / self.manifest.assembly
 
-    async def _compile(self, shop: Workshop, *extra: str, system_library: bool = False) -> str:
-        case, path = self.case, self.path / _CHECKPOINT
-        if system_library:  # a checkpoint has already decided what kind of library it becomes
-            path = await _checkpoint(shop, case, _SYSTEM_LIBRARY)
-        assert case.target
-        flags = [
-            *compile_flags(case.target, case.variant, case.model.compile_flags),
-            f"--compile-from={_STAGE}",
-            *extra,
-        ]
-        checkpoint = Model(name=case.model.name, source=str(path))
-        return (
-            await build_module(
-                shop, checkpoint, flags, build=case.iree_build, label="the workbench", fresh=True
-            )
-        ).digest
+    async def generate_assembly(self, workshop: Workshop) -> str:
+        """What the compiler makes of the checkpoint."""
+        with workshop.cache.scratch() as dumps:
+            dump_flag = f"--iree-hal-dump-executable-files-to={dumps}"
+            await self._compile(workshop, self.path / _CHECKPOINT, dump_flag)
+            files = list(dumps.glob("*.s"))
+            if len(files) != 1:
+                raise CaseError(
+                    Cause.COMPILE,
+                    f"the module has {len(files)} CPU executables, "
+                    "and the workbench needs exactly one",
+                )
+            return portable(files[0].read_text())
 
-    async def rebuild(self, shop: Workshop, *, library: Path | None = None) -> str:
-        """The module with the assembly as it is now. With `library`, as a system library that profilers can read."""
-        assert self.manifest.case.target
-        features = [
-            f
-            for flag in self.manifest.case.target.flags
-            if flag.startswith(FEATURES_FLAG)
-            for f in re.findall(r"\+([\w.]+)", flag)
-        ]
-        with shop.cache.scratch() as scratch:
-            await assemble(self.assembly, scratch / "edited.o", self.manifest.arch, features)
-            ours = shlex.quote(str(scratch / "edited.o"))
-            if library:
-                only_ours = (
-                    'while [ "$1" != -o ]; do shift; done; set -- -flavor gnu -shared --build-id -o "$2" '
-                    + ours
-                )
-                linker = linker_script(
-                    scratch / "ld", only_ours, then=f'cp "$6" {shlex.quote(str(library))}'
-                )
-                flags = [_SYSTEM_LIBRARY, f"--iree-llvmcpu-system-linker-path={linker}"]
-            else:
-                swap = f'for word; do shift; case $word in *.o) word={ours};; esac; set -- "$@" "$word"; done'
-                flags = [
-                    f"--iree-llvmcpu-embedded-linker-path={linker_script(scratch / 'ld', swap)}"
-                ]
+    async def rebuild(self, workshop: Workshop, *, library: Path | None = None) -> str:
+        """The digest of a module with the assembly as it is now.
+
+        With `library`, its code is a system library, which profilers can read, and is copied there.
+        """
+        with workshop.cache.scratch() as scratch:
+            edited = scratch / "edited.o"
+            await assemble(self.assembly, edited, self.manifest.arch, _cpu_features(self.case))
             try:
-                return await self._compile(shop, *flags, system_library=bool(library))
+                if library:
+                    return await self._link_shared(workshop, edited, library)
+                return await self._link_embedded(workshop, edited)
             except CaseError as error:
                 raise UsageError(f"{self.assembly} does not link: {error}") from None
+
+    async def _link_embedded(self, workshop: Workshop, edited: Path) -> str:
+        linker = linker_script(edited.with_name("ld"), _LINK_EMBEDDED.with_variables(edited=edited))
+        linker_flag = f"--iree-llvmcpu-embedded-linker-path={linker}"
+        return await self._compile(workshop, self.path / _CHECKPOINT, linker_flag)
+
+    async def _link_shared(self, workshop: Workshop, edited: Path, library: Path) -> str:
+        linker = linker_script(
+            edited.with_name("ld"),
+            _LINK_SHARED.with_variables(edited=edited),
+            then=f'cp "$output" {shlex.quote(str(library))}',
+        )
+        linker_flag = f"--iree-llvmcpu-system-linker-path={linker}"
+        # The folder's own checkpoint has already decided what kind of library it becomes.
+        checkpoint = await _checkpoint(workshop, self.case, _SYSTEM_LIBRARY)
+        return await self._compile(workshop, checkpoint, _SYSTEM_LIBRARY, linker_flag)
+
+    async def _compile(self, workshop: Workshop, checkpoint: Path, *extra: str) -> str:
+        case = self.case
+        model = Model(name=case.model.name, source=str(checkpoint))
+        flags = [*_flags_of(case), f"--compile-from={_STAGE}", *extra]
+        built = await build_module(
+            workshop, model, flags, build=case.iree_build, label="the workbench", fresh=True
+        )
+        return built.digest
 
 
 def open_workbench(path: Path) -> Workbench:
@@ -126,7 +152,8 @@ def open_workbench(path: Path) -> Workbench:
         ) from None
     if manifest.format > KERNEL_FORMAT:
         raise UsageError(
-            f"{path}: has format {manifest.format}, and this ireebench reads up to {KERNEL_FORMAT}. Upgrade it."
+            f"{path}: has format {manifest.format}, "
+            f"and this ireebench reads up to {KERNEL_FORMAT}. Upgrade it."
         )
     if not (path / manifest.assembly).is_file():
         raise UsageError(
@@ -136,20 +163,21 @@ def open_workbench(path: Path) -> Workbench:
 
 
 def check_unedited(path: Path) -> None:
-    for each in path.glob("*.s"):
-        original = path / "original" / f"{each.name}.txt"
-        if not original.exists() or original.read_bytes() != each.read_bytes():
+    for assembly in path.glob("*.s"):
+        original = _unedited_copy(assembly)
+        if not original.exists() or original.read_bytes() != assembly.read_bytes():
             raise UsageError(
-                f"{each} has been edited, and extracting would replace it. Choose another --out, or move it away."
+                f"{assembly} has been edited, and extracting would replace it. "
+                "Choose another --out, or move it away."
             )
 
 
 async def create_workbench(
-    shop: Workshop, path: Path, case: Case, arch: str, device: Device, hosts: tuple[Device, ...]
+    workshop: Workshop, path: Path, case: Case, arch: str, device: Device, hosts: tuple[Device, ...]
 ) -> Workbench:
-    assert case.target
-    model, source = case.model, await open_source(shop, case.model)
-    checkpoint = await _checkpoint(shop, case)
+    model = case.model
+    source = await open_source(workshop, model)
+    checkpoint = await _checkpoint(workshop, case)
     check_unedited(path)
     copy = f"original/model.{model.format}"
     files = {_CHECKPOINT: checkpoint, copy: source.path}
@@ -169,52 +197,61 @@ async def create_workbench(
         workstations=hosts,
     )
     bench = Workbench(path.absolute(), manifest)
-    with shop.cache.scratch() as dumps:
-        await bench._compile(shop, f"--iree-hal-dump-executable-files-to={dumps}")
-        if len(found := list(dumps.glob("*.s"))) != 1:
-            raise CaseError(
-                Cause.COMPILE,
-                f"the module has {len(found)} CPU executables, and the workbench needs exactly one",
-            )
-        text = portable(found[0].read_text())
-    check_unedited(path)
+    text = await bench.generate_assembly(workshop)
+    check_unedited(path)  # again, since an edit may have been saved during the compile
     for stale in path.glob("*.s"):
         stale.unlink()
-    write_atomically(path / "original" / f"{manifest.assembly}.txt", text)
+    write_atomically(_unedited_copy(bench.assembly), text)
     write_atomically(bench.assembly, text)
     write_atomically(path / _MANIFEST, to_json(manifest, indent=True))
     return bench
 
 
-def index_rows(
-    bench: Workbench, dispatches: tuple[Dispatch, ...]
-) -> list[tuple[str, int, str, str]]:
-    """Each dispatch's name, line, time and share, slowest first."""
-    labels = (
-        re.fullmatch(r'\s*\.type\s+"?([^\s"]*dispatch[^\s"]*?)"?,\s*[@%]function', line)
-        for line in bench.assembly.read_text().splitlines()
-    )
-    lines = {found[1]: number for number, found in enumerate(labels, 2) if found}
-    timed = [
-        (each.name, lines.pop(each.name, 0), latency(each.time_ns), f"{each.share:.1%}")
-        for each in dispatches
+class IndexRow(NamedTuple):
+    dispatch: str
+    line: int  # 0 when the assembly has no function of that name
+    time: str = ""
+    share: str = ""
+
+
+def _dispatch_lines(assembly: str) -> dict[str, int]:
+    """The line of each dispatch's label, which is the one after its `.type`."""
+    lines = {}
+    for number, line in enumerate(assembly.splitlines(), 1):
+        directive = _DISPATCH_TYPE.fullmatch(line)
+        if directive:
+            lines[directive["name"]] = number + 1
+    return lines
+
+
+def index_rows(bench: Workbench, dispatches: tuple[Dispatch, ...]) -> list[IndexRow]:
+    """The timed dispatches in their order, and then the assembly's others."""
+    lines = _dispatch_lines(bench.assembly.read_text())
+    rows = []
+    for dispatch in dispatches:
+        line = lines.pop(dispatch.name, 0)
+        share = f"{dispatch.share:.1%}"
+        rows.append(IndexRow(dispatch.name, line, latency(dispatch.time_ns), share))
+    return rows + [IndexRow(name, line) for name, line in lines.items()]
+
+
+def write_index(bench: Workbench, rows: list[IndexRow]) -> None:
+    manifest = bench.manifest
+    lines = [
+        f"# {manifest.case.key} on {manifest.device.name}",
+        "",
+        "| Dispatch | Line | Time | Share |",
+        "|---|---|---|---|",
+        *(f"| `{row.dispatch}` | {row.line} | {row.time} | {row.share} |" for row in rows),
+        "",
+        f"Edit `{manifest.assembly}`, then, in this folder:",
+        "",
+        "    ireebench kernel run .        # assemble, link, check the outputs, "
+        "and compare with the original",
+        "    ireebench kernel profile .    # where the time goes, by instruction",
+        "",
+        f"The unedited file is `original/{manifest.assembly}.txt`. The compiler's flags were:",
+        "",
+        f"    {shlex.join(_flags_of(manifest.case))}",
     ]
-    return timed + [(name, line, "", "") for name, line in lines.items()]
-
-
-def write_index(bench: Workbench, rows: list[tuple[str, int, str, str]]) -> None:
-    name, case = bench.manifest.assembly, bench.manifest.case
-    assert case.target
-    table = "| Dispatch | Line | Time | Share |\n|---|---|---|---|\n"
-    table += "".join(
-        f"| `{dispatch}` | {line} | {time} | {share} |\n" for dispatch, line, time, share in rows
-    )
-    write_atomically(
-        bench.path / "index.md",
-        f"# {case.key} on {bench.manifest.device.name}\n\n{table}\n"
-        f"Edit `{name}`, then, in this folder:\n\n"
-        "    ireebench kernel run .        # assemble, link, check the outputs, and compare with the original\n"
-        "    ireebench kernel profile .    # where the time goes, by instruction\n\n"
-        f"The unedited file is `original/{name}.txt`. The compiler's flags were:\n\n"
-        f"    {shlex.join(compile_flags(case.target, case.variant, case.model.compile_flags))}\n",
-    )
+    write_atomically(bench.path / "index.md", "\n".join(lines) + "\n")
