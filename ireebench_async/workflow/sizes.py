@@ -4,8 +4,8 @@ import gzip
 import shutil
 import zipfile
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import anyio.to_thread
 import msgspec
@@ -19,6 +19,9 @@ from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, UsageError
 from ireebench_async.support.files import read_text, replacing
 from ireebench_async.workflow.compile_matrix import Cell, place_module
+
+_IDENTIFIER = b"IREE"
+_IDENTIFIER_OFFSET = 8
 
 
 class Executable(Struct, frozen=True):
@@ -41,40 +44,20 @@ class Sizes(Struct, frozen=True, kw_only=True):
     transient_bytes: int | None = None
     compile_seconds: float | None = None
     error: str | None = None
-    growth: float | None = (
-        None  # of the module or its gzip, whichever grew more since an earlier report
-    )
+    # Since an earlier report: of the module or of its gzip, whichever grew more.
+    growth: float | None = None
 
 
-def _compress(module: Path, to: Path) -> int:
-    with (
-        module.open("rb") as source,
-        to.open("wb") as raw,
-        gzip.GzipFile("", "wb", 9, raw, mtime=0) as packed,
-    ):
-        shutil.copyfileobj(source, packed)
-    return to.stat().st_size
-
-
-def _parts(module: Path) -> dict[str, Any]:
-    try:
-        with zipfile.ZipFile(module) as archive:
-            members = [each for each in archive.infolist() if each.filename != "module.fb"]
-    except zipfile.BadZipFile:
-        with module.open("rb") as file:
-            if file.read(12)[8:] != b"IREE":
-                raise CaseError(Cause.IMPORT, "it is not a whole IREE module") from None
-        return {}  # built without the zip wrapper, which is what names the parts
-    code = [each for each in members if not each.filename.endswith(".bin")]
-    return {
-        "constant_bytes": sum(each.file_size for each in members if each not in code),
-        "executables": tuple(Executable(each.filename, each.file_size) for each in code),
-    }
+@dataclass(frozen=True)
+class _Parts:
+    constant_bytes: int | None = None
+    executables: tuple[Executable, ...] = ()
 
 
 async def measure_sizes(
-    shop: Workshop, cell: Cell, *, build: str | None, keep: Path | None, web: Path | None
+    workshop: Workshop, cell: Cell, *, build: str | None, keep: Path | None, web: Path | None
 ) -> Sizes:
+    """The compiler's dumps go to the folder `keep`, and the module with its gzip to `web`."""
     sizes = Sizes(
         model=cell.model.name,
         target=cell.target.name,
@@ -84,43 +67,97 @@ async def measure_sizes(
     )
     if not cell.module:
         return sizes
-    path, statistics = shop.cache.blob(cell.module.digest), cell.module.statistics
+    module = workshop.cache.blob(cell.module.digest)
+    statistics = cell.module.statistics
     try:
-        parts = _parts(path)
+        parts = _parts(module)
         if keep and statistics:
-            # A compile of its own, because dumping changes a wasm module's bytes.
             folder = (keep / cell.stem).absolute()
-            dumps = [
-                f"--iree-hal-dump-executable-{kind}-to={folder / kind}"
-                for kind in ("sources", "binaries")
-            ]
-            await build_module(
-                shop, cell.model, [*cell.flags, *dumps], build=build, label="its dumps", fresh=True
-            )
-            folder.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(shop.cache.blob(statistics), folder / "statistics.json")
+            await _dump_executables(workshop, cell, build, folder)
+            shutil.copyfile(workshop.cache.blob(statistics), folder / "statistics.json")
     except CaseError as error:
         return replace(sizes, status="failed", error=str(error))
-    with shop.cache.scratch() as scratch:
-        async with shop.busy():
-            gzip_bytes = await anyio.to_thread.run_sync(_compress, path, scratch / "gz")
-        if web:
-            with replacing(Path(f"{place_module(shop, cell, web)}.gz")) as partial:
-                shutil.copyfile(scratch / "gz", partial)
-    totals = (
-        orjson.loads(shop.cache.blob(statistics).read_bytes())["stream-aggregate"]["execution"]
-        if statistics
-        else {}
-    )
+    gzip_bytes = await _gzip_size(workshop, cell, module, web)
+    totals = _execution_totals(workshop, statistics)
     return replace(
         sizes,
-        module_bytes=path.stat().st_size,
+        module_bytes=module.stat().st_size,
         gzip_bytes=gzip_bytes,
+        constant_bytes=parts.constant_bytes,
+        executables=parts.executables,
         dispatch_count=totals.get("dispatch-count"),
         transient_bytes=totals.get("transient-memory-size"),
         compile_seconds=round(cell.module.compile_seconds, 2) or None,
-        **parts,
     )
+
+
+def _is_bare_module(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(_IDENTIFIER_OFFSET)
+        return file.read(len(_IDENTIFIER)) == _IDENTIFIER
+
+
+def _parts(module: Path) -> _Parts:
+    """A module is also a zip file, of its program, its constants and its executables."""
+    try:
+        with zipfile.ZipFile(module) as archive:
+            members = archive.infolist()
+    except zipfile.BadZipFile:
+        if not _is_bare_module(module):
+            raise CaseError(Cause.IMPORT, "it is not a whole IREE module") from None
+        return _Parts()  # built without the zip wrapper, which is what names the parts
+    constant_bytes = 0
+    executables = []
+    for member in members:
+        if member.filename.endswith(".bin"):
+            constant_bytes += member.file_size
+        elif member.filename != "module.fb":
+            executables.append(Executable(member.filename, member.file_size))
+    return _Parts(constant_bytes, tuple(executables))
+
+
+async def _dump_executables(
+    workshop: Workshop, cell: Cell, build: str | None, folder: Path
+) -> None:
+    """In a compile of its own, because dumping changes a wasm module's bytes."""
+    flags = [
+        *cell.flags,
+        f"--iree-hal-dump-executable-sources-to={folder / 'sources'}",
+        f"--iree-hal-dump-executable-binaries-to={folder / 'binaries'}",
+    ]
+    await build_module(workshop, cell.model, flags, build=build, label="its dumps", fresh=True)
+    folder.mkdir(parents=True, exist_ok=True)
+
+
+async def _gzip_size(workshop: Workshop, cell: Cell, module: Path, web: Path | None) -> int:
+    with workshop.cache.scratch() as scratch:
+        compressed = scratch / "gz"
+        async with workshop.busy():
+            await anyio.to_thread.run_sync(_compress, module, compressed)
+        if web:
+            published = place_module(workshop, cell, web)
+            with replacing(Path(f"{published}.gz")) as partial:
+                shutil.copyfile(compressed, partial)
+        return compressed.stat().st_size
+
+
+def _compress(module: Path, to: Path) -> None:
+    """With no name or time in the header, so that the same module gives the same bytes."""
+    with (
+        module.open("rb") as source,
+        to.open("wb") as raw,
+        gzip.GzipFile(filename="", mode="wb", compresslevel=9, fileobj=raw, mtime=0) as packed,
+    ):
+        shutil.copyfileobj(source, packed)
+
+
+def _execution_totals(workshop: Workshop, statistics: str | None) -> dict[str, int]:
+    """From the compiler's statistics, if the cache has them under that digest."""
+    if not statistics:
+        return {}
+    document = orjson.loads(workshop.cache.blob(statistics).read_bytes())
+    totals: dict[str, int] = document["stream-aggregate"]["execution"]
+    return totals
 
 
 def read_report(path: Path) -> list[Sizes]:
@@ -130,18 +167,17 @@ def read_report(path: Path) -> list[Sizes]:
         raise UsageError(f"{path}: not the output of `ireebench sizes --json`: {error}.") from None
 
 
+def _identity(sizes: Sizes) -> tuple[str, str, str]:
+    return sizes.model, sizes.target, sizes.variant
+
+
+def _growth(now: Sizes, before: Sizes | None) -> float | None:
+    if not before:
+        return None
+    pairs = [(now.module_bytes, before.module_bytes), (now.gzip_bytes, before.gzip_bytes)]
+    return max((new / old - 1 for new, old in pairs if new and old), default=None)
+
+
 def with_growth(now: Iterable[Sizes], earlier: Iterable[Sizes]) -> list[Sizes]:
-    before = {(each.model, each.target, each.variant): each for each in earlier}
-
-    def grown(sizes: Sizes) -> Sizes:
-        old = before.get((sizes.model, sizes.target, sizes.variant))
-        pairs = (
-            [(sizes.module_bytes, old.module_bytes), (sizes.gzip_bytes, old.gzip_bytes)]
-            if old
-            else []
-        )
-        return replace(
-            sizes, growth=max((new / was - 1 for new, was in pairs if new and was), default=None)
-        )
-
-    return list(map(grown, now))
+    before = {_identity(sizes): sizes for sizes in earlier}
+    return [replace(sizes, growth=_growth(sizes, before.get(_identity(sizes)))) for sizes in now]
