@@ -17,16 +17,15 @@ PLAN_FILE = "plan.json"
 class QueuedJob(Struct, frozen=True, kw_only=True):
     format: int = JOB_FORMAT
     request: Request
-    files: dict[
-        str, dict[str, str]
-    ] = {}  # by the submitter's path: names and digests of all that travels with it
-    groups: dict[str, list[Group]] | None = None  # by slot, for stored bytes in place of a suite
+    # By the submitter's path: the names and digests of all that travels with it.
+    files: dict[str, dict[str, str]] = {}
+    # By slot, for stored bytes in place of a suite.
+    groups: dict[str, list[Group]] | None = None
     choice: Choice = Choice()
-    patience: float = 600.0
+    patience: float = 600.0  # seconds without a worker before a slot's cases fail
     plan_only: bool = False
-    settled: tuple[
-        tuple[str, str], ...
-    ] = ()  # (slot, case) pairs that the job which it resumes has finished
+    # The (slot, case) pairs that were finished by the job which this one resumes.
+    settled: tuple[tuple[str, str], ...] = ()
 
 
 def job_file(job_id: str) -> str:
@@ -38,15 +37,17 @@ def slot_file(job_id: str, slot: str, name: object) -> str:
 
 
 async def read_plan(store: SharedStore, job_id: str, slot: str) -> list[list[Case]]:
-    return msgspec.json.decode(
-        await store.need(slot_file(job_id, slot, PLAN_FILE)), type=list[list[Case]]
-    )
+    """The cases of each of the slot's groups."""
+    data = await store.need(slot_file(job_id, slot, PLAN_FILE))
+    return msgspec.json.decode(data, type=list[list[Case]])
 
 
 async def read_job(store: SharedStore, job_id: str) -> QueuedJob:
-    job = msgspec.json.decode(await store.need(job_file(job_id)), type=QueuedJob)
+    data = await store.need(job_file(job_id))
+    job = msgspec.json.decode(data, type=QueuedJob)
     if job.format > JOB_FORMAT:
         raise UsageError(
-            f"the job has format {job.format}, and this ireebench reads up to {JOB_FORMAT}. Upgrade it."
+            f"the job has format {job.format}, and this ireebench reads up to {JOB_FORMAT}. "
+            "Upgrade it."
         )
     return job

@@ -18,89 +18,95 @@ T = TypeVar("T")
 
 
 def store_url(given: str | None) -> str:
-    if given and "://" in given:
+    """A URL or an absolute path, which means the same to a process in another folder."""
+    if not given:
+        return str(controller.cache_root() / "lab-store")
+    if "://" in given:
         return given
-    return str(
-        Path(given).expanduser().absolute() if given else controller.cache_root() / "lab-store"
-    )
+    return str(Path(given).expanduser().absolute())
 
 
 def blobs_of(recipes: Iterable[Recipe | None]) -> set[str]:
-    return {
-        digest
-        for recipe in recipes
-        if recipe
-        for bundle in recipe.bundles.values()
-        for digest in bundle.files.values()
-    }
+    """The digests of all their files."""
+    digests: set[str] = set()
+    for recipe in filter(None, recipes):
+        for bundle in recipe.bundles.values():
+            digests.update(bundle.files.values())
+    return digests
 
 
 class SharedStore:
+    """Files by name, and blobs by digest. A reader never sees half of one."""
+
     def __init__(self, url: str) -> None:
         try:
             self._fs, self._root = fsspec.core.url_to_fs(url, use_listings_cache=False)
         except (ImportError, ValueError) as error:
             raise UsageError(f"--store {url}: {error}") from None
-        self.url, self._is_folder = url, "file" in self._fs.protocol
-        self._uploaded: set[str] = set()
-
-    async def _call(self, function: Callable[..., T], *arguments: object) -> T:
-        try:
-            return await anyio.to_thread.run_sync(function, *arguments, abandon_on_cancel=True)
-        except Exception as error:  # each of fsspec's back ends has exceptions of its own
-            raise IreebenchError(
-                f"the store {self.url}: {error or type(error).__name__}"
-            ) from error
-
-    async def _publish(self, name: str, write: Callable[[str], object]) -> None:
-        """An object store shows an object only once it is whole. A folder needs a rename for that."""
-
-        def publish() -> None:
-            path = f"{self._root}/{name}"
-            if not self._is_folder:
-                write(path)
-                return
-            self._fs.makedirs(path.rpartition("/")[0], exist_ok=True)
-            write(partial := f"{path}.{secrets.token_hex(4)}.partial")
-            Path(partial).replace(path)
-
-        await self._call(publish)
+        self.url = url
+        self._is_folder = "file" in self._fs.protocol
+        self._stored_blobs: set[str] = set()
 
     async def write(self, name: str, data: bytes) -> None:
-        await self._publish(name, lambda path: self._fs.pipe_file(path, data))
+        await self._call(self._publish, name, lambda path: self._fs.pipe_file(path, data))
 
     async def upload(self, name: str, file: Path) -> None:
-        await self._publish(name, lambda path: self._fs.put_file(str(file), path))
+        await self._call(self._publish, name, lambda path: self._fs.put_file(str(file), path))
 
     async def read(self, name: str) -> bytes | None:
-        def read() -> bytes | None:
-            try:
-                return bytes(self._fs.cat_file(f"{self._root}/{name}"))
-            except FileNotFoundError:
-                return None
-
-        return await self._call(read)
+        """None if the store does not have it."""
+        return await self._call(self._read, name)
 
     async def need(self, name: str) -> bytes:
-        if (data := await self.read(name)) is None:
+        data = await self.read(name)
+        if data is None:
             raise UsageError(
                 f"the store {self.url} has no {name}. Every machine must reach the same --store."
             )
         return data
 
     async def put_blob(self, digest: str, file: Path) -> None:
-        if digest not in self._uploaded and not await self._call(
-            self._fs.exists, f"{self._root}/blobs/{digest}"
-        ):
-            await self.upload(f"blobs/{digest}", file)
-        self._uploaded.add(digest)
+        if digest in self._stored_blobs:
+            return
+        name = f"blobs/{digest}"
+        if not await self._call(self._fs.exists, self._path(name)):
+            await self.upload(name, file)
+        self._stored_blobs.add(digest)
 
     async def get_blob(self, digest: str, cache: Cache) -> Path:
-        if not cache.blob(digest).exists():
-            with cache.scratch() as folder:
-                await self._call(
-                    self._fs.get_file, f"{self._root}/blobs/{digest}", str(folder / "blob")
-                )
-                if await cache.take(folder / "blob") != digest:
-                    raise CaseError(Cause.DOWNLOAD, f"blobs/{digest} in {self.url} is damaged")
+        """Its file in the cache, downloaded if it is not there yet."""
+        if cache.blob(digest).exists():
+            return cache.blob(digest)
+        name = f"blobs/{digest}"
+        with cache.scratch() as folder:
+            await self._call(self._fs.get_file, self._path(name), str(folder / "blob"))
+            if await cache.take(folder / "blob") != digest:
+                raise CaseError(Cause.DOWNLOAD, f"{name} in {self.url} is damaged")
         return cache.blob(digest)
+
+    def _path(self, name: str) -> str:
+        return f"{self._root}/{name}"
+
+    async def _call(self, function: Callable[..., T], *arguments: object) -> T:
+        """In a thread, since fsspec blocks."""
+        try:
+            return await anyio.to_thread.run_sync(function, *arguments, abandon_on_cancel=True)
+        except Exception as error:  # each of fsspec's back ends has exceptions of its own
+            problem = error or type(error).__name__
+            raise IreebenchError(f"the store {self.url}: {problem}") from error
+
+    def _read(self, name: str) -> bytes | None:
+        try:
+            return bytes(self._fs.cat_file(self._path(name)))
+        except FileNotFoundError:
+            return None
+
+    def _publish(self, name: str, write: Callable[[str], object]) -> None:
+        path = self._path(name)
+        if not self._is_folder:
+            write(path)  # an object store shows an object only once it is whole
+            return
+        self._fs.makedirs(path.rpartition("/")[0], exist_ok=True)
+        partial = f"{path}.{secrets.token_hex(4)}.partial"
+        write(partial)
+        Path(partial).replace(path)

@@ -1,5 +1,8 @@
 """The Temporal workflows. They carry only names and numbers: everything else is in the store.
 
+A job is a `Sweep`, with a `SweepShare` for each slot (a device or a pool). A share's steps are its
+plan and then its groups of cases, each an activity on the slot's queue.
+
 Running workflows replay this code, so a change to the order of its steps needs `workflow.patched`.
 """
 
@@ -20,6 +23,7 @@ PLAN = -1  # the step before a slot's first group
 HEARTBEAT_TIMEOUT = timedelta(seconds=15)
 # About ten events a group, against Temporal's warning at 10,240 and its limit at 51,200.
 GROUPS_PER_RUN = 400
+_MISSES_TO_GIVE_UP = 2  # roll calls in a row that find no worker for a slot
 _UNBOUNDED = timedelta(days=30)
 _BRIEF = timedelta(minutes=2)
 
@@ -44,25 +48,25 @@ class Share:
 
     job: JobRef
     slot: str
-    twins: int
+    twins: int  # how many devices the slot has
     patience: float  # seconds without a worker before its cases fail
     budget_ends: float | None = None  # a Unix time
-    groups: int | None = None
-    started: int = 0
-    recorded: int = 0
+    groups: int | None = None  # known once it is planned
+    started: int = 0  # groups
+    recorded: int = 0  # entries of its log
 
 
 @dataclass(frozen=True)
 class Task:
     job: JobRef
     slot: str
-    index: int
+    index: int  # of a group, or `PLAN`
 
 
 @dataclass(frozen=True)
 class Attempt:
     name: str  # of its events in the store
-    groups: int = 0
+    groups: int = 0  # how many a plan has
 
 
 @dataclass(frozen=True)
@@ -74,13 +78,15 @@ class Entry:
     number: int
     attempt: str = ""
     given_up: list[int] = field(default_factory=list)
-    and_all_from: int | None = None
-    cause: str = "device"
+    and_all_from: int | None = None  # the first of the groups that will never be started
+    cause: str = "device"  # a `Cause`
     why: str = ""
 
 
 @dataclass(frozen=True)
 class Question:
+    """What a roster asks each worker, beyond which devices it has."""
+
     look: bool = False
     job: JobRef | None = None
 
@@ -102,11 +108,8 @@ class Roster:
             )
             for name in workers
         ]
-        return [
-            each
-            for each in await asyncio.gather(*asked, return_exceptions=True)
-            if isinstance(each, dict)
-        ]
+        answers = await asyncio.gather(*asked, return_exceptions=True)
+        return [answer for answer in answers if isinstance(answer, dict)]
 
 
 @workflow.defn
@@ -131,19 +134,14 @@ class SweepShare:
 
     @workflow.run
     async def run(self, share: Share) -> None:
-        self._share, self._running = share, dict[asyncio.Task[Attempt], int]()
-        self._finished = deque[asyncio.Task[Attempt]]()
-        last = share.started + GROUPS_PER_RUN
+        self._share = share
+        self._running: dict[asyncio.Task[Attempt], int] = {}  # each with its step, until settled
+        self._finished: deque[asyncio.Task[Attempt]] = deque()  # in the order of the history
+        end_of_run = share.started + GROUPS_PER_RUN
         if share.groups is None:
             self._start(PLAN)
         while True:
-            # One more than can run is always waiting, so that a job of higher priority keeps the devices.
-            while (
-                self._share.started < min(self._share.groups or 0, last)
-                and len(self._running) <= 2 * share.twins
-            ):
-                self._start(self._share.started)
-                self._share = replace(self._share, started=self._share.started + 1)
+            self._start_groups(before=end_of_run)
             if not self._running:
                 break
             if not await self._wait_while_served():
@@ -152,6 +150,14 @@ class SweepShare:
             await self._settle(self._finished.popleft())
         if self._share.started < (self._share.groups or 0):
             workflow.continue_as_new(self._share)
+
+    def _start_groups(self, before: int) -> None:
+        end = min(self._share.groups or 0, before)
+        # One more than can run is always waiting, so a job of higher priority keeps the devices.
+        most = 2 * self._share.twins + 1
+        while self._share.started < end and len(self._running) < most:
+            self._start(self._share.started)
+            self._share = replace(self._share, started=self._share.started + 1)
 
     def _start(self, index: int) -> None:
         share = self._share
@@ -171,21 +177,23 @@ class SweepShare:
         task.add_done_callback(self._finished.append)
 
     async def _give_up(self) -> None:
-        cause, why = "device", f"no worker has served it for {self._share.patience:g} s"
+        share = self._share
         if self._seconds_left() <= 0:
-            cause, why = "budget", "not run: the job's budget ended"
+            cause = "budget"
+            why = "not run: the job's budget ended"
+        else:
+            cause = "device"
+            why = f"no worker has served it for {share.patience:g} s"
         for task in self._running:
             task.cancel()
-        share = self._share
         entry = Entry(
             share.job,
             share.slot,
             share.recorded,
-            "",
-            list(self._running.values()),
-            share.started,
-            cause,
-            why,
+            given_up=list(self._running.values()),
+            and_all_from=share.started,
+            cause=cause,
+            why=why,
         )
         # Not `_record`: another worker that replays this moment may decide otherwise.
         await workflow.execute_activity("record", entry, start_to_close_timeout=_BRIEF)
@@ -194,13 +202,18 @@ class SweepShare:
         return (self._share.budget_ends or math.inf) - workflow.time()
 
     async def _wait_while_served(self) -> bool:
-        """A long queue and a dead worker look the same from here, so the workers are asked."""
+        """Whether a step finished before the budget or the patience ran out.
+
+        A long queue and a dead worker look the same from here, so the workers are asked.
+        """
         misses = 0
-        while misses < 2 and (left := self._seconds_left()) > 0:
+        while misses < _MISSES_TO_GIVE_UP:
+            seconds_left = self._seconds_left()
+            if seconds_left <= 0:
+                break
+            timeout = min(self._share.patience / _MISSES_TO_GIVE_UP, seconds_left)
             try:
-                await workflow.wait_condition(
-                    lambda: bool(self._finished), timeout=min(self._share.patience / 2, left)
-                )
+                await workflow.wait_condition(lambda: bool(self._finished), timeout=timeout)
                 return True
             except TimeoutError:
                 served = await workflow.execute_activity(
@@ -223,9 +236,11 @@ class SweepShare:
         await self._record(attempt=attempt.name)
 
     async def _record(self, **content: Any) -> None:
-        """A local activity is cheap, but runs before its workflow task is committed, on a paused worker too.
+        """Writes the log's next entry, in a local activity.
 
-        So what it writes must follow from the committed history alone, as the order of completions does.
+        That is cheap, but runs before its workflow task is committed, on a paused worker too. So
+        what it writes must follow from the committed history alone, as the order of completions
+        does.
         """
         share = self._share
         self._share = replace(share, recorded=share.recorded + 1)

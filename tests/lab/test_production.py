@@ -1,4 +1,7 @@
-"""The queue as a real lab runs it: an S3 store (SeaweedFS), and Temporal behind mutual TLS and an API key (nginx)."""
+"""The queue as a real lab runs it.
+
+The store is on S3 (SeaweedFS), and Temporal is behind mutual TLS and an API key (nginx).
+"""
 
 import json
 import subprocess
@@ -58,53 +61,34 @@ def bucket(lab, needs, tmp_path, monkeypatch):
 
 def test_models_and_traces_travel_through_s3(cli, server, bucket, workstation, monkeypatch):
     workstation("a")
-    run = cli.sweep(
-        "lab",
-        "submit",
-        server.flag,
-        "--wait",
-        elementwise("f"),
-        *QUICK,
-        "--trace",
-        f"--store={bucket}",
-    )
-    assert run.result["verified"] and b"_dispatch_0" in trace_bytes(
-        run.folder / run.result["trace"]
-    )
+    flags = [server.flag, f"--store={bucket}", "--wait", "--trace", *QUICK]
+    run = cli.sweep("lab", "submit", elementwise("f"), *flags)
+    assert run.result["verified"]
+    assert b"_dispatch_0" in trace_bytes(run.folder / run.result["trace"])
+
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     refused = cli("lab", "submit", server.flag, *modules(), f"--store={bucket}", status=1)
     assert f"the store {bucket}: " in refused.stderr
 
 
+def make_certificate(name):
+    command = f"""
+        openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN={name}
+        -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE
+        -keyout {name}.key -out {name}.pem
+    """
+    subprocess.run(command.split(), check=True, capture_output=True)
+
+
 @pytest.fixture
 def guarded(server, needs, tmp_path):
-    """Puts the server behind a proxy that wants a certificate and a key. Yields Temporal's settings for it."""
+    """Puts the server behind a proxy that wants a certificate and a key.
+
+    Yields Temporal's settings for it.
+    """
     needs("nginx", "openssl")
-    for name in ("server", "client"):
-        subprocess.run(
-            [
-                "openssl",
-                "req",
-                "-x509",
-                "-newkey",
-                "rsa:2048",
-                "-nodes",
-                "-days",
-                "2",
-                "-subj",
-                f"/CN={name}",
-                "-addext",
-                "subjectAltName=DNS:localhost",
-                "-addext",
-                "basicConstraints=CA:FALSE",
-                "-keyout",
-                f"{name}.key",
-                "-out",
-                f"{name}.pem",
-            ],
-            check=True,
-            capture_output=True,
-        )
+    make_certificate("server")
+    make_certificate("client")
     port = free_port()
     folders = "".join(
         f"{kind}_temp_path {tmp_path}/nginx;"
@@ -112,12 +96,18 @@ def guarded(server, needs, tmp_path):
     )
     Path("nginx.conf").write_text(f"""
         user root root; daemon off; master_process off; pid {tmp_path}/nginx.pid; events {{}}
-        http {{ access_log off; {folders} server {{
-            listen 127.0.0.1:{port} ssl; http2 on; ssl_certificate server.pem; ssl_certificate_key server.key;
-            ssl_client_certificate client.pem; ssl_verify_client on;
-            if ($http_authorization != "Bearer sesame") {{ return 401; }}
-            location / {{ grpc_pass {server.address}; grpc_read_timeout 5m; }}
-        }} }}""")
+        http {{
+            access_log off;
+            {folders}
+            server {{
+                listen 127.0.0.1:{port} ssl; http2 on;
+                ssl_certificate server.pem; ssl_certificate_key server.key;
+                ssl_client_certificate client.pem; ssl_verify_client on;
+                if ($http_authorization != "Bearer sesame") {{ return 401; }}
+                location / {{ grpc_pass {server.address}; grpc_read_timeout 5m; }}
+            }}
+        }}
+    """)
     process = daemon("nginx", "-e", "stderr", "-c", tmp_path / "nginx.conf", log="nginx.log")
     wait_until(lambda: listens("127.0.0.1", port), "nginx")
     server.address = f"localhost:{port}"
@@ -137,15 +127,12 @@ def test_tls_and_api_keys_come_from_temporals_own_settings(
     for name, value in guarded.items():
         monkeypatch.setenv(name, value)
     workstation("a", tools=STAND_IN)
-    assert (
-        cli.sweep("lab", "submit", server.flag, "--wait", *modules(), *SIMULATED).result["status"]
-        == "ok"
-    )
+    run = cli.sweep("lab", "submit", server.flag, "--wait", *modules(), *SIMULATED)
+    assert run.result["status"] == "ok"
+
+    wrong_key = ["TEMPORAL_API_KEY=wrong"]
     no_certificate = ["-uTEMPORAL_TLS_CLIENT_CERT_PATH", "-uTEMPORAL_TLS_CLIENT_KEY_PATH"]
-    for change in (
-        ["TEMPORAL_API_KEY=wrong"],
-        no_certificate,
-        ["TEMPORAL_TLS_CLIENT_KEY_PATH=missing"],
-    ):
+    missing_file = ["TEMPORAL_TLS_CLIENT_KEY_PATH=missing"]
+    for change in (wrong_key, no_certificate, missing_file):
         refused = cli("lab", "status", server.flag, prefix=["env", *change], status=1)
         assert "TEMPORAL_" in refused.stderr

@@ -1,3 +1,5 @@
+"""`ireebench lab`, with a real server, and workers in processes of their own."""
+
 import json
 import shutil
 import signal
@@ -19,212 +21,216 @@ from tests.helpers import (
 from tests.small_models import onnx_model
 from tests.traces import trace_bytes
 
+# For the start of a tool: it waits while its phone's gate is closed.
 GATED = "while [ -e /data/closed ]; do sleep 0.1; done"
+# True in a launch of the second of `modules()`.
 IS_M1 = 'for a; do case $a in --module=*) m=${a#*=};; esac; done && grep -q _00_000001 "$m"'
 
 
+def close_gate(*phones):
+    for phone in phones:
+        (phone.root / "data/closed").touch()
+
+
+def open_gate(*phones):
+    for phone in phones:
+        (phone.root / "data/closed").unlink()
+
+
 def submit(cli, server, *arguments):
+    """Starts a command that follows the job to its end."""
     return cli.start("lab", "submit", server.flag, "--wait", *arguments)
 
 
+def submit_and_leave(cli, server, *arguments):
+    """Returns the job's id."""
+    return cli("lab", "submit", server.flag, *arguments).stdout.strip()
+
+
+def collect(cli, server, job):
+    return cli("lab", "wait", job, server.flag, "--out=run", folder=Path("run"))
+
+
+def status_of(cli, server):
+    return cli("lab", "status", server.flag, "--json").json
+
+
+def column(rows, field):
+    return [row[field] for row in rows]
+
+
 def assert_each_once(run, count):
-    assert [result["status"] for result in run.results] == ["ok"] * count
-    assert (
-        len({result["case"] for result in run.results}) == len(run.events("case_finished")) == count
-    )
+    assert column(run.results, "status") == ["ok"] * count
+    assert len(set(column(run.results, "case"))) == count
+    assert len(run.events("case_finished")) == count
 
 
 def test_two_submissions_survive_a_killed_worker(cli, server, workstation):
     tools = tools_with(GATED)
-    (doomed, doomed_phones), (_, others) = (
-        workstation(*names, tools=tools, pool="p") for names in (("a1", "a2"), ("b1", "b2"))
-    )
-    for phone in doomed_phones + others:
-        (phone.root / "data/closed").touch()
+    doomed, doomed_phones = workstation("a1", "a2", tools=tools, pool="p")
+    _, other_phones = workstation("b1", "b2", tools=tools, pool="p")
+    close_gate(*doomed_phones, *other_phones)
     runs = [submit(cli, server, *modules(10, prefix=prefix), *SIMULATED) for prefix in ("x", "y")]
     for phone in doomed_phones:
         wait_for_tool(phone)
     doomed.process.kill()
-    for phone in others:
-        (phone.root / "data/closed").unlink()
+    open_gate(*other_phones)
     for run in runs:
         assert_each_once(run.wait(), 10)
-        assert {result["device"] for result in run.results} <= {"b1", "b2"}
+        assert set(column(run.results, "device")) <= {"b1", "b2"}
 
 
 def test_a_paused_workers_late_answer_is_not_recorded(cli, server, workstation):
     tools = tools_with(GATED)
     paused, (phone,) = workstation("a", tools=tools, pool="p")
-    (phone.root / "data/closed").touch()
+    close_gate(phone)
     run = submit(cli, server, *modules(2), *SIMULATED)
     wait_for_tool(phone)
     paused.process.send_signal(signal.SIGSTOP)
-    (phone.root / "data/closed").unlink()
+    open_gate(phone)
     workstation("b", tools=tools, pool="p")
     run.wait()
     paused.process.send_signal(signal.SIGCONT)
+
     job = json.loads((run.folder / "run.json").read_text())["id"]
-    again = cli("lab", "wait", job, server.flag, "--out=again", folder=Path("again"))
+    again = collect(cli, server, job)
     assert_each_once(again, 2)
-    assert again.results == run.results and {result["device"] for result in run.results} == {"b"}
+    assert again.results == run.results
+    assert column(run.results, "device") == ["b", "b"]
 
 
 def test_a_person_overtakes_the_nightly_and_a_server_restart_loses_nothing(
     cli, server, workstation
 ):
     _, (phone,) = workstation("a", tools=tools_with(GATED))
-    (phone.root / "data/closed").touch()
-    night = submit(
-        cli, server, *modules(12, prefix="night", hold_ms=700), *SIMULATED, "--priority=nightly"
-    )
+    close_gate(phone)
+    night_modules = modules(12, prefix="night", hold_ms=700)
+    night = submit(cli, server, *night_modules, *SIMULATED, "--priority=nightly")
     wait_for_tool(phone)
     person = submit(cli, server, *modules(3, hold_ms=700), *SIMULATED)
     wait_until(lambda: "queued" in person.stderr, "the submission")
-    status = cli("lab", "status", server.flag, "--json").json
-    assert "held by" in status["devices"][0]["state"] and sorted(
-        job["priority"] for job in status["jobs"]
-    ) == [
-        "nightly",
-        "person",
-    ]
-    (phone.root / "data/closed").unlink()
-    last = max(result["started"] for result in person.wait().results)
+    status = status_of(cli, server)
+    assert "held by" in status["devices"][0]["state"]
+    assert sorted(column(status["jobs"], "priority")) == ["nightly", "person"]
+
+    open_gate(phone)
+    persons_last_start = max(column(person.wait().results, "started"))
     server.kill()
     server.start()
     assert_each_once(night.wait(), 12)
     # Served in the order of arrival, the nightly would be at its sixth case or later by then.
-    assert sum(result["started"] < last for result in night.results) <= 4
+    assert sum(result["started"] < persons_last_start for result in night.results) <= 4
 
 
 def test_a_job_outlives_its_submitter_and_files_travel_through_the_store(cli, server, workstation):
     workstation("a")
-    job = cli(
-        "lab",
-        "submit",
-        server.flag,
-        model := onnx_model(),
-        *QUICK,
-        "--trace",
-        f"--store=file://{Path.cwd()}/store",
-    ).stdout.strip()
+    model = onnx_model()
+    store = f"--store=file://{Path.cwd()}/store"
+    job = submit_and_leave(cli, server, model, *QUICK, "--trace", store)
     model.unlink()
-    run = cli("lab", "wait", job, server.flag, "--out=run", folder=Path("run"))
-    assert run.result["verified"] and b"_dispatch_0" in trace_bytes(
-        run.folder / run.result["trace"]
-    )
+    run = collect(cli, server, job)
+    assert run.result["verified"]
+    assert b"_dispatch_0" in trace_bytes(run.folder / run.result["trace"])
 
 
 def test_cancelling_frees_the_device_and_an_unserved_device_fails_its_cases(
     cli, server, workstation
 ):
     worker, (phone,) = workstation("a", tools=tools_with(GATED))
-    (phone.root / "data/closed").touch()
-    job = cli("lab", "submit", server.flag, *modules(3), *SIMULATED).stdout.strip()
+    close_gate(phone)
+    job = submit_and_leave(cli, server, *modules(3), *SIMULATED)
     wait_for_tool(phone)
     cli("lab", "cancel", job, server.flag)
     wait_until(lambda: not phone.processes(), "the launch to end")
     assert "canceled" in cli("lab", "wait", job, server.flag, status=1).stdout
+
     workstation("other", tools=STAND_IN)
     run = submit(cli, server, *modules(5), *SIMULATED, "--device=a", "--worker-wait=2")
     wait_for_tool(phone)
     worker.process.terminate()
     worker.wait(143)
-    assert ["no worker has served it" in result["error"] for result in run.wait(1).results] == [
-        True
-    ] * 5
+    run.wait(1)
+    assert len(run.results) == 5
+    for result in run.results:
+        assert "no worker has served it" in result["error"]
 
 
 def test_a_scheduled_nightly_confirms_a_slowdown(cli, server, workstation):
     workstation("a", tools=STAND_IN)
-    for night, latency in enumerate((1000, 1500), 1):
-        cli(
-            "lab",
-            "schedule",
-            server.flag,
-            write_module(Path("m.vmfb"), latency_us=latency),
-            "--launches=3",
-            "--store=store",
-            "--now",
-        )
-        wait_until(
-            lambda night=night: len(list(Path("store").glob("reports/*/junit.xml"))) == night,
-            "the night's reports",
-            120,
-        )
-    assert [
-        path.read_text().splitlines()[0]
-        for path in sorted(Path("store").glob("reports/*/report.md"))
-    ] == [
-        "## No confirmed slowdown",
-        "## 1 confirmed slowdown",
-    ]
-    assert [
-        each["name"] for each in cli("lab", "status", server.flag, "--json").json["schedules"]
-    ] == ["nightly"]
+
+    def reports(name):
+        return sorted(Path("store").glob(f"reports/*/{name}"))
+
+    def run_night(number, latency_us):
+        module = write_module(Path("m.vmfb"), latency_us=latency_us)
+        cli("lab", "schedule", server.flag, module, "--launches=3", "--store=store", "--now")
+        wait_until(lambda: len(reports("junit.xml")) == number, "the night's reports", 120)
+
+    run_night(1, latency_us=1000)
+    run_night(2, latency_us=1500)
+    headlines = [path.read_text().splitlines()[0] for path in reports("report.md")]
+    assert headlines == ["## No confirmed slowdown", "## 1 confirmed slowdown"]
+    assert column(status_of(cli, server)["schedules"], "name") == ["nightly"]
     cli("lab", "schedule", server.flag, "--delete")
     assert "Temporal says" in cli("lab", "cancel", "nothing", server.flag, status=2).stderr
 
 
 def test_a_budget_ends_a_job_that_nobody_follows_and_a_resume_finishes_it(cli, server, workstation):
     _, (phone,) = workstation("a", tools=tools_with(f"if {IS_M1}; then {GATED}; fi"))
-    (phone.root / "data/closed").touch()
-    job = cli("lab", "submit", server.flag, *modules(2), *SIMULATED, "--budget=10").stdout.strip()
-    wait_until(
-        lambda: not cli("lab", "status", server.flag, "--json").json["jobs"], "the budget to end"
-    )
-    run = cli("lab", "wait", job, server.flag, "--out=run", folder=Path("run"))
+    close_gate(phone)
+    job = submit_and_leave(cli, server, *modules(2), *SIMULATED, "--budget=10")
+    wait_until(lambda: not status_of(cli, server)["jobs"], "the budget to end")
+    run = collect(cli, server, job)
     causes = {result["model"]: result["cause"] for result in run.results}
-    assert causes["m1"] == "budget" and "lab submit --resume run" in run.stdout
+    assert causes["m1"] == "budget"
+    assert "lab submit --resume run" in run.stdout
     assert "ireebench lab submit" in cli("run", "--resume=run", status=2).stderr
+
     kept = [result for result in run.results if result["status"] == "ok"]
-    (phone.root / "data/closed").unlink()
-    for _ in range(2):
+    open_gate(phone)
+    for _ in range(2):  # the second resume has nothing left to do
         cli("lab", "submit", server.flag, "--resume=run")
-        assert [result["status"] for result in run.results] == ["ok"] * 2 and run.results[
-            : len(kept)
-        ] == kept
-        assert sum(event["result"]["status"] == "ok" for event in run.events("case_finished")) == 2
+        assert column(run.results, "status") == ["ok", "ok"]
+        assert run.results[: len(kept)] == kept
+        journalled = column(run.events("case_finished"), "result")
+        assert column(journalled, "status").count("ok") == 2
 
 
 def test_a_dry_run_measures_nothing_and_failures_can_be_queued_again(cli, server, workstation):
-    _, (phone,) = workstation(
-        "a", tools=tools_with(f"if {IS_M1} && [ ! -e /data/mended ]; then exit 1; fi")
-    )
-    plan = cli(
-        "lab",
-        "submit",
-        server.flag,
-        *modules(2),
-        "--dry-run",
-        "--cores=big",
-        "--cores=60",
-        "--json",
-    ).json
-    assert [(row["device"], bool(row["skip"])) for row in plan] == [("a", False), ("a", True)] * 2
+    tools = tools_with(f"if {IS_M1} && [ ! -e /data/mended ]; then exit 1; fi")
+    _, (phone,) = workstation("a", tools=tools)
+    flags = [server.flag, "--dry-run", "--cores=big", "--cores=60", "--json"]
+    plan = cli("lab", "submit", *modules(2), *flags).json
+    assert column(plan, "device") == ["a"] * 4
+    assert [bool(row["skip"]) for row in plan] == [False, True, False, True]
     assert not list(phone.root.rglob("*.vmfb"))
+
     unshared = cli("lab", "submit", server.flag, *modules(), "--store=memory://mine", status=2)
-    assert "at-a cannot read the job" in unshared.stderr and "the same --store" in unshared.stderr
+    assert "at-a cannot read the job" in unshared.stderr
+    assert "the same --store" in unshared.stderr
+
     first = submit(cli, server, *modules(2), *SIMULATED).wait(1)
     (phone.root / "data/mended").touch()
     again = submit(cli, server, "--rerun-failed", first.folder).wait()
-    assert (again.result["model"], again.result["status"]) == ("m1", "ok")
+    assert again.result["model"] == "m1"
+    assert again.result["status"] == "ok"
 
 
 def test_the_submitters_own_compiler_travels_to_the_worker(cli, server, workstation, tmp_path):
     workstation("a")
     write(Path("build/lib/libIREECompiler.so.1"), "mine")
-    script = f'#!/bin/sh\ncat "${{LD_LIBRARY_PATH%%:*}}"/* >{tmp_path}/used\nexec {compiler_folder()}/iree-compile "$@"\n'
-    write(Path("build/tools/iree-compile"), script, 0o755)
-    job = cli(
-        "lab", "submit", server.flag, elementwise("f"), "--iree-build=build", *QUICK
-    ).stdout.strip()
+    compiler = (
+        "#!/bin/sh\n"
+        f'cat "${{LD_LIBRARY_PATH%%:*}}"/* >{tmp_path}/used\n'
+        f'exec {compiler_folder()}/iree-compile "$@"\n'
+    )
+    write(Path("build/tools/iree-compile"), compiler, 0o755)
+    job = submit_and_leave(cli, server, elementwise("f"), "--iree-build=build", *QUICK)
     shutil.rmtree("build")
-    assert cli("lab", "wait", job, server.flag, "--out=run", folder=Path("run")).result["verified"]
+    assert collect(cli, server, job).result["verified"]
     assert Path("used").read_text() == "mine"
 
 
 def test_a_missing_model_is_refused_before_the_server_is_asked(cli):
-    assert (
-        "does not exist"
-        in cli("lab", "submit", "--server=127.0.0.1:1", "missing.onnx", status=2).stderr
-    )
+    refused = cli("lab", "submit", "--server=127.0.0.1:1", "missing.onnx", status=2)
+    assert "does not exist" in refused.stderr

@@ -1,7 +1,6 @@
 """The workflows alone, on a real server, with activities that the test finishes by hand."""
 
 import asyncio
-from contextlib import AsyncExitStack
 
 import anyio
 from temporalio import activity
@@ -21,8 +20,10 @@ from ireebench_async.lab.workflows import (
 
 
 async def test_the_log_is_in_the_order_of_the_history_however_late_a_worker_looks(server):
-    """Or a paused worker, which saw fewer completions, would write another attempt under the same number."""
-    client, log, tokens = await Client.connect(server.address), {}, asyncio.Queue()
+    """Or a paused worker, having seen fewer completions, would give a number to another attempt."""
+    client = await Client.connect(server.address)
+    log = {}
+    tokens = asyncio.Queue()
 
     @activity.defn
     async def measure(task: Task) -> Attempt:
@@ -42,21 +43,18 @@ async def test_the_log_is_in_the_order_of_the_history_however_late_a_worker_look
             max_cached_workflows=0,
         )
 
-    async with AsyncExitStack() as stack:
-        stack.enter_context(anyio.fail_after(120))
-        await stack.enter_async_context(
-            Worker(client, task_queue=slot_queue("p"), activities=[measure])
-        )
-        async with decider():
-            share = Share(JobRef("store", "job"), "p", twins=2, patience=600, groups=3)
-            job = await client.start_workflow(
-                SweepShare.run, share, id="job", task_queue=MAIN_QUEUE
-            )
-            running = dict([await tokens.get() for _ in range(3)])
-        for index in (2, 0, 1):
-            await client.get_async_activity_handle(task_token=running[index]).complete(
-                Attempt(str(index))
-            )
-        async with decider():
-            await job.result()
+    share = Share(JobRef("store", "job"), "p", twins=2, patience=600, groups=3)
+    with anyio.fail_after(120):
+        async with Worker(client, task_queue=slot_queue("p"), activities=[measure]):
+            async with decider():
+                job = await client.start_workflow(
+                    SweepShare.run, share, id="job", task_queue=MAIN_QUEUE
+                )
+                running = dict([await tokens.get() for _ in range(3)])
+            # No worker is deciding, so the next one finds all three completions at once.
+            for index in (2, 0, 1):
+                handle = client.get_async_activity_handle(task_token=running[index])
+                await handle.complete(Attempt(str(index)))
+            async with decider():
+                await job.result()
     assert log == {0: "2", 1: "0", 2: "1"}
