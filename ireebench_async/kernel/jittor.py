@@ -25,6 +25,12 @@ COMMANDS = ("run_so", "cc_to_so", "cc_to_s", "s_to_so", "perf_so", "vtune_so")
 Say = Callable[[str], None]
 
 _ENDING = re.compile(r"\.(so\.key|so|cc|s)$")
+_ADVICE_WHEN_MISSING = {
+    "cc": "Check the path",
+    "s": "Make it with cc_to_s",
+    "so": "Make it with cc_to_so",
+    "so.key": 'Jittor writes it inside profile_scope(compile_options={"jtune": 1})',
+}
 _SHELL_OPERATORS = {"&&", "|", ";"}
 _SHOWN_ERROR_CHARACTERS = 4000
 # In a process of its own, so that a crash is a status.
@@ -69,7 +75,7 @@ class Operator:
         return Path(f"{self.stem}.{ending}")
 
     async def build(self, source: str, output: str) -> str:
-        self._require(source, "Make it with cc_to_s" if source == "s" else "Check the path")
+        self._require(source)
         command = self.build_command(source, output)
         self._keep_assembly()
         self.say(f"+ {shlex.join(command)}")
@@ -121,18 +127,17 @@ class Operator:
     def _folder(self) -> Path:
         return Path(self.stem).parent
 
-    def _require(self, ending: str, advice: str) -> Path:
+    def _require(self, ending: str) -> Path:
         file = self.file(ending)
         if not file.is_file():
-            raise UsageError(f"{file} does not exist. {advice}.")
+            raise UsageError(f"{file} does not exist. {_ADVICE_WHEN_MISSING[ending]}.")
         return file
 
     def _key_line(self) -> str:
         return read_text(self.file("so.key")).partition("\n")[0]
 
     def _key_command(self) -> list[str]:
-        advice = 'Jittor writes it inside profile_scope(compile_options={"jtune": 1})'
-        key = self._require("so.key", advice)
+        key = self._require("so.key")
         try:
             command = shlex.split(self._key_line())
         except ValueError as error:
@@ -170,7 +175,7 @@ class Operator:
 
     def _caller(self) -> list[str]:
         """The command that calls the library's `fake_main`."""
-        return [self._python(), "-c", _CALL, str(self._require("so", "Make it with cc_to_so"))]
+        return [self._python(), "-c", _CALL, str(self._require("so"))]
 
     async def _run(self, argv: list[str]) -> Completed:
         return await run_program(argv, timeout=self.timeout, cwd=self._folder)

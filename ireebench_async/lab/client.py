@@ -161,8 +161,9 @@ def new_job_id() -> str:
 async def submit(client: Client, store: SharedStore, job: QueuedJob, priority: str) -> None:
     """Submitting the same id again does nothing."""
     ref = await _store_job(store, job)
-    budget = job.request.settings.budget
-    budget_ends = time.time() + budget if budget else None
+    budget_ends = None
+    if job.request.settings.budget:  # it counts from the submission, waiting included
+        budget_ends = time.time() + job.request.settings.budget
     slots = Counter(device.slot for device in job.request.devices)
     shares = [Share(ref, slot, twins, job.patience, budget_ends) for slot, twins in slots.items()]
     with suppress(WorkflowAlreadyStartedError):

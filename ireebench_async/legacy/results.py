@@ -34,11 +34,10 @@ def read_old_results(path: Path) -> RunRecord:
         document = json.loads(text)
         commit = document.get("commit") and str(document["commit"])
         results = [_read_benchmark(benchmark, commit) for benchmark in document["benchmarks"]]
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        problem = f"it lacks the key {error}" if isinstance(error, KeyError) else str(error)
-        raise UsageError(
-            f"{path}: neither a run's folder nor one of IREE's old result files: {problem}."
-        ) from None
+    except KeyError as key:
+        raise _not_a_result_file(path, f"it lacks the key {key}") from None
+    except (ValueError, TypeError, AttributeError) as error:
+        raise _not_a_result_file(path, str(error)) from None
     return RunRecord(
         name=digest_of(text),
         time=_time_of(document, path),
@@ -47,6 +46,12 @@ def read_old_results(path: Path) -> RunRecord:
         source=str(path.absolute()),
         results=results,
         confirmed={},
+    )
+
+
+def _not_a_result_file(path: Path, problem: str) -> UsageError:
+    return UsageError(
+        f"{path}: neither a run's folder nor one of IREE's old result files: {problem}."
     )
 
 

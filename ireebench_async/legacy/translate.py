@@ -229,14 +229,18 @@ def _can_run(gpu: Gpu, driver: str) -> bool:
 
 def _on_a_gpu(case: Case, profile: Profile, options: Options) -> Case:
     usable = [position for position, gpu in enumerate(profile.gpus) if _can_run(gpu, case.driver)]
-    wanted = int(options.gpu_id) if case.driver == "cuda" else 0
+    wanted = 0
+    if case.driver == "cuda":  # the old scripts' --gpu_id is for no other driver
+        wanted = int(options.gpu_id)
     if wanted >= len(usable):
         return replace(case, skip=f"no GPU {wanted} for {case.driver} was found")
     position = usable[wanted]
     # The GPU is chosen by hiding the others, which leaves it as number 0.
     case = _without_run_flags("--device=", case)
-    cpus = gpu_lane_cpus(profile.cpu, lane=0, lanes=1) if options.android else ()
-    return replace(case, gpu=position, lane=gpu_place(position), cores="fastest", cpus=cpus)
+    case = replace(case, gpu=position, lane=gpu_place(position), cores="fastest", cpus=())
+    if options.android:
+        return replace(case, cpus=gpu_lane_cpus(profile.cpu, lane=0, lanes=1))
+    return case
 
 
 def _thread_count(case: Case, old: OldCase) -> int | None:

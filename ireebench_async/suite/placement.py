@@ -46,9 +46,15 @@ def default_cores(cpu: Cpu, threads: int | None) -> str:
     return "all"
 
 
+def _members(cpu: Cpu, cores: str) -> tuple[int, ...]:
+    if cores in CORE_NAMES:
+        return _named_cpus(cpu, cores)
+    return parse_cpu_list(cores)
+
+
 def _candidates(cpu: Cpu, cores: str) -> list[int]:
     """The CPUs that `cores` stands for, fastest first."""
-    members = _named_cpus(cpu, cores) if cores in CORE_NAMES else parse_cpu_list(cores)
+    members = _members(cpu, cores)
     absent = set(members) - set(cpu.online)
     if absent:
         raise Unsupported(

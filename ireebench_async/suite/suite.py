@@ -150,8 +150,10 @@ def _read_file(path: Path, overrides: Table, variants: dict[str, Variant]) -> li
     entries = []
     for number, model in enumerate(models, 1):
         where = f"{path}: model {number}"
-        table = {"source": model} if isinstance(model, str) else table_at(model, where)
-        entries.append(_entry(_layered(document, table), base, where, overrides, variants))
+        if isinstance(model, str):  # short for a table with only a source
+            model = {"source": model}
+        table = _layered(document, table_at(model, where))
+        entries.append(_entry(table, base, where, overrides, variants))
     return entries
 
 

@@ -53,7 +53,9 @@ class _Draft:
         self._original: str | None = None
         if path.exists():
             self._original = read_text(path)
-        self._become(_NEW_FILE if self._original is None else self._original)
+            self._become(self._original)
+        else:
+            self._become(_NEW_FILE)
 
     @property
     def is_changed(self) -> bool:
