@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from ireebench_async.artifacts.formats.table import is_model
 from ireebench_async.artifacts.toolchain import BENCHMARK_TOOL, in_build
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.errors import UsageError
-from ireebench_async.suite.suite import MODEL_FORMATS, Suite
+from ireebench_async.suite.suite import Suite
 from ireebench_async.support.files import write_atomically
 from ireebench_async.support.process import run_program
 from ireebench_async.workflow.requests import SuiteOptions
@@ -103,9 +104,7 @@ class GitBuilds:
             raise BrokenBuild(f"{short} is skipped: {error}") from None
 
     def _suite_of(self, out: Path) -> Suite:
-        if models := sorted(
-            str(path) for path in out.iterdir() if path.suffix[1:] in MODEL_FORMATS
-        ):
+        if models := sorted(str(path) for path in out.iterdir() if is_model(str(path))):
             return self.options.load(models)
         if not in_build(str(out), "iree-compile") and not in_build(str(out), BENCHMARK_TOOL):
             raise UsageError("the build left neither a model nor IREE's programs in $IREEBENCH_OUT")
