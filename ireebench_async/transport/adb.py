@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 import struct
 import time
 from collections.abc import AsyncIterator, Mapping
@@ -17,10 +18,20 @@ from ireebench_async.transport.adb_server import AdbRefused, AdbServer, AdbSocke
 from ireebench_async.transport.base import CHUNK_BYTES, CONNECT_TIMEOUT, Transport
 from ireebench_async.transport.shell import Channel, Stream
 
-_STDIN, _STDOUT, _STDERR, _EXIT = range(4)
-_HEADER = struct.Struct("<BI")
-_SYNC_BLOCK = 64 << 10
-_STATES = {
+# A packet of shell protocol v2 is a kind, a length, and that many bytes.
+_SHELL_HEADER = struct.Struct("<BI")
+_STDIN = 0
+_OUTPUTS: dict[int, Stream] = {1: "stdout", 2: "stderr"}
+_EXIT = 3
+
+# A packet of the sync protocol, which moves files, starts with a word and a number.
+_SYNC_HEADER = struct.Struct("<4sI")
+_SYNC_BLOCK_BYTES = 64 << 10
+_FILE_MODE = stat.S_IFREG | 0o644
+
+_PING_TIMEOUT = 3.0
+_FORWARD_TIMEOUT = 2.0
+_ADVICE = {
     "unauthorized": "unauthorized. Unlock the phone and accept the USB debugging prompt",
     "permissions": "no permissions. Add a udev rule for the phone and join the plugdev group",
     "offline": "offline. Replug the cable, or run `adb reconnect offline`",
@@ -29,59 +40,92 @@ _STATES = {
 
 
 def explain_state(message: str) -> str:
-    return next(
-        (advice for word, advice in _STATES.items() if word in message), message.partition("\n")[0]
-    )
+    """What to do about the server's complaint, or else its first line."""
+    for state, advice in _ADVICE.items():
+        if state in message:
+            return advice
+    return message.partition("\n")[0]
 
 
-class _AdbChannel:
+class AdbChannel:
     """Shell protocol v2, which keeps the two streams apart."""
 
     def __init__(self, socket: AdbSocket) -> None:
-        self._socket, self._buffer = socket, bytearray()
+        self._socket = socket
+        self._buffer = bytearray()
         self.close = socket.close
 
     async def send(self, data: bytes) -> None:
-        await self._socket.write(_HEADER.pack(_STDIN, len(data)) + data)
+        await self._socket.write(_SHELL_HEADER.pack(_STDIN, len(data)) + data)
 
     async def receive(self) -> tuple[Stream, bytes]:
         """Joins the packets of one stream that are already here."""
-        found, output = None, b""
         while True:
-            kind, length = (
-                _HEADER.unpack_from(self._buffer)
-                if len(self._buffer) >= _HEADER.size
-                else (None, 0)
-            )
-            is_whole = len(self._buffer) >= (end := _HEADER.size + length)
-            if found and not (is_whole and kind == found):
-                return ("stdout" if found == _STDOUT else "stderr"), output
-            if not is_whole:
+            kind = self._next_kind()
+            if kind is None:
                 self._buffer += await self._socket.read_some()
-                continue
-            if kind == _EXIT:
+            elif kind in _OUTPUTS:
+                output = self._take_packet()
+                while self._next_kind() == kind:
+                    output += self._take_packet()
+                return _OUTPUTS[kind], bytes(output)
+            elif kind == _EXIT:
                 raise DeviceLost("its shell was killed")
-            if kind in (_STDOUT, _STDERR):
-                found, output = kind, output + self._buffer[_HEADER.size : end]
-            del self._buffer[:end]
+            else:
+                self._take_packet()
+
+    def _next_kind(self) -> int | None:
+        """The kind of the first packet in the buffer, if all of it is here."""
+        if len(self._buffer) < _SHELL_HEADER.size:
+            return None
+        kind, length = _SHELL_HEADER.unpack_from(self._buffer)
+        if len(self._buffer) < _SHELL_HEADER.size + length:
+            return None
+        return int(kind)
+
+    def _take_packet(self) -> bytearray:
+        _, length = _SHELL_HEADER.unpack_from(self._buffer)
+        end = _SHELL_HEADER.size + length
+        data = self._buffer[_SHELL_HEADER.size : end]
+        del self._buffer[:end]
+        return data
 
 
 def _sync_packet(kind: bytes, data: bytes) -> bytes:
-    return kind + struct.pack("<I", len(data)) + data
+    return _SYNC_HEADER.pack(kind, len(data)) + data
+
+
+def _data_packets(chunk: bytes) -> bytes:
+    return b"".join(
+        _sync_packet(b"DATA", chunk[start : start + _SYNC_BLOCK_BYTES])
+        for start in range(0, len(chunk), _SYNC_BLOCK_BYTES)
+    )
+
+
+async def _sync_reply(socket: AdbSocket, failure: str) -> bytes | None:
+    """A block of a file, or None once the transfer is complete."""
+    kind, length = _SYNC_HEADER.unpack(await socket.read(_SYNC_HEADER.size))
+    if kind == b"FAIL":
+        reason = printable(await socket.read(length))
+        raise DeviceError(f"{failure}: {reason}")
+    if kind == b"DATA":
+        return await socket.read(length)
+    return None
 
 
 class AdbTransport(Transport):
     def __init__(self, server: AdbServer, serial: str, env: Mapping[str, str]) -> None:
         super().__init__(env)
-        self._server, self._serial = server, serial
-        self._select = f"host:transport:{serial}"
+        self._server = server
+        self._serial = serial
+        self._select = f"host:transport:{serial}"  # sends the next request to this phone
         self._on_network = bool(re.fullmatch(r".+:\d+", serial))
         self._connected_before = False
 
     async def connect(self) -> None:
         self.disconnect()
         with anyio.move_on_after(CONNECT_TIMEOUT):
-            if self._on_network:
+            if self._on_network and not await self._is_attached():
                 await self._connect_over_network()
             self._connected_before = True
             if "shell_v2" not in await self._features():
@@ -99,17 +143,23 @@ class AdbTransport(Transport):
         except AdbRefused as refusal:
             raise DeviceLost(explain_state(str(refusal))) from None
 
-    async def _connect_over_network(self) -> None:
-        # After a silent cut the server still lists the phone as a device, so ask the phone itself.
-        with suppress(DeviceLost), anyio.move_on_after(3 if self._connected_before else None):
-            if self._connected_before:
-                (await self._server.open(self._select, "sync:")).close()
-            else:
+    async def _is_attached(self) -> bool:
+        with suppress(DeviceLost):
+            if not self._connected_before:
                 await self._features()
-            return
+                return True
+            # After a silent cut the server still lists the phone, so ask the phone itself.
+            with anyio.move_on_after(_PING_TIMEOUT):
+                socket = await self._server.open(self._select, "sync:")
+                socket.close()
+                return True
+        return False
+
+    async def _connect_over_network(self) -> None:
         with suppress(AdbRefused):
             await self._server.ask(f"host:disconnect:{self._serial}")
         reply = await self._server.ask(f"host:connect:{self._serial}")
+        # A phone that is yet to authorize us is attached, and `_features` gives the advice for it.
         if "connected to" not in reply and "authenticate" not in reply:
             raise DeviceLost(
                 f"unreachable: {reply}. Check that the phone is on, with wireless debugging"
@@ -122,67 +172,63 @@ class AdbTransport(Transport):
             raise DeviceLost(explain_state(str(refusal))) from None
 
     async def open(self, command: str) -> Channel:
-        return _AdbChannel(await self._service(f"shell,v2,raw:{command}"))
+        return AdbChannel(await self._service(f"shell,v2,raw:{command}"))
 
     async def restart_adbd(self, *, as_root: bool) -> bool:
         """`adb root` or `adb unroot`. True if adbd is restarting, which closes all its streams."""
+        service = "root:" if as_root else "unroot:"
         reply = b""
-        with (
-            suppress(DeviceLost),
-            closing(await self._service("root:" if as_root else "unroot:")) as socket,
-        ):
+        with suppress(DeviceLost), closing(await self._service(service)) as socket:
             while not reply.endswith(b"\n"):
                 reply += await socket.read(1)
         return b"restarting" in reply
 
     async def put(self, source: Path, destination: str) -> None:
         with closing(await self._service("sync:")) as socket, source.open("rb") as file:
-            await socket.write(
-                _sync_packet(b"SEND", os.fsencode(destination) + b",33188")
-            )  # a file, 0644
+            await socket.write(_sync_packet(b"SEND", os.fsencode(f"{destination},{_FILE_MODE}")))
             while chunk := file.read(CHUNK_BYTES):
-                blocks = range(0, len(chunk), _SYNC_BLOCK)
-                await socket.write(
-                    b"".join(_sync_packet(b"DATA", chunk[at : at + _SYNC_BLOCK]) for at in blocks)
-                )
+                await socket.write(_data_packets(chunk))
                 await anyio.lowlevel.checkpoint()
-            await socket.write(b"DONE" + struct.pack("<I", int(time.time())))
-            await self._sync_reply(socket, f"cannot write {destination}")
+            modified = int(time.time())
+            await socket.write(_SYNC_HEADER.pack(b"DONE", modified))
+            await _sync_reply(socket, f"cannot write {destination}")
 
     async def get(self, source: str, destination: Path) -> None:
         with closing(await self._service("sync:")) as socket, destination.open("wb") as file:
             await socket.write(_sync_packet(b"RECV", os.fsencode(source)))
-            while (block := await self._sync_reply(socket, f"cannot read {source}")) is not None:
+            while True:
+                block = await _sync_reply(socket, f"cannot read {source}")
+                if block is None:
+                    return
                 file.write(block)
-
-    @staticmethod
-    async def _sync_reply(socket: AdbSocket, doing: str) -> bytes | None:
-        kind, length = struct.unpack("<4sI", await socket.read(8))
-        if kind == b"FAIL":
-            raise DeviceError(f"{doing}: {printable(await socket.read(length))}")
-        return await socket.read(length) if kind == b"DATA" else None
 
     @asynccontextmanager
     async def forward(self, port: int) -> AsyncIterator[int]:
         server_port = None
         try:
-            # Shielded, because a forward whose number we never learnt could not be removed.
-            with anyio.move_on_after(2, shield=True):
-                # With tcp:0 the server picks a free port, so no one's forward is replaced.
-                with closing(await self._service(f"host:forward:tcp:0;tcp:{port}")) as socket:
-                    await socket.expect_okay()
-                    server_port = int(await socket.read_text())
-            if server_port is None:
-                raise DeviceLost("the adb server did not answer a request for a forward")
+            server_port = await self._add_forward(port)
             async with self._server.reach(server_port) as local_port:
                 yield local_port
         finally:
             with cleanup(1):
                 await self.remove_forwards(port, server_port)
 
+    async def _add_forward(self, port: int) -> int:
+        """The port on which the server now listens."""
+        # Shielded, because a forward whose number we never learnt could not be removed.
+        with anyio.move_on_after(_FORWARD_TIMEOUT, shield=True):
+            # With tcp:0 the server picks a free port, so no one's forward is replaced.
+            with closing(await self._service(f"host:forward:tcp:0;tcp:{port}")) as socket:
+                await socket.expect_okay()
+                return int(await socket.read_text())
+        raise DeviceLost("the adb server did not answer a request for a forward")
+
     async def remove_forwards(self, port: int, server_port: int | None = None) -> None:
+        """Remove the forward from `server_port`, or else every one to `port` on this phone."""
         # Listing first: ours may have vanished with the phone, and its number gone to someone else.
-        ours = rf"^{re.escape(self._serial)} (tcp:{server_port or '[0-9]+'}) tcp:{port}$"
-        for local in re.findall(ours, await self._server.ask("host:list-forward"), re.MULTILINE):
-            with closing(await self._service(f"host:killforward:{local}")) as socket:
+        listing = await self._server.ask("host:list-forward")
+        number = server_port or "[0-9]+"
+        ours = rf"^{re.escape(self._serial)} (?P<local>tcp:{number}) tcp:{port}$"
+        for forward in re.finditer(ours, listing, re.MULTILINE):
+            with closing(await self._service(f"host:killforward:{forward['local']}")) as socket:
                 await socket.expect_okay()

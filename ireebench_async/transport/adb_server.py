@@ -9,7 +9,7 @@ import re
 import shutil
 import subprocess
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -19,10 +19,22 @@ from ireebench_async.core.errors import DeviceError, DeviceLost, UsageError
 from ireebench_async.core.text import printable
 from ireebench_async.transport.tcp import acknowledge_now
 
+_DEFAULT_HOST = "127.0.0.1"
+_DEFAULT_PORT = 5037
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_READ_BYTES = 256 << 10
+
+# A serial may hold spaces, so it is the state that shows where the serial ends.
 _LISTING = re.compile(
-    r"(?P<serial>.+?)\s+(?P<state>device|offline|unauthorized|authorizing|connecting|bootloader|recovery"
-    r"|rescue|sideload|host|detached|unknown|no permissions)(?:[\s;](?P<rest>.*))?"
+    r"(?P<serial>.+?)\s+"
+    r"(?P<state>device|offline|unauthorized|authorizing|connecting|bootloader|recovery"
+    r"|rescue|sideload|host|detached|unknown|no permissions)"
+    r"(?:[\s;](?P<details>.*))?"
 )
+_MODEL = re.compile(r"\bmodel:(?P<model>\S+)")
+_CHATTER = ("*", "List of", "adb server")
+_TCP_SOCKET = re.compile(r"tcp:(?:\[?(?P<host>.+?)\]?:)?(?P<port>\d{1,5})")
+_UNIX_SOCKET = re.compile(r"local(?P<namespace>filesystem|abstract|):(?P<name>.+)")
 
 
 @dataclass(frozen=True)
@@ -34,13 +46,18 @@ class Attached:
 
 def parse_devices(listing: str) -> list[Attached]:
     """Read `adb devices -l`, with or without the server's chatter."""
-    found = []
+    phones = []
     for line in listing.splitlines():
-        match = _LISTING.fullmatch(line.strip())
-        if match and not line.startswith(("*", "List of", "adb server")):
-            model = re.search(r"\bmodel:(\S+)", match["rest"] or "")
-            found.append(Attached(match["serial"], match["state"], model[1] if model else None))
-    return found
+        fields = _LISTING.fullmatch(line.strip())
+        if fields and not line.startswith(_CHATTER):
+            model = _model_in(fields["details"] or "")
+            phones.append(Attached(fields["serial"], fields["state"], model))
+    return phones
+
+
+def _model_in(details: str) -> str | None:
+    match = _MODEL.search(details)
+    return match["model"] if match else None
 
 
 class AdbRefused(DeviceLost):
@@ -60,16 +77,22 @@ class Writer(Protocol):
 
 
 class AdbSocket:
+    """A connection to the server, over asyncio's streams or asyncssh's.
+
+    `errors` are what these streams raise, beyond the usual, when the connection breaks.
+    """
+
     def __init__(
         self, reader: Reader, writer: Writer, errors: tuple[type[Exception], ...] = ()
     ) -> None:
-        self._reader, self._writer = reader, writer
+        self._reader = reader
+        self._writer = writer
         self._errors: tuple[type[Exception], ...] = (OSError, EOFError, *errors)
         self.close = writer.close
         self._socket = writer.get_extra_info("socket")
 
     @contextmanager
-    def _translated(self) -> Iterator[None]:
+    def _losing_on_error(self) -> Iterator[None]:
         try:
             yield
         except self._errors:
@@ -77,23 +100,26 @@ class AdbSocket:
 
     async def read(self, count: int) -> bytes:
         acknowledge_now(self._socket)
-        with self._translated():
+        with self._losing_on_error():
             return await self._reader.readexactly(count)
 
     async def read_some(self) -> bytes:
         acknowledge_now(self._socket)
-        with self._translated():
-            if not (data := await self._reader.read(1 << 18)):
+        with self._losing_on_error():
+            data = await self._reader.read(_READ_BYTES)
+            if not data:
                 raise EOFError
             return data
 
     async def write(self, data: bytes) -> None:
-        with self._translated():
+        with self._losing_on_error():
             self._writer.write(data)
             await self._writer.drain()
 
     async def read_text(self) -> str:
-        return printable(await self.read(int(await self.read(4), 16)))
+        """A text, which follows its length in four hexadecimal digits."""
+        length = int(await self.read(4), 16)
+        return printable(await self.read(length))
 
     async def expect_okay(self) -> None:
         reply = await self.read(4)
@@ -112,19 +138,24 @@ def server_address() -> str | tuple[str, int]:
     """A Unix socket's path, or a host and port, from the variables that adb itself reads."""
     spec = os.environ.get("ADB_SERVER_SOCKET")
     if not spec:
-        host = os.environ.get("ANDROID_ADB_SERVER_ADDRESS") or "127.0.0.1"
-        spec = f"tcp:{host}:{os.environ.get('ANDROID_ADB_SERVER_PORT') or 5037}"
-    if found := re.fullmatch(r"tcp:(?:\[?(.+?)\]?:)?(\d{1,5})", spec):
-        return found[1] or "127.0.0.1", int(found[2])
-    if found := re.fullmatch(r"local(filesystem|abstract|):(.+)", spec):
-        return ("\0" if found[1] == "abstract" else "") + found[2]
+        host = os.environ.get("ANDROID_ADB_SERVER_ADDRESS") or _DEFAULT_HOST
+        port = os.environ.get("ANDROID_ADB_SERVER_PORT") or _DEFAULT_PORT
+        spec = f"tcp:{host}:{port}"
+    tcp = _TCP_SOCKET.fullmatch(spec)
+    if tcp:
+        return tcp["host"] or _DEFAULT_HOST, int(tcp["port"])
+    unix = _UNIX_SOCKET.fullmatch(spec)
+    if unix and unix["namespace"] == "abstract":
+        return "\0" + unix["name"]
+    if unix:
+        return unix["name"]
     raise UsageError(
         f"ADB_SERVER_SOCKET or ANDROID_ADB_SERVER_PORT: cannot read '{spec}'. Use tcp:HOST:PORT."
     )
 
 
 class AdbServer:
-    """The controller's adb server. It is started if need be, and never killed: others share it."""
+    """The controller's adb server: started if need be, and never killed, since others share it."""
 
     def __init__(self) -> None:
         self._starting = anyio.Lock()
@@ -136,20 +167,24 @@ class AdbServer:
         return AdbSocket(*await asyncio.open_connection(*address))
 
     async def _start(self) -> None:
-        if not (adb := shutil.which("adb")):
+        adb = shutil.which("adb")
+        if not adb:
             raise DeviceError(
                 "adb is not installed. Install Android's platform tools and put adb on PATH"
             )
-        silent = subprocess.DEVNULL
         await anyio.run_process(
-            [adb, "start-server"], stdout=silent, stderr=silent, check=False, start_new_session=True
+            [adb, "start-server"],
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            check=False,
+            start_new_session=True,
         )
 
     @asynccontextmanager
     async def reach(self, port: int) -> AsyncIterator[int]:
         """A loopback port here for a port that the server listens on."""
         address = server_address()
-        if not isinstance(address, str) and address[0] not in ("127.0.0.1", "localhost", "::1"):
+        if not isinstance(address, str) and address[0] not in _LOOPBACK:
             raise DeviceError(
                 f"the adb server's forwards are on {address[0]}. Reach that host with `via`"
             )
@@ -167,28 +202,23 @@ class AdbServer:
         return socket
 
     async def _dial_or_start(self) -> AdbSocket:
-        try:
+        with suppress(OSError):
             return await self._dial()
-        except OSError:
-            pass
         async with self._starting:
+            with suppress(OSError):  # another task may have started it while this one waited
+                return await self._dial()
             try:
-                try:
-                    return await self._dial()
-                except OSError:
-                    await self._start()
-                    return await self._dial()
+                await self._start()
+                return await self._dial()
             except OSError as error:
                 raise DeviceLost(
                     f"the adb server is unreachable ({error}). Try `adb start-server`"
                 ) from None
 
     async def ask(self, *services: str) -> str:
-        socket = await self.open(*services)
-        try:
+        """The text with which the last service answers."""
+        with closing(await self.open(*services)) as socket:
             return await socket.read_text()
-        finally:
-            socket.close()
 
     async def attached(self) -> list[Attached]:
         return parse_devices(await self.ask("host:devices-l"))

@@ -19,12 +19,16 @@ _MAX_IDLE_SHELLS = 4
 
 
 class Transport(ABC):
-    """One device. Methods raise `DeviceLost` when it stops answering, and `DeviceError` when it refuses."""
+    """One device.
+
+    Methods raise `DeviceLost` when it stops answering, and `DeviceError` when it refuses.
+    """
 
     def __init__(self, env: Mapping[str, str]) -> None:
         self._env = env
         self._idle: list[Shell] = []
-        # In the environment of all that runs until the next disconnect, so that what a cut link strands can be found.
+        # In the environment of all that runs until the next disconnect, so that what a cut link
+        # strands can be found.
         self.mark = secrets.token_hex(8)
 
     @abstractmethod
@@ -33,7 +37,7 @@ class Transport(ABC):
 
     @abstractmethod
     async def open(self, command: str) -> Channel:
-        """Start a `sh` command, in a process group of its own. It holds no `'`, `!` or newline."""
+        """Start a `sh` command in its own process group. It holds no `'`, `!` or newline."""
 
     @abstractmethod
     async def put(self, source: Path, destination: str) -> None: ...
@@ -43,10 +47,11 @@ class Transport(ABC):
 
     @abstractmethod
     def forward(self, port: int) -> AbstractAsyncContextManager[int]:
-        """A free loopback port on the controller that leads to `port` on the device's loopback."""
+        """A free loopback port here that leads to `port` on the device's loopback."""
 
-    async def remove_forwards(self, port: int) -> None:  # noqa: B027 (most forwards die with their owner)
+    async def remove_forwards(self, port: int) -> None:
         """Remove forwards to `port` that a dead controller left."""
+        return  # only adb's forwards outlive their owner
 
     async def run(
         self,
@@ -55,13 +60,15 @@ class Transport(ABC):
         timeout: float | None = COMMAND_TIMEOUT,
         on_output: OnOutput | None = None,
     ) -> Completed:
-        """Run a POSIX script. Cancelling kills its process group. A missed `timeout` is a lost device."""
+        """Run a POSIX script.
+
+        Cancelling kills its process group. A missed `timeout` is a lost device.
+        """
         with anyio.move_on_after(timeout):
-            shell = (
-                self._idle.pop()
-                if self._idle
-                else await Shell.start(self.open, self._env, self.mark)
-            )
+            if self._idle:
+                shell = self._idle.pop()
+            else:
+                shell = await Shell.start(self.open, self._env, self.mark)
             try:
                 done = await shell.run(script, on_output)
             except BaseException:

@@ -39,25 +39,30 @@ class Connections:
         return self._links.setdefault(device.name, SshLink(device))
 
     def adb_server(self, via: str | None = None) -> AdbServer:
+        """The server of the workstation named `via`, or else the controller's."""
         if via not in self._servers:
-            if via is None:
-                self._servers[via] = AdbServer()
-            else:
-                from ireebench_async.transport.via import RemoteAdbServer
-
-                workstation = self._workstations[via]
-                self._servers[via] = RemoteAdbServer(self._link(workstation), workstation)
+            self._servers[via] = self._new_adb_server(via)
         return self._servers[via]
 
-    def transport(self, device: Device) -> Transport:
-        transport: Transport
-        if device.transport == "local":
-            transport = LocalTransport(device.env)
-        elif device.transport == "adb":
-            transport = AdbTransport(self.adb_server(device.via), device.serial or "", device.env)
-        else:
-            from ireebench_async.transport.ssh import SshTransport
+    def _new_adb_server(self, via: str | None) -> AdbServer:
+        if via is None:
+            return AdbServer()
+        from ireebench_async.transport.via import RemoteAdbServer
 
-            transport = SshTransport(self._link(device), device.env)
+        workstation = self._workstations[via]
+        return RemoteAdbServer(self._link(workstation), workstation)
+
+    def transport(self, device: Device) -> Transport:
+        """A new transport, not yet connected. It is disconnected when the block ends."""
+        transport = self._new_transport(device)
         self._transports.append(transport)
         return transport
+
+    def _new_transport(self, device: Device) -> Transport:
+        if device.transport == "local":
+            return LocalTransport(device.env)
+        if device.transport == "adb":
+            return AdbTransport(self.adb_server(device.via), device.serial or "", device.env)
+        from ireebench_async.transport.ssh import SshTransport
+
+        return SshTransport(self._link(device), device.env)

@@ -14,9 +14,10 @@ class Inbox:
     def __init__(self, set_reading: Callable[[bool], None]) -> None:
         self._set_reading = set_reading
         self._chunks: deque[tuple[Stream, bytes]] = deque()
-        self._size, self._paused = 0, False
+        self._size = 0
+        self._paused = False
         self._changed = Signal()
-        self.ended: str | None = None
+        self.ended: str | None = None  # the first reason given
 
     def add(self, stream: Stream, data: bytes) -> None:
         self._chunks.append((stream, data))
@@ -31,6 +32,7 @@ class Inbox:
         self._changed.notify()
 
     async def receive(self) -> tuple[Stream, bytes]:
+        """The oldest chunk. What arrived before the end is still delivered."""
         while not self._chunks:
             if self.ended:
                 raise DeviceLost(self.ended)
@@ -39,6 +41,6 @@ class Inbox:
                 self._set_reading(True)
             else:
                 await self._changed.wait()
-        chunk = self._chunks.popleft()
-        self._size -= len(chunk[1])
-        return chunk
+        stream, data = self._chunks.popleft()
+        self._size -= len(data)
+        return stream, data

@@ -14,7 +14,10 @@ import anyio.to_thread
 from ireebench_async.core.errors import DeviceError
 from ireebench_async.transport.base import Transport
 from ireebench_async.transport.inbox import Inbox
-from ireebench_async.transport.shell import Channel
+from ireebench_async.transport.shell import Channel, Stream
+
+_STDIN = 0
+_OUTPUTS: dict[int, Stream] = {1: "stdout", 2: "stderr"}
 
 
 class _LocalChannel(asyncio.SubprocessProtocol):
@@ -25,22 +28,26 @@ class _LocalChannel(asyncio.SubprocessProtocol):
         self.receive = self._inbox.receive
 
     def _set_reading(self, reading: bool) -> None:
-        for descriptor in (1, 2):
+        for descriptor in _OUTPUTS:
             pipe = cast(asyncio.ReadTransport, self._process.get_pipe_transport(descriptor))
-            (pipe.resume_reading if reading else pipe.pause_reading)()
+            if reading:
+                pipe.resume_reading()
+            else:
+                pipe.pause_reading()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._process = cast(asyncio.SubprocessTransport, transport)
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
-        self._inbox.add("stdout" if fd == 1 else "stderr", data)
+        self._inbox.add(_OUTPUTS[fd], data)
 
     def process_exited(self) -> None:
         self._inbox.end("its shell was killed")
         self._process.close()
 
     async def send(self, data: bytes) -> None:
-        cast(asyncio.WriteTransport, self._process.get_pipe_transport(0)).write(data)
+        pipe = cast(asyncio.WriteTransport, self._process.get_pipe_transport(_STDIN))
+        pipe.write(data)
 
     def close(self) -> None:
         if self._process.get_returncode() is None:

@@ -1,8 +1,8 @@
 """A long-lived `sh` on a device, fed one script after another.
 
-A launch then costs one round trip and one fork, where a new session costs a login. Scripts travel on
-stdin, so no login shell ever parses them. Each ends with a random marker that carries its status: no
-marker, no success.
+A launch then costs one round trip and one fork, where a new session costs a login. Scripts travel
+on stdin, so no login shell ever parses them. Each ends with a random marker that carries its
+status: no marker, no success.
 """
 
 import secrets
@@ -14,8 +14,8 @@ from ireebench_async.core.errors import DeviceLost
 from ireebench_async.support.process import Capture, Completed
 
 Stream = Literal["stdout", "stderr"]
-SHELL_MARK = "IREEBENCH_SHELL"
 OnOutput = Callable[[Stream, bytes], None]
+SHELL_MARK = "IREEBENCH_SHELL"  # the variable that holds `Transport.mark`
 
 # Remote processes outlive their connection. Here `cat` sees the input end, and kills the group.
 # adbd's hang-up is ignored, because mksh would pass it on and end that watcher first.
@@ -23,7 +23,8 @@ _SHELL_WITH_LIFELINE = 'trap "" HUP; { cat; kill -KILL 0; } | { sh; kill -KILL 0
 # Google Benchmark and Tracy take settings from the environment, which start-up files may have set.
 _UNSET = (
     "BENCHMARK_FILTER BENCHMARK_LIST_TESTS BENCHMARK_DRY_RUN BENCHMARK_OUT BENCHMARK_PERF_COUNTERS "
-    "BENCHMARK_REPORT_AGGREGATES_ONLY BENCHMARK_DISPLAY_AGGREGATES_ONLY TRACY_PORT TRACY_NO_EXIT CDPATH"
+    "BENCHMARK_REPORT_AGGREGATES_ONLY BENCHMARK_DISPLAY_AGGREGATES_ONLY "
+    "TRACY_PORT TRACY_NO_EXIT CDPATH"
 )
 
 
@@ -45,27 +46,41 @@ def words(argv: Iterable[object]) -> str:
     return " ".join(quote(str(word)) for word in argv)
 
 
+def new_marker() -> str:
+    """A word that no output holds by chance, and that a shell needs no quotes for."""
+    return f"%{secrets.token_hex(8)}:"
+
+
 class MarkedStream:
-    """Separates a script's output from the marker line that ends it, however the bytes are split."""
+    """Separates a script's output from the marker line that ends it, however the bytes arrive."""
 
     def __init__(self, marker: bytes) -> None:
-        self._marker, self._held = marker, b""
-        self.trailer: bytes | None = None
+        self._marker = marker
+        self._held = b""  # what may be the start of the marker line
+        self.trailer: bytes | None = None  # the rest of that line, once it is whole
 
     def feed(self, data: bytes) -> bytes:
+        """The bytes that are now known to be output."""
         if self.trailer is not None:
             return b""
         data = self._held + data
-        at = data.find(self._marker)
-        if at < 0:
-            # The marker's first byte occurs nowhere else in it, so only the last one can begin it.
-            at = data.rfind(self._marker[:1], -len(self._marker))
-            if at < 0 or not self._marker.startswith(data[at:]):
-                at = len(data)
-        elif (end := data.find(b"\n", at)) >= 0:
-            self.trailer = data[at + len(self._marker) : end]
-        self._held = data[at:]
-        return data[:at]
+        output_end = data.find(self._marker)
+        if output_end < 0:
+            output_end = self._start_of_partial_marker(data)
+        else:
+            line_end = data.find(b"\n", output_end)
+            if line_end >= 0:
+                self.trailer = data[output_end + len(self._marker) : line_end]
+        self._held = data[output_end:]
+        return data[:output_end]
+
+    def _start_of_partial_marker(self, data: bytes) -> int:
+        """Where a marker that is cut short begins, or else the length of `data`."""
+        # The marker's first byte occurs nowhere else in it, so only the last one can begin it.
+        start = data.rfind(self._marker[:1], -len(self._marker))
+        if start >= 0 and self._marker.startswith(data[start:]):
+            return start
+        return len(data)
 
 
 class Shell:
@@ -77,12 +92,11 @@ class Shell:
     async def start(
         cls, open_channel: Callable[[str], Awaitable[Channel]], env: Mapping[str, str], mark: str
     ) -> "Shell":
+        set_up = f"unset {_UNSET}; umask 022; export LC_ALL=C\n{exports(env)}:"
         shell = cls(await open_channel(f"export {SHELL_MARK}={mark}; {_SHELL_WITH_LIFELINE}"))
         try:
             # Whatever start-up files printed arrives before this marker, and is dropped.
-            await shell._exchange(
-                f"unset {_UNSET}; umask 022; export LC_ALL=C\n{exports(env)}:", None
-            )
+            await shell._exchange(set_up, on_output=None)
         except BaseException:
             shell.close()
             raise
@@ -93,20 +107,23 @@ class Shell:
         return await self._exchange(f"(eval {quote(script)}) </dev/null", on_output)
 
     async def _exchange(self, command: str, on_output: OnOutput | None) -> Completed:
-        marker = f"%{secrets.token_hex(8)}:"
-        streams = {
-            name: (MarkedStream(marker.encode()), Capture()) for name in ("stdout", "stderr")
-        }
+        marker = new_marker()
         request = f"{command}; echo {marker}$?; echo {marker} >&2\n"
         await self._channel.send(request.encode(errors="surrogateescape"))
-        while any(stream.trailer is None for stream, _ in streams.values()):
+
+        stdout = MarkedStream(marker.encode())
+        stderr = MarkedStream(marker.encode())
+        streams = {"stdout": stdout, "stderr": stderr}
+        captures = {"stdout": Capture(), "stderr": Capture()}
+        while stdout.trailer is None or stderr.trailer is None:
             name, data = await self._channel.receive()
-            stream, capture = streams[name]
-            if output := stream.feed(data):
-                capture.add(output)
+            output = streams[name].feed(data)
+            if output:
+                captures[name].add(output)
                 if on_output:
                     on_output(name, output)
-        status = (streams["stdout"][0].trailer or b"").strip()
+
+        status = stdout.trailer.strip()
         if not status.isdigit():
             raise DeviceLost("the exit status arrived damaged")
-        return Completed(int(status), streams["stdout"][1].value(), streams["stderr"][1].value())
+        return Completed(int(status), captures["stdout"].value(), captures["stderr"].value())

@@ -1,7 +1,6 @@
 """A host, through asyncssh."""
 
 import os
-import secrets
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, closing
 from pathlib import Path
@@ -15,23 +14,33 @@ from ireebench_async.support.process import Capture
 from ireebench_async.support.tasks import Signal
 from ireebench_async.transport.base import CHUNK_BYTES, Transport
 from ireebench_async.transport.inbox import Inbox
-from ireebench_async.transport.shell import MarkedStream
+from ireebench_async.transport.shell import MarkedStream, new_marker
 from ireebench_async.transport.ssh_link import SshLink, asyncssh
 from ireebench_async.transport.tcp import acknowledge_now
+
+# A transfer's script is one line, so a newline in a path is spelled `$newline`. The x keeps `$()`
+# from trimming it.
+_TRANSFER_SET_UP = r"umask 022; newline=$(printf '\nx'); newline=${newline%x}"
 
 
 class _SshChannel(asyncssh.SSHClientSession[bytes]):
     _channel: asyncssh.SSHClientChannel[bytes]
 
     def __init__(self) -> None:
-        self._inbox = Inbox(
-            lambda on: self._channel.resume_reading() if on else self._channel.pause_reading()
-        )
+        self._inbox = Inbox(self._set_reading)
         self.receive = self._inbox.receive
-        self._writable, self._changed = True, Signal()
+        self._writable = True
+        self._changed = Signal()
+
+    def _set_reading(self, reading: bool) -> None:
+        if reading:
+            self._channel.resume_reading()
+        else:
+            self._channel.pause_reading()
 
     def connection_made(self, chan: asyncssh.SSHClientChannel[bytes]) -> None:
-        self._channel, self._socket = chan, chan.get_extra_info("socket")
+        self._channel = chan
+        self._socket = chan.get_extra_info("socket")
 
     def data_received(self, data: bytes, datatype: asyncssh.DataType) -> None:
         acknowledge_now(self._socket)
@@ -49,8 +58,12 @@ class _SshChannel(asyncssh.SSHClientSession[bytes]):
         self._changed.notify()
 
     async def send(self, data: bytes) -> None:
+        """No data ends the command's input."""
         try:
-            self._channel.write(data) if data else self._channel.write_eof()
+            if data:
+                self._channel.write(data)
+            else:
+                self._channel.write_eof()
         except OSError:
             raise DeviceLost(self._inbox.ended or "its ssh session ended") from None
         while not self._writable and not self._inbox.ended:
@@ -58,6 +71,33 @@ class _SshChannel(asyncssh.SSHClientSession[bytes]):
 
     def close(self) -> None:
         self._channel.abort()
+
+
+class GreetingFilter:
+    """Drops what start-up files print: everything up to the end of a marker's line."""
+
+    def __init__(self, marker: str) -> None:
+        self._marker_line = f"{marker}\n".encode()
+        self._held = b""
+        self._is_past = False
+
+    def feed(self, data: bytes) -> bytes:
+        if self._is_past:
+            return data
+        greeting, marker_line, rest = (self._held + data).partition(self._marker_line)
+        self._held = greeting[-len(self._marker_line) :]  # the line may be cut short
+        self._is_past = bool(marker_line)
+        return rest
+
+
+async def _read_trailer(channel: _SshChannel, marker: str) -> bytes:
+    """What follows the marker on its line of stdout. All other output is dropped."""
+    reply = MarkedStream(marker.encode())
+    while reply.trailer is None:
+        stream, data = await channel.receive()
+        if stream == "stdout":
+            reply.feed(data)
+    return reply.trailer
 
 
 def _on_one_line(path: str) -> str:
@@ -81,47 +121,47 @@ class SshTransport(Transport):
         return await self._link.session(_SshChannel, line)
 
     async def _start_transfer(self, script: str) -> _SshChannel:
+        """Run a script of one line. The rest of the channel's input is left for it to read."""
         channel = await self.open('IFS= read -r script; eval "$script"')
-        await channel.send(
-            os.fsencode(f"umask 022; newline=$(printf '\\nx'); newline=${{newline%x}}; {script}\n")
-        )
+        await channel.send(os.fsencode(f"{_TRANSFER_SET_UP}; {script}\n"))
         return channel
 
     async def put(self, source: Path, destination: str) -> None:
-        marker = f"%{secrets.token_hex(8)}:"
-        # After a failed write the input is still read to its end, so that the reason reaches us.
-        script = f"why=$( (cat >{_on_one_line(destination)}) 2>&1 ); status=$?; cat >/dev/null"
-        with closing(await self._start_transfer(f"{script}; echo {marker}$status $why")) as channel:
+        marker = new_marker()
+        script = (
+            f"why=$( (cat >{_on_one_line(destination)}) 2>&1 ); status=$?; "
+            # After a failed write the input is still read to its end, so that the reason arrives.
+            "cat >/dev/null; "
+            f"echo {marker}$status $why"
+        )
+        with closing(await self._start_transfer(script)) as channel:
             with source.open("rb") as file:
                 while chunk := file.read(CHUNK_BYTES):
                     await channel.send(chunk)
                     await anyio.lowlevel.checkpoint()
             await channel.send(b"")
-            reply = MarkedStream(marker.encode())
-            while reply.trailer is None:
-                stream, data = await channel.receive()
-                reply.feed(data if stream == "stdout" else b"")
-        status, _, why = reply.trailer.partition(b" ")
+            reply = await _read_trailer(channel, marker)
+        status, _, why = reply.partition(b" ")
         if status != b"0":
             raise DeviceError(f"cannot write {destination}: {excerpt(why)}")
 
     async def get(self, source: str, destination: Path) -> None:
-        begin, end = (f"%{secrets.token_hex(8)}:" for _ in range(2))
+        begin = new_marker()
+        end = new_marker()
         script = f"echo {begin}; cat <{_on_one_line(source)}; echo {end}$?"
-        greeting, body, errors = b"", MarkedStream(end.encode()), Capture()
-        started = False
+        greeting = GreetingFilter(begin)
+        body = MarkedStream(end.encode())
+        errors = Capture()
         with closing(await self._start_transfer(script)) as channel, destination.open("wb") as file:
             while body.trailer is None:
                 stream, data = await channel.receive()
                 if stream == "stderr":
                     errors.add(data)
-                    continue
-                if not started:
-                    greeting, found, data = (greeting[-64:] + data).partition(f"{begin}\n".encode())
-                    started = bool(found)
-                file.write(body.feed(data))
+                else:
+                    file.write(body.feed(greeting.feed(data)))
         if body.trailer != b"0":
-            raise DeviceError(f"cannot read {source}: {excerpt(errors.value()) or 'is it there?'}")
+            why = excerpt(errors.value()) or "is it there?"
+            raise DeviceError(f"cannot read {source}: {why}")
 
     def forward(self, port: int) -> AbstractAsyncContextManager[int]:
         return self._link.forward(port)

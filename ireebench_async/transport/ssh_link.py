@@ -7,7 +7,8 @@ import socket
 import warnings
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar, cast
 
 import anyio
 
@@ -23,6 +24,90 @@ with warnings.catch_warnings():
 logging.getLogger("asyncssh").addHandler(logging.NullHandler())
 S = TypeVar("S", bound="asyncssh.SSHClientSession[bytes]")
 _MAX_CONNECTIONS = 16
+_MAX_LOGIN_ATTEMPTS = 20
+# To asyncssh: no host keys, no authorities and no revoked keys. None would turn the check off.
+_NO_KNOWN_HOSTS: tuple[list[str], ...] = ([], [], [])
+
+
+def login_options(device: Device) -> dict[str, Any]:
+    """For `asyncssh.connect`, which takes what the device leaves unset from ~/.ssh/config."""
+    options: dict[str, Any] = {
+        "keepalive_interval": 3,
+        "keepalive_count_max": 3,
+        "encryption_algs": "^aes128-gcm@openssh.com",  # moves files 1.3 to 1.6 times faster
+        "compression_algs": ["none", "zlib@openssh.com"],
+        "utf8_decode_errors": "replace",  # a Latin-1 banner must not stop the login
+        "agent_forwarding": False,
+        "x509_trusted_certs": None,
+    }
+    if device.user:
+        options["username"] = device.user
+    if device.port:
+        options["port"] = device.port
+    if device.identity_file:
+        options["client_keys"] = [device.identity_file]
+    if device.known_hosts:
+        exists = os.path.exists(device.known_hosts)
+        options["known_hosts"] = device.known_hosts if exists else _NO_KNOWN_HOSTS
+    return options
+
+
+def login_command(device: Device) -> str:
+    """The `ssh` command that logs in as we do, and leaves again."""
+    argv: list[object] = ["ssh"]
+    if device.known_hosts:
+        argv += ["-o", f'UserKnownHostsFile="{device.known_hosts}"']
+    if device.port:
+        argv += ["-p", device.port]
+    if device.user:
+        argv += ["-l", device.user]
+    if device.identity_file:
+        argv += ["-i", device.identity_file]
+    return words([*argv, device.host, "exit"])
+
+
+def _in_plain_words(error: Exception) -> str:
+    """Such as "Connection refused", where asyncio says only "Connect call failed"."""
+    # The resolver's numbers are not errno values.
+    is_from_system = isinstance(error, OSError) and not isinstance(error, socket.gaierror)
+    if is_from_system and type(error.args[0]) is int:
+        return os.strerror(error.args[0])
+    return str(error)
+
+
+async def _log_in(device: Device) -> asyncssh.SSHClientConnection:
+    host = device.host or ""
+    problem = "no answer"
+    with anyio.move_on_after(CONNECT_TIMEOUT):
+        for attempt in range(1, _MAX_LOGIN_ATTEMPTS + 1):
+            try:
+                return await asyncssh.connect(host, **login_options(device))
+            except asyncssh.HostKeyNotVerifiable:
+                raise DeviceError(
+                    "its host key is unknown or has changed. "
+                    f"To check it and add it to known_hosts, run `{login_command(device)}`"
+                ) from None
+            except asyncssh.PermissionDenied:
+                raise DeviceError(
+                    f"{host} refused the login. "
+                    "Check `user` and `identity_file`, or add the key to ssh-agent"
+                ) from None
+            except (ValueError, asyncssh.KeyExchangeFailed) as error:
+                raise DeviceError(f"cannot use the ssh settings for {host}: {error}") from None
+            except (asyncssh.ConnectionLost, ConnectionResetError, BrokenPipeError) as error:
+                # This is how sshd turns logins away beyond MaxStartups.
+                problem = str(error)
+                await anyio.sleep(random.uniform(0.05, 0.2) * attempt)
+            except (OSError, asyncssh.Error) as error:
+                problem = _in_plain_words(error)
+                break
+    raise DeviceLost(f"unreachable: {host}: {problem}. Check that `ssh {host}` works")
+
+
+@dataclass(frozen=True)
+class _FailedLogin:
+    time: float
+    error: DeviceError
 
 
 class SshLink:
@@ -30,87 +115,28 @@ class SshLink:
         self._device = device
         self._connections: list[asyncssh.SSHClientConnection] = []
         self._connecting = anyio.Lock()
-        self._failure: tuple[float, DeviceError] | None = None
+        self._last_failure: _FailedLogin | None = None
 
     async def connection(self, position: int = 0) -> asyncssh.SSHClientConnection:
-        """The open connection. Tasks that ask during one attempt to connect share its outcome."""
+        """The open connection at this position, or else a new one.
+
+        Tasks that ask during one attempt to connect share its outcome.
+        """
         asked = anyio.current_time()
         async with self._connecting:
-            self._connections = [each for each in self._connections if not each.is_closed()]
-            if position >= len(self._connections):
-                if self._failure and self._failure[0] >= asked:
-                    raise self._failure[1]
-                try:
-                    self._connections.append(await self._connect())
-                except DeviceError as error:
-                    self._failure = (anyio.current_time(), error)
-                    raise
-            return self._connections[min(position, len(self._connections) - 1)]
-
-    def _options(self) -> dict[str, Any]:
-        device = self._device
-        options: dict[str, Any] = {
-            "keepalive_interval": 3,
-            "keepalive_count_max": 3,
-            "encryption_algs": "^aes128-gcm@openssh.com",  # moves files 1.3 to 1.6 times faster
-            "compression_algs": ["none", "zlib@openssh.com"],
-            "utf8_decode_errors": "replace",  # a Latin-1 banner must not stop the login
-            "agent_forwarding": False,
-            "x509_trusted_certs": None,
-        }
-        if device.user:
-            options["username"] = device.user
-        if device.port:
-            options["port"] = device.port
-        if device.identity_file:
-            options["client_keys"] = [device.identity_file]
-        if device.known_hosts:
-            # A missing file knows no host. None would turn the check off.
-            options["known_hosts"] = (
-                device.known_hosts if os.path.exists(device.known_hosts) else ([], [], [])
-            )
-        return options
-
-    async def _connect(self) -> asyncssh.SSHClientConnection:
-        host, problem = self._device.host or "", "no answer"
-        with anyio.move_on_after(CONNECT_TIMEOUT):
-            for attempt in range(20):
-                try:
-                    return await asyncssh.connect(host, **self._options())
-                except asyncssh.HostKeyNotVerifiable:
-                    raise DeviceError(self._untrusted_key()) from None
-                except asyncssh.PermissionDenied:
-                    raise DeviceError(
-                        f"{host} refused the login. Check `user` and `identity_file`, or add the key to ssh-agent"
-                    ) from None
-                except (ValueError, asyncssh.KeyExchangeFailed) as error:
-                    raise DeviceError(f"cannot use the ssh settings for {host}: {error}") from None
-                except (asyncssh.ConnectionLost, ConnectionResetError, BrokenPipeError) as error:
-                    problem = str(error)  # how sshd turns logins away beyond MaxStartups
-                    await anyio.sleep(random.uniform(0.05, 0.2) * (attempt + 1))
-                except (OSError, asyncssh.Error) as error:
-                    numbered = isinstance(error, OSError) and not isinstance(error, socket.gaierror)
-                    problem = (
-                        os.strerror(error.args[0])
-                        if numbered and type(error.args[0]) is int
-                        else str(error)
-                    )
-                    break
-        raise DeviceLost(f"unreachable: {host}: {problem}. Check that `ssh {host}` works")
-
-    def _untrusted_key(self) -> str:
-        device = self._device
-        login = [
-            "ssh",
-            *(["-o", f'UserKnownHostsFile="{device.known_hosts}"'] if device.known_hosts else []),
-            *(["-p", device.port] if device.port else []),
-            *(["-l", device.user] if device.user else []),
-            *(["-i", device.identity_file] if device.identity_file else []),
-        ]
-        return (
-            f"its host key is unknown or has changed. To check it and add it to known_hosts, "
-            f"run `{words([*login, device.host, 'exit'])}`"
-        )
+            self._connections = [
+                connection for connection in self._connections if not connection.is_closed()
+            ]
+            if position < len(self._connections):
+                return self._connections[position]
+            if self._last_failure and self._last_failure.time >= asked:
+                raise self._last_failure.error
+            try:
+                self._connections.append(await _log_in(self._device))
+            except DeviceError as error:
+                self._last_failure = _FailedLogin(anyio.current_time(), error)
+                raise
+            return self._connections[-1]
 
     async def session(self, make: Callable[[], S], command: str) -> S:
         """Open a session. Only when sshd refuses one (MaxSessions) is another connection made."""
@@ -120,18 +146,18 @@ class SshLink:
                 _, session = await connection.create_session(
                     make, command, encoding=None, request_pty=False
                 )
-                return session  # type: ignore[return-value]
+                return cast(S, session)
             except (OSError, asyncssh.Error) as error:
-                if connection.is_closed() or not isinstance(error, asyncssh.ChannelOpenError):
+                was_refused = isinstance(error, asyncssh.ChannelOpenError)
+                if connection.is_closed() or not was_refused:
                     raise DeviceLost(f"the ssh connection closed ({error})") from None
         raise DeviceError("sshd refuses to open sessions. Raise MaxSessions in its sshd_config")
 
     @asynccontextmanager
     async def forward(self, port: int) -> AsyncIterator[int]:
         try:
-            listener = await (await self.connection()).forward_local_port(
-                "127.0.0.1", 0, "127.0.0.1", port
-            )
+            connection = await self.connection()
+            listener = await connection.forward_local_port("127.0.0.1", 0, "127.0.0.1", port)
         except asyncssh.Error as error:
             raise DeviceLost(f"the ssh connection closed ({error})") from None
         try:

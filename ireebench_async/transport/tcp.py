@@ -8,9 +8,10 @@ _QUICK_ACK = getattr(socket, "TCP_QUICKACK", None)
 
 
 def acknowledge_now(connection: Any) -> None:
-    """The adb server and sshd hold a second small packet until the first is acknowledged, and Linux delays that 40 ms.
+    """Have what arrives next acknowledged at once.
 
-    The setting does not last, so call this before each wait for data.
+    The adb server and sshd hold a second small packet until the first is acknowledged, and Linux
+    delays that 40 ms. The setting does not last, so call this before each wait for data.
     """
     if _QUICK_ACK and connection is not None:
         with suppress(OSError):

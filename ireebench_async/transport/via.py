@@ -16,30 +16,29 @@ from ireebench_async.transport.ssh_link import SshLink, asyncssh
 class RemoteAdbServer(AdbServer):
     def __init__(self, link: SshLink, workstation: Device) -> None:
         super().__init__()
-        self._link, self._workstation = link, workstation
+        self._link = link
+        self._workstation = workstation
 
     async def _dial(self) -> AdbSocket:
         name = self._workstation.name
+        port = self._workstation.adb_port
         try:
             connection = await self._link.connection()
         except DeviceError as error:
+            # Of the same type, which says whether to try again.
             raise type(error)(f"its workstation {name}: {error}") from None
         try:
-            reader, writer = await connection.open_connection(
-                "127.0.0.1", self._workstation.adb_port
-            )
+            reader, writer = await connection.open_connection("127.0.0.1", port)
         except asyncssh.Error as error:
-            if (
-                error.code == asyncssh.OPEN_ADMINISTRATIVELY_PROHIBITED
-                and not connection.is_closed()
-            ):
+            if connection.is_closed():
+                raise DeviceLost(f"the ssh connection to its workstation {name} closed") from None
+            if error.code == asyncssh.OPEN_ADMINISTRATIVELY_PROHIBITED:
                 raise DeviceError(
                     f"{name} forbids tunnels. Set AllowTcpForwarding in its sshd_config"
                 ) from None
-            if connection.is_closed():
-                raise DeviceLost(f"the ssh connection to its workstation {name} closed") from None
+            # An OSError, as from a local socket, has the caller start the server.
             raise ConnectionRefusedError(f"on {name}") from None
-        return AdbSocket(reader, writer, (asyncssh.Error,))
+        return AdbSocket(reader, writer, errors=(asyncssh.Error,))
 
     async def _start(self) -> None:
         shell = SshTransport(self._link, self._workstation.env)

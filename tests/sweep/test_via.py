@@ -18,41 +18,37 @@ from tests.traces import trace_bytes
 
 
 def adb_on(lab, host, *arguments):
-    login = [
-        "ssh",
-        "-i",
-        lab.root / "id",
-        f"-oUserKnownHostsFile={lab.root}/known_hosts",
-        f"lab@{host.address}",
-    ]
-    return sh(*login, "ADB_MDNS=0 adb", *arguments, "2>/dev/null")
+    login = ["-i", lab.root / "id", f"-oUserKnownHostsFile={lab.root}/known_hosts"]
+    return sh("ssh", *login, f"lab@{host.address}", "ADB_MDNS=0 adb", *arguments, "2>/dev/null")
+
+
+def phone_of_model(model):
+    return phone_with(properties={"ro.product.model": model})
 
 
 def test_a_phone_behind_a_gateway_is_discovered_benchmarked_and_traced(lab, cli):
-    gateway, phone = lab.add_host(gateway=True), lab.add_phone(attach=False)
-    adb_on(lab, gateway, "connect", serial := phone.entry["serial"])
-    Path("devices.toml").write_text(lab.devices_file().read_text().partition("[devices.phone1]")[0])
-    (result,) = cli(
-        MATMUL, *QUICK, "--all-devices", "--trace", "--pin-cpu-freq", "--out=run", "--json"
-    ).json
-    assert (result["device"], result["verified"], result["pinned"]) == (
-        f"host1:{serial}",
-        True,
-        True,
-    )
+    gateway = lab.add_host(gateway=True)
+    Path("devices.toml").write_text(lab.devices_file().read_text())  # only the gateway is listed
+    serial = lab.add_phone(attach=False).entry["serial"]
+    adb_on(lab, gateway, "connect", serial)
+
+    flags = ["--all-devices", "--trace", "--pin-cpu-freq", "--out=run", "--json"]
+    (result,) = cli(MATMUL, *QUICK, *flags).json
+
+    assert result["device"] == f"host1:{serial}"
+    assert result["verified"] is True
+    assert result["pinned"] is True
     assert b"matmul_dispatch_0" in trace_bytes(Path("run", result["trace"]))
-    assert (
-        serial not in lab.adb("devices") and adb_on(lab, gateway, "forward", "--list").strip() == ""
-    )
+    assert serial not in lab.adb("devices")
+    assert adb_on(lab, gateway, "forward", "--list").strip() == ""
 
 
 def test_thirty_phones_share_one_connection(lab, cli):
     gateway = lab.add_host(gateway=True, sshd="MaxSessions 2")
     for _ in range(30):
         lab.add_phone(attach=False, via="host1", tools=STAND_IN)
-    assert [
-        result["status"] for result in cli.sweep(*modules(hold_ms=500), *SIMULATED).results
-    ] == ["ok"] * 30
+    run = cli.sweep(*modules(hold_ms=500), *SIMULATED)
+    assert [result["status"] for result in run.results] == ["ok"] * 30
     assert Path(f"{gateway.root}.log").read_text().count("Accepted publickey") == 1
 
 
@@ -64,30 +60,37 @@ def test_losing_a_workstation_costs_only_its_phones(lab, cli):
     wait_for_tool(behind, "sleep 301")
     gateway.kill()
     errors = {result["device"]: result["error"] for result in run.wait(1).results}
-    assert errors["phone2"] is None and "workstation host1" in errors["phone1"]
+    assert "workstation host1" in errors["phone1"]
+    assert errors["phone2"] is None
 
 
 def test_init_names_and_pools_phones_and_keeps_comments(lab, cli):
-    (
-        lab.add_phone(),
-        lab.add_phone(),
-        lab.add_phone(phone_with(properties={"ro.product.model": "Pixel 8 Pro"})),
-    )
-    rack, far = (
-        lab.add_host(),
-        lab.add_phone(phone_with(properties={"ro.product.model": "Far"}), attach=False),
-    )
+    lab.add_phone()
+    lab.add_phone()
+    lab.add_phone(phone_of_model("Pixel 8 Pro"))
+    rack = lab.add_host()
+    far = lab.add_phone(phone_of_model("Far"), attach=False)
     adb_on(lab, rack, "connect", far.entry["serial"])
-    mine = f'# my lab\n[defaults.ssh]\nidentity_file = "{lab.root}/id"  # shared\nknown_hosts = "{lab.root}/known_hosts"\n# the end\n'
-    Path("devices.toml").write_text(mine)
+    by_hand = (
+        "# my lab\n"
+        "[defaults.ssh]\n"
+        f'identity_file = "{lab.root}/id"  # shared\n'
+        f'known_hosts = "{lab.root}/known_hosts"\n'
+        "# the end\n"
+    )
+    Path("devices.toml").write_text(by_hand)
+
     command = ["devices", "--init", "--pool-twins", "--gateway", f"lab@{rack.address}", "--json"]
-    assert [each["state"] for each in cli(*command).json] == ["ready"] * 4
+    assert [device["state"] for device in cli(*command).json] == ["ready"] * 4
+
     text = Path("devices.toml").read_text()
+    assert text.startswith(by_hand)
     devices = tomllib.loads(text)["devices"]
-    assert text.startswith(mine) and devices[devices["far"]["via"]]["gateway"]
-    assert [devices[name].get("pool") for name in ("lab-phone", "lab-phone-2", "pixel-8-pro")] == [
-        "lab-phone",
-        "lab-phone",
-        None,
-    ]
-    assert "already lists" in cli(*command).stderr and Path("devices.toml").read_text() == text
+    workstation = devices["far"]["via"]
+    assert devices[workstation]["gateway"]
+    assert devices["lab-phone"]["pool"] == "lab-phone"
+    assert devices["lab-phone-2"]["pool"] == "lab-phone"
+    assert "pool" not in devices["pixel-8-pro"]
+
+    assert "already lists" in cli(*command).stderr
+    assert Path("devices.toml").read_text() == text
