@@ -11,38 +11,52 @@ Compare = Callable[[int, int, float], Awaitable[tuple[Step, float]]]
 
 @dataclass
 class Finding:
-    first_slow: list[int] = field(
-        default_factory=list
-    )  # one build, or the range that could not be split
+    # One build, or the range that could not be split.
+    first_slow: list[int] = field(default_factory=list)
     ratio: float | None = None
     skipped: list[int] = field(default_factory=list)
     problem: str | None = None
 
 
 async def find_first_slow(count: int, compare: Compare, margin: float) -> Finding:
-    good, slow = 0, count - 1
-    step, ratio = await compare(good, slow, margin)
+    oldest = 0
+    newest = count - 1
+    step, ratio = await compare(oldest, newest, margin)
+    if step == "broken":
+        return Finding(problem="the oldest or the newest build is broken")
+    if step == "inconclusive":
+        return Finding(problem="the ends could not be told apart")
     if step != "slower":
-        problems = {
-            "broken": "the oldest or the newest build is broken",
-            "inconclusive": "the ends could not be told apart",
-        }
-        return Finding(problem=problems.get(step))
-    finding = Finding(ratio=ratio)
+        return Finding()
+
     halfway = ratio**0.5 - 1  # each build is on one side of the step or the other
-    while untried := [at for at in range(good + 1, slow) if at not in finding.skipped]:
-        middle = min(untried, key=lambda at: abs(2 * at - good - slow))
-        step, _ = await compare(0, middle, halfway)
+    good = oldest
+    slow = newest
+    skipped: list[int] = []
+    while True:
+        middle = _nearest_to_middle(good, slow, skipped)
+        if middle is None:
+            break
+        step, _ = await compare(oldest, middle, halfway)
         if step == "inconclusive":
-            step, _ = await compare(0, middle, halfway)
+            step, _ = await compare(oldest, middle, halfway)
         if step == "slower":
             slow = middle
         elif step == "not slower":
             good = middle
         else:
-            finding.skipped.append(middle)
+            skipped.append(middle)
+
     # One wrong turn, or a gradual slide, ends at two neighbours with no such step between them.
-    if (good, slow) != (0, count - 1) and (await compare(good, slow, halfway))[0] != "slower":
-        good, slow = 0, count - 1
-    finding.first_slow = list(range(good + 1, slow + 1))
-    return finding
+    if (good, slow) != (oldest, newest):
+        step, _ = await compare(good, slow, halfway)
+        if step != "slower":
+            good = oldest
+            slow = newest
+    return Finding(first_slow=list(range(good + 1, slow + 1)), ratio=ratio, skipped=skipped)
+
+
+def _nearest_to_middle(good: int, slow: int, skipped: list[int]) -> int | None:
+    untried = [build for build in range(good + 1, slow) if build not in skipped]
+    middle = (good + slow) / 2
+    return min(untried, key=lambda build: abs(build - middle), default=None)

@@ -8,14 +8,16 @@ from ireebench_async.core.result import Ratio, Verdict
 
 FEWEST_PAIRS = 5
 MOST_PAIRS = 200
-# Over all looks this comes to about one false alarm in a hundred; benchmarks/accuracy.py measures it.
+# Over all looks, about one false alarm in a hundred; benchmarks/accuracy.py measures it.
 _ALPHA_OF_EACH_LOOK = 0.001
 _ALPHA_OF_ONE_LOOK = 0.01
+# In logarithms: a factor of 22,000 each way. It says that nothing is known, and stays finite.
+_WIDEST_REACH = 10
 
 
 @lru_cache(maxsize=4096)
 def _t_quantile(degrees: int, alpha: float) -> float:
-    from scipy.special import stdtrit
+    from scipy.special import stdtrit  # slow to import, and most commands never get here
 
     return float(-stdtrit(degrees, alpha / 2))
 
@@ -28,27 +30,49 @@ def judge(
     comparisons: int = 1,
     sequential: bool = True,
 ) -> tuple[Verdict, Ratio]:
-    """A t interval on the trimmed mean of log(B/A). Trimming a tenth of each end keeps spikes out of it."""
+    """The verdict on B, and the ratio of B to A. `a[i]` and `b[i]` are one pair.
+
+    `comparisons` is how many cases share the chance of a false alarm. `sequential` says that the
+    caller looks again after each pair.
+    """
     logs = sorted(math.log(after / before) for before, after in zip(a, b, strict=True))
-    count, cut = len(logs), len(logs) // 10
-    kept = logs[cut : count - cut]
+    alpha = _ALPHA_OF_EACH_LOOK if sequential else _ALPHA_OF_ONE_LOOK
+    centre, reach = _trimmed_interval(logs, alpha / comparisons)
+    ratio = Ratio(math.exp(centre), low=math.exp(centre - reach), high=math.exp(centre + reach))
+    fewest = FEWEST_PAIRS if sequential else 2
+    if len(logs) < fewest:
+        return "inconclusive", ratio
+    return _verdict(ratio, margin), ratio
+
+
+def _trimmed_interval(ordered: list[float], alpha: float) -> tuple[float, float]:
+    """The centre and half-width of a t interval on the trimmed mean.
+
+    Trimming a tenth of each end keeps spikes out of it.
+    """
+    count = len(ordered)
+    cut = count // 10
+    kept = ordered[cut : count - cut]
     centre = sum(kept) / len(kept)
     if count < 2:
-        return "inconclusive", Ratio(math.exp(centre), math.exp(centre - 10), math.exp(centre + 10))
+        return centre, _WIDEST_REACH
+    # The kept values alone would understate the spread, so each trimmed one counts as the nearest
+    # kept one.
     winsorized = [kept[0]] * cut + kept + [kept[-1]] * cut
     mean = sum(winsorized) / count
-    error = math.sqrt(
-        sum((value - mean) ** 2 for value in winsorized) / (len(kept) * (len(kept) - 1))
-    )
-    alpha = (_ALPHA_OF_EACH_LOOK if sequential else _ALPHA_OF_ONE_LOOK) / comparisons
-    reach = min(_t_quantile(len(kept) - 1, alpha) * error, 10)
-    ratio = Ratio(math.exp(centre), math.exp(centre - reach), math.exp(centre + reach))
-    if sequential and count < FEWEST_PAIRS:
-        return "inconclusive", ratio
-    if 1 / (1 + margin) <= ratio.low and ratio.high <= 1 + margin:
-        return "same", ratio
-    if ratio.low > 1 and ratio.estimate > 1 + margin:
-        return "slower", ratio
-    if ratio.high < 1 and ratio.estimate < 1 / (1 + margin):
-        return "faster", ratio
-    return "inconclusive", ratio
+    squares = sum((value - mean) ** 2 for value in winsorized)
+    degrees = len(kept) - 1
+    standard_error = math.sqrt(squares / (len(kept) * degrees))
+    return centre, min(_t_quantile(degrees, alpha) * standard_error, _WIDEST_REACH)
+
+
+def _verdict(ratio: Ratio, margin: float) -> Verdict:
+    upper = 1 + margin
+    lower = 1 / upper
+    if lower <= ratio.low and ratio.high <= upper:
+        return "same"
+    if ratio.low > 1 and ratio.estimate > upper:
+        return "slower"
+    if ratio.high < 1 and ratio.estimate < lower:
+        return "faster"
+    return "inconclusive"

@@ -1,13 +1,17 @@
 """Finding steps in a series of latencies, against the series' own noise.
 
-Spikes are clipped first. Candidate steps then have to earn their place in a model of flat stretches with
-AR(1) noise, so that a machine that wanders for a few nights is not taken for one that changed.
+Spikes are clipped first. Candidate steps then have to earn their place in a model of flat stretches
+with AR(1) noise, so that a machine that wanders for a few nights is not taken for one that changed.
+
+A model is a list of edges: 0, the index of each step, and the length of the series. All the work is
+on logarithms, so that a step is a ratio.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -16,10 +20,17 @@ from numpy.typing import NDArray
 Series = NDArray[np.float64]
 SMALLEST_STEP = 0.025
 SHORTEST_STRETCH = 3
-_MOST_CANDIDATES = 40
-# What a step must add to twice the log-likelihood, by the noise's autocorrelation. Independent noise leaves
-# a real step evidence to spare, which is spent on fewer false alarms across a large lab.
-_PENALTY = ([0.15, 0.35], [19.0, 13.0])
+_MOST_EDGES = 40
+# Under normal noise, the median distance between two points is this many standard deviations.
+_MEDIAN_DISTANCE = 0.954
+_LEAST_NOISE = 1e-4
+_SPIKE_DEVIATIONS = 3.5
+_CANDIDATE_VARIANCES = 6  # the squared error that a cut must remove to be considered
+_MOST_AUTOCORRELATION = 0.95
+# What a step must add to twice the log-likelihood, by the noise's autocorrelation. Independent
+# noise leaves a real step evidence to spare, which is spent on fewer false alarms in a large lab.
+_PENALTY_AUTOCORRELATIONS = (0.15, 0.35)
+_PENALTIES = (19.0, 13.0)
 
 
 @dataclass(frozen=True)
@@ -28,85 +39,123 @@ class Step:
     ratio: float
 
 
-def _noise(values: Series) -> float:
-    """From neighbours' differences, which one step or spike hardly moves."""
-    return max(float(np.median(np.abs(np.diff(values)))) / 0.954, 1e-4)
+class _Cut(NamedTuple):
+    """Cuts compare by their gain first."""
+
+    gain: float  # the squared error that it removes
+    position: int
 
 
-def _without_spikes(values: Series) -> Series:
-    width, limit = 9 if len(values) >= 20 else 5, 3.5 * _noise(values)
-    # A running median keeps a step sharp, and outvotes spikes that fill less than half of it.
-    level = np.pad(np.median(sliding_window_view(values, width), axis=1), width // 2, mode="edge")
-    spikes = np.abs(values - level) > limit
-    newest = np.abs(values - np.median(values[-SHORTEST_STRETCH:])) <= limit / 2
-    if newest[-SHORTEST_STRETCH:].all():  # the latest points agree with each other: a fresh step
-        spikes[-(width // 2 + 1) :] &= ~newest[-(width // 2 + 1) :]
-    return np.where(spikes, level, values)
-
-
-def _best_cut(values: Series, start: int, end: int) -> tuple[float, int]:
-    """The cut that removes the most squared error, and how much."""
-    if end - start < 2 * SHORTEST_STRETCH:
-        return 0.0, start
-    part = values[start:end]
-    sizes = np.arange(SHORTEST_STRETCH, len(part) - SHORTEST_STRETCH + 1)
-    gains = (
-        np.cumsum(part - part.mean())[sizes - 1] ** 2 * len(part) / (sizes * (len(part) - sizes))
-    )
-    return float(gains.max()), start + int(sizes[gains.argmax()])
-
-
-def _candidates(values: Series) -> list[int]:
-    edges, least = [0, len(values)], 6 * _noise(values) ** 2
-    while len(edges) < _MOST_CANDIDATES:
-        gain, cut = max(_best_cut(values, start, end) for start, end in pairwise(edges))
-        if gain < least:
-            break
-        edges = sorted([*edges, cut])
-    return edges
-
-
-def _fit(values: Series, edges: list[int]) -> tuple[float, float]:
-    """The log of the variance that is left unexplained, and the residuals' autocorrelation."""
-    lengths = np.diff(edges)
-    left = values - np.repeat(np.add.reduceat(values, edges[:-1]) / lengths, lengths)
-    rho = min(max(float(left[1:] @ left[:-1]) / (float(left @ left) + 1e-18), 0.0), 0.95)
-    fresh = left[1:] - rho * left[:-1]
-    variance = (float(fresh @ fresh) + (1 - rho**2) * left[0] ** 2) / len(values)
-    return math.log(variance + 1e-9), rho
-
-
-def _evidence(values: Series, fewer: list[int], more: list[int]) -> float:
-    """How far `more` is ahead of `fewer`, in penalties."""
-    (cost_fewer, _), (cost_more, rho) = _fit(values, fewer), _fit(values, more)
-    # Each fitted level and place uses up a point, which matters in a short series.
-    gain = (cost_fewer - cost_more) * max(len(values) - 2 * len(more) + 3, 2)
-    return gain / float(np.interp(rho, *_PENALTY)) - (len(more) - len(fewer))
-
-
-def _relocated(values: Series, edges: list[int]) -> list[int]:
-    edges = list(edges)
-    for at in range(1, len(edges) - 1):
-        edges[at] = _best_cut(values, edges[at - 1], edges[at + 1])[1]
-    return edges
+class _Fit(NamedTuple):
+    cost: float  # the log of the variance that is left unexplained
+    autocorrelation: float  # of the residuals
 
 
 def find_steps(latencies: Sequence[float]) -> list[Step]:
     if len(latencies) < 2 * SHORTEST_STRETCH:
         return []
     values = _without_spikes(np.log(np.asarray(latencies, dtype=np.float64)))
-    best = edges = _candidates(values)
-    while len(edges) > 2:  # drop the weakest step each time, and keep the best model on the way
-        edges = min(
-            ([*edges[:at], *edges[at + 1 :]] for at in range(1, len(edges) - 1)),
-            key=lambda e: _fit(values, e)[0],
-        )
-        edges = _relocated(values, edges)
-        if _evidence(values, edges, best) <= 0:
+    edges = _best_model(values)
+    levels = [float(np.mean(values[start:end])) for start, end in pairwise(edges)]
+    steps = []
+    for index, (before, after) in zip(edges[1:-1], pairwise(levels), strict=True):
+        ratio = math.exp(after - before)
+        if abs(math.log(ratio)) >= math.log1p(SMALLEST_STEP):
+            steps.append(Step(index, ratio))
+    return steps
+
+
+def _noise(values: Series) -> float:
+    """The standard deviation, from neighbours' differences, which a step or spike hardly moves."""
+    distance = float(np.median(np.abs(np.diff(values))))
+    return max(distance / _MEDIAN_DISTANCE, _LEAST_NOISE)
+
+
+def _without_spikes(values: Series) -> Series:
+    width = 9 if len(values) >= 20 else 5
+    limit = _SPIKE_DEVIATIONS * _noise(values)
+    # A running median keeps a step sharp, and outvotes spikes that fill less than half of it.
+    medians = np.median(sliding_window_view(values, width), axis=1)
+    level = np.pad(medians, width // 2, mode="edge")
+    is_spike = np.abs(values - level) > limit
+
+    # It would also outvote a step near the end. Where the latest points agree, they are spared.
+    latest_level = np.median(values[-SHORTEST_STRETCH:])
+    agrees_with_latest = np.abs(values - latest_level) <= limit / 2
+    if agrees_with_latest[-SHORTEST_STRETCH:].all():
+        tail = width // 2 + 1
+        is_spike[-tail:] &= ~agrees_with_latest[-tail:]
+    return np.where(is_spike, level, values)
+
+
+def _best_model(values: Series) -> list[int]:
+    """Drop the weakest candidate again and again, and keep the best model on the way."""
+    edges = _candidates(values)
+    best = edges
+    while len(edges) > 2:
+        edges = _relocated(values, _without_weakest(values, edges))
+        if _evidence(values, fewer=edges, more=best) <= 0:
             best = edges
-    levels = [float(np.mean(values[start:end])) for start, end in pairwise(best)]
-    steps = (
-        Step(index, math.exp(after - before))
-        for index, (before, after) in zip(best[1:], pairwise(levels), strict=False)
-    )
-    return [step for step in steps if abs(math.log(step.ratio)) >= math.log1p(SMALLEST_STEP)]
+    return best
+
+
+def _candidates(values: Series) -> list[int]:
+    """A model with steps to spare, made by taking the best cut again and again."""
+    edges = [0, len(values)]
+    least_gain = _CANDIDATE_VARIANCES * _noise(values) ** 2
+    while len(edges) < _MOST_EDGES:
+        cut = max(_best_cut(values, start, end) for start, end in pairwise(edges))
+        if cut.gain < least_gain:
+            break
+        edges = sorted([*edges, cut.position])
+    return edges
+
+
+def _best_cut(values: Series, start: int, end: int) -> _Cut:
+    length = end - start
+    if length < 2 * SHORTEST_STRETCH:
+        return _Cut(0.0, start)
+    part = values[start:end]
+    left_sizes = np.arange(SHORTEST_STRETCH, length - SHORTEST_STRETCH + 1)
+    right_sizes = length - left_sizes
+    left_sums = np.cumsum(part - part.mean())[left_sizes - 1]
+    gains = left_sums**2 * length / (left_sizes * right_sizes)
+    return _Cut(float(gains.max()), start + int(left_sizes[gains.argmax()]))
+
+
+def _without_weakest(values: Series, edges: list[int]) -> list[int]:
+    models = (edges[:index] + edges[index + 1 :] for index in range(1, len(edges) - 1))
+    return min(models, key=lambda model: _fit(values, model).cost)
+
+
+def _relocated(values: Series, edges: list[int]) -> list[int]:
+    """Each step moved to the best place between its neighbours."""
+    edges = list(edges)
+    for index in range(1, len(edges) - 1):
+        edges[index] = _best_cut(values, edges[index - 1], edges[index + 1]).position
+    return edges
+
+
+def _fit(values: Series, edges: list[int]) -> _Fit:
+    lengths = np.diff(edges)
+    levels = np.add.reduceat(values, edges[:-1]) / lengths
+    residuals = values - np.repeat(levels, lengths)
+    # The tiny terms here and below are for a perfect fit, which leaves no residuals.
+    rho = float(residuals[1:] @ residuals[:-1]) / (float(residuals @ residuals) + 1e-18)
+    rho = min(max(rho, 0.0), _MOST_AUTOCORRELATION)
+    # What the point before does not predict. The first point has none before it.
+    surprises = residuals[1:] - rho * residuals[:-1]
+    squares = float(surprises @ surprises) + (1 - rho**2) * residuals[0] ** 2
+    return _Fit(math.log(squares / len(values) + 1e-9), rho)
+
+
+def _evidence(values: Series, fewer: list[int], more: list[int]) -> float:
+    """How far `more` is ahead of `fewer`, in penalties, after paying one for each extra step."""
+    simple = _fit(values, fewer)
+    detailed = _fit(values, more)
+    # Each fitted level and place uses up a point, which matters in a short series.
+    steps = len(more) - 2
+    free_points = max(len(values) - (2 * steps + 1), 2)
+    gain = (simple.cost - detailed.cost) * free_points
+    penalty = np.interp(detailed.autocorrelation, _PENALTY_AUTOCORRELATIONS, _PENALTIES)
+    return gain / float(penalty) - (len(more) - len(fewer))
