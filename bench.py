@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Run ireebench from a clone: set up `.venv` when needed, then become the runner."""
+"""Run ireebench from a clone: set up `.venv` when needed, then become the runner.
+
+An old Python must get as far as the version check, so newer annotations are in quotes.
+"""
 
 import fcntl
 import hashlib
@@ -32,29 +35,40 @@ def is_current(extras: "set[str]") -> bool:
     return stamp[:1] == [dependencies_digest()] and extras <= set(stamp[1:])
 
 
-def install(extras: "set[str]") -> None:
-    import compileall
-    import subprocess
-
-    uv = shutil.which("uv")
-    print(
-        f"ireebench: setting up {VENV} with {'uv' if uv else 'pip'} (about 1 GB, once)",
-        file=sys.stderr,
-    )
-    project = ROOT + (f"[{','.join(sorted(extras))}]" if extras else "")
+def install_commands(uv: "str | None", extras: "set[str]") -> "list[list[str]]":
+    """What makes `.venv`, unless it is usable already, and what fills it."""
+    project = ROOT
+    if extras:
+        project += f"[{','.join(sorted(extras))}]"
+    is_usable = os.path.exists(PYTHON)
     if uv:
         create = [uv, "venv", "-q", "--allow-existing", "--python", sys.executable, VENV]
         fill = [uv, "pip", "install", "-q", "--compile-bytecode", "--python", PYTHON, "-e", project]
     else:
         create = [sys.executable, "-m", "venv", VENV]
         fill = [PYTHON, "-m", "pip", "install", "-q", "--disable-pip-version-check", "-e", project]
-    usable = os.path.exists(PYTHON) and (uv or os.path.exists(os.path.join(VENV, "bin", "pip")))
-    for command in [fill] if usable else [create, fill]:
-        if subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr).returncode:
-            sys.exit(
-                f"ireebench: set-up failed at `{' '.join(command)}`. Fix the cause above and run again."
-            )
-    # Python does this by itself, unless PYTHONDONTWRITEBYTECODE is set. Without it every start takes twice as long.
+        # One that uv made has no pip.
+        is_usable = is_usable and os.path.exists(os.path.join(VENV, "bin", "pip"))
+    if is_usable:
+        return [fill]
+    return [create, fill]
+
+
+def install(extras: "set[str]") -> None:
+    # Imported here, since every start would pay for them.
+    import compileall
+    import subprocess
+
+    uv = shutil.which("uv")
+    installer = "uv" if uv else "pip"
+    print(f"ireebench: setting up {VENV} with {installer} (about 1 GB, once)", file=sys.stderr)
+    for command in install_commands(uv, extras):
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr)
+        if done.returncode:
+            line = " ".join(command)
+            sys.exit(f"ireebench: set-up failed at `{line}`. Fix the cause above and run again.")
+    # Python does this by itself, unless PYTHONDONTWRITEBYTECODE is set. Without it every start
+    # takes twice as long.
     compileall.compile_dir(os.path.join(ROOT, "ireebench_async"), quiet=2)
     with open(STAMP, "w") as file:
         file.write(" ".join([dependencies_digest(), *sorted(extras)]))
@@ -69,7 +83,7 @@ def main() -> None:
     if not is_current(extras):
         with open(VENV + ".lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if not is_current(extras):
+            if not is_current(extras):  # another start may have done it while this one waited
                 install(extras | set(installed()[1:]))
     os.execv(PYTHON, [PYTHON, "-P", "-m", "ireebench_async", *sys.argv[1:]])
 

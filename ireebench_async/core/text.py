@@ -6,32 +6,45 @@ from collections.abc import Iterable
 
 from ireebench_async.core.limits import MAX_CPU_NUMBER
 
-_CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_UNPRINTABLE = re.compile(
+    r"\x1b\[[0-9;?]*[A-Za-z]"  # a terminal's escape sequence
+    r"|[\x00-\x08\x0b-\x1f\x7f-\x9f]"  # control characters, but for tab and newline
+    r"|[\ud800-\udfff]"  # surrogates, which UTF-8 cannot hold
+)
+# The last form is an IREE status, as in "file.c:12: INVALID_ARGUMENT; what went wrong".
+_COMPLAINT = re.compile(r"error|fail|not found|: [A-Z_]{6,};", re.IGNORECASE)
+_LONGEST_FILE_NAME = 100
 
 
 def printable(text: str | bytes) -> str:
     """Text that is safe for a terminal and for JSON, whatever a tool wrote."""
-    return _CONTROL.sub("", text.decode(errors="replace") if isinstance(text, bytes) else text)
+    if isinstance(text, bytes):
+        text = text.decode(errors="replace")
+    return _UNPRINTABLE.sub("", text)
 
 
 def is_name(text: str) -> bool:
+    """Whether it is one printable line that is not blank."""
     return bool(text.strip()) and printable(text) == text and "\n" not in text
 
 
 def excerpt(output: str | bytes, limit: int = 500) -> str:
     """The telling part of a failed tool's output, on one line."""
     lines = [line.strip() for line in printable(output).splitlines() if line.strip()]
-    telling = [line for line in lines if re.search(r"(?i)error|fail|not found|: [A-Z_]{6,};", line)]
-    text = " | ".join(telling[:2] or lines[-3:])
-    return text if len(text) <= limit else text[: limit - 3] + "..."
+    complaints = [line for line in lines if _COMPLAINT.search(line)]
+    text = " | ".join(complaints[:2] or lines[-3:])
+    if len(text) > limit:
+        return text[: limit - 3] + "..."
+    return text
 
 
 def file_name(text: str) -> str:
     """A short, safe name. Texts that had to change get a hash, so that no two collide."""
-    safe = re.sub(r"[^A-Za-z0-9_.-]+", "_", text).lstrip(".-")[:100]
+    safe = re.sub(r"[^A-Za-z0-9_.-]+", "_", text).lstrip(".-")[:_LONGEST_FILE_NAME]
     if safe == text and safe:
         return safe
-    return f"{safe}-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}"
+    digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()
+    return f"{safe}-{digest[:8]}"
 
 
 def parse_cpu_list(text: str) -> tuple[int, ...]:
@@ -39,7 +52,8 @@ def parse_cpu_list(text: str) -> tuple[int, ...]:
     cpus: set[int] = set()
     for part in text.replace(",", " ").split():
         first, dash, last = part.partition("-")
-        low, high = int(first), int(last if dash else first)
+        low = int(first)
+        high = int(last) if dash else low
         if not 0 <= low <= high <= MAX_CPU_NUMBER:
             raise ValueError(f"not a range of CPUs: {part}")
         cpus.update(range(low, high + 1))
@@ -47,17 +61,26 @@ def parse_cpu_list(text: str) -> tuple[int, ...]:
 
 
 def cpu_list(cpus: Iterable[int]) -> str:
+    """As in `0-3,6`."""
     runs: list[list[int]] = []
     for cpu in sorted(cpus):
-        if runs and runs[-1][1] == cpu - 1:
-            runs[-1][1] = cpu
+        if runs and runs[-1][-1] == cpu - 1:
+            runs[-1].append(cpu)
         else:
-            runs.append([cpu, cpu])
-    return ",".join(str(a) if a == b else f"{a}-{b}" for a, b in runs)
+            runs.append([cpu])
+    return ",".join(map(_cpu_range, runs))
+
+
+def _cpu_range(run: list[int]) -> str:
+    if len(run) == 1:
+        return str(run[0])
+    return f"{run[0]}-{run[-1]}"
 
 
 def cpu_mask(cpus: Iterable[int]) -> str:
-    return f"{sum(1 << cpu for cpu in set(cpus)):x}"
+    """In hexadecimal, as `taskset` takes it."""
+    mask = sum(1 << cpu for cpu in set(cpus))
+    return f"{mask:x}"
 
 
 def integer(text: str | None) -> int | None:
@@ -68,9 +91,11 @@ def integer(text: str | None) -> int | None:
 
 
 def latency(ns: float) -> str:
+    """To four significant digits, in the unit that suits it."""
     for unit, scale in (("s", 1e9), ("ms", 1e6), ("us", 1e3)):
-        if ns >= scale * 0.99995:  # what would round up to 1000
-            return f"{ns / scale:#.4g}".rstrip(".") + f" {unit}"
+        if ns >= scale * 0.99995:  # the next smaller unit would round this up to 1000
+            number = f"{ns / scale:#.4g}".rstrip(".")
+            return f"{number} {unit}"
     return f"{ns:.0f} ns"
 
 
@@ -82,11 +107,18 @@ def size(count: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    if minutes >= 60:
-        return f"{minutes // 60}h{minutes % 60:02}m"
-    return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes_past = divmod(minutes, 60)
+    if hours > 0:
+        return f"{hours}h{minutes_past:02}m"
+    if minutes:
+        return f"{minutes}m{seconds:02}s"
+    return f"{seconds}s"
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("ch") else "s")
+    if count == 1:
+        return f"{count:,} {noun}"
+    if noun.endswith("ch"):
+        return f"{count:,} {noun}es"
+    return f"{count:,} {noun}s"

@@ -4,6 +4,7 @@ import math
 import re
 import tomllib
 from collections.abc import Collection, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,29 +23,36 @@ _TYPE_WORDS = {
     "object": "a table",
     "bool": "true or false",
 }
+# How msgspec names a type or a key in its errors.
+_QUOTED_NAME = re.compile(r"`(?P<name>\w+)(?: \| null)?`")
+_CURLY_QUOTES = re.compile("[\u201c\u201d\u2018\u2019]")
 
 
 def parse_toml(path: Path, text: str, keys: Collection[str], newest_format: int) -> Table:
+    """The document, without its `format` key. `keys` are the others that it may have."""
     try:
         document = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(
-            f"{path}: not valid TOML: {error}.{_toml_hint(text, str(error))}"
-        ) from None
+        hint = _toml_hint(text, str(error))
+        raise UsageError(f"{path}: not valid TOML: {error}.{hint}") from None
     version = document.pop("format", 1)
-    if str(version) not in map(str, range(1, newest_format + 1)):
+    readable = [str(number) for number in range(1, newest_format + 1)]
+    if str(version) not in readable:
         raise UsageError(
-            f"{path}: format = {version!r}, and this ireebench reads up to {newest_format}. Upgrade it."
+            f"{path}: format = {version!r}, and this ireebench reads up to {newest_format}. "
+            "Upgrade it."
         )
     check_keys(document, keys, str(path))
     return document
 
 
 def _toml_hint(text: str, error: str) -> str:
-    if not (found := re.search(r"line (\d+)", error)):
+    place = re.search(r"line (?P<number>\d+)", error)
+    if not place:
         return ""
-    line = text.split("\n")[int(found[1]) - 1].strip()[:200]
-    if re.search("[\u201c\u201d\u2018\u2019]", line):
+    lines = text.split("\n")
+    line = lines[int(place["number"]) - 1].strip()[:200]
+    if _CURLY_QUOTES.search(line):
         return f" Use straight quotes in: {line}"
     if "\u00a0" in line:
         return f" Replace the non-breaking spaces in: {line}"
@@ -73,45 +81,53 @@ def _forgive(value: Any, kind: inspect.Type, where: str) -> Any:
         raise UsageError(f"{where}: {value} is not a usable number.")
     match kind:
         case inspect.UnionType():
-            return _forgive(value, kind.types[0], where)
+            return _forgive(value, kind.types[0], where)  # as in `int | None`
         case inspect.LiteralType() if isinstance(value, str):
-            if (word := value.strip().lower()) not in kind.values:
-                raise UsageError(
-                    f"{where}: unknown value '{value}'. {suggest(word, map(str, kind.values))}"
-                )
+            word = value.strip().lower()
+            if word not in kind.values:
+                advice = suggest(word, map(str, kind.values))
+                raise UsageError(f"{where}: unknown value '{value}'. {advice}")
             return word
         case inspect.VarTupleType():
             items = value if isinstance(value, list | tuple) else [value]
             return [_forgive(item, kind.item_type, where) for item in items]
         case inspect.DictType() if isinstance(value, dict):
             return {key: _forgive(item, kind.value_type, where) for key, item in value.items()}
-        case inspect.StrType() if type(value) is int:
+        case inspect.StrType() if type(value) is int:  # and not a bool
             return str(value)
         case inspect.IntType() | inspect.FloatType() | inspect.BoolType() if isinstance(value, str):
             return value.strip()
     return value
 
 
-_FIELDS: dict[type, dict[str, inspect.Type]] = {}
+@cache
+def _field_types(struct: type) -> dict[str, inspect.Type]:
+    info = inspect.type_info(struct)
+    assert isinstance(info, inspect.StructType)
+    return {field.name: field.type for field in info.fields}
 
 
 def convert(table: Table, struct: type[T], where: str) -> T:
-    if struct not in _FIELDS:
-        info = inspect.type_info(struct)
-        assert isinstance(info, inspect.StructType)
-        _FIELDS[struct] = {field.name: field.type for field in info.fields}
-    fields = _FIELDS[struct]
-    check_keys(table, fields, where)
-    values = {key: _forgive(value, fields[key], f"{where}: {key}") for key, value in table.items()}
+    """The table as a struct. Every complaint starts with `where`."""
+    types = _field_types(struct)
+    check_keys(table, types, where)
+    values = {key: _forgive(value, types[key], f"{where}: {key}") for key, value in table.items()}
     try:
         return msgspec.convert(values, struct, strict=False)
     except msgspec.ValidationError as error:
-        problem, _, at = str(error).partition(" - at `$.")
-        problem = re.sub(
-            r"`(\w+)(?: \| null)?`", lambda m: _TYPE_WORDS.get(m[1], f"'{m[1]}'"), problem
-        )
-        if key := re.split(r"\W", at)[0]:
-            raise UsageError(f"{where}: {key} = {table[key]!r:.80}: {problem}.") from None
-        raise UsageError(
-            f"{where}: {problem.replace('Object missing required field', 'add the key')}."
-        ) from None
+        raise UsageError(f"{where}: {_explain(error, table)}.") from None
+
+
+def _explain(error: msgspec.ValidationError, table: Table) -> str:
+    """Reword an error such as "Expected `int`, got `str` - at `$.ports[0]`"."""
+    problem, _, path = str(error).partition(" - at `$.")
+    problem = _QUOTED_NAME.sub(_in_plain_words, problem)
+    key = re.split(r"\W", path)[0]
+    if key:
+        return f"{key} = {table[key]!r:.80}: {problem}"
+    return problem.replace("Object missing required field", "add the key")
+
+
+def _in_plain_words(quoted: re.Match[str]) -> str:
+    name = quoted["name"]
+    return _TYPE_WORDS.get(name, f"'{name}'")

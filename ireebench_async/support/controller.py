@@ -22,7 +22,9 @@ _ARCHITECTURES = {
 
 def canonical_arch(name: str) -> str:
     name = name.strip().lower()
-    return "arm" if name.startswith(("armv", "armeabi")) else _ARCHITECTURES.get(name, name)
+    if name.startswith(("armv", "armeabi")):
+        return "arm"
+    return _ARCHITECTURES.get(name, name)
 
 
 def arch() -> str:
@@ -30,7 +32,9 @@ def arch() -> str:
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):  # macOS has none
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def memory_bytes() -> int:
@@ -62,7 +66,7 @@ def is_alive(pid: int) -> bool:
     except ProcessLookupError:
         return False
     except PermissionError:
-        pass
+        pass  # it is someone else's
     return True
 
 
@@ -70,23 +74,21 @@ def is_alive(pid: int) -> bool:
 def person() -> str:
     try:
         user = getpass.getuser()
-    except (KeyError, OSError):
+    except (KeyError, OSError):  # a user with no name, as in some containers
         user = str(os.getuid())
     return f"{user}@{socket.gethostname()}"
 
 
 def cache_root() -> Path:
     chosen = os.environ.get("IREEBENCH_CACHE")
-    return (
-        Path(chosen).expanduser().absolute()
-        if chosen
-        else platformdirs.user_cache_path("ireebench")
-    )
+    if chosen:
+        return Path(chosen).expanduser().absolute()
+    return platformdirs.user_cache_path("ireebench")
 
 
 def raise_open_file_limit() -> None:
     """A device takes about five descriptors, and macOS starts with 256."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
-    if 0 <= soft < wanted:
+    if 0 <= soft < wanted:  # on Linux, no limit is -1
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

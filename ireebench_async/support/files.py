@@ -28,7 +28,8 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_atomically(path: Path, data: bytes | str) -> None:
-    data = data.encode() if isinstance(data, str) else data
+    if isinstance(data, str):
+        data = data.encode()
     if path.exists() and not path.is_file():  # /dev/stdout and pipes cannot be replaced
         path.write_bytes(data)
         return
@@ -38,7 +39,9 @@ def write_atomically(path: Path, data: bytes | str) -> None:
 
 def to_json(value: object, *, indent: bool = False) -> bytes:
     """One JSON document and a newline."""
-    options = orjson.OPT_APPEND_NEWLINE | (orjson.OPT_INDENT_2 if indent else 0)
+    options = orjson.OPT_APPEND_NEWLINE
+    if indent:
+        options |= orjson.OPT_INDENT_2
     return orjson.dumps(msgspec.to_builtins(value), option=options)
 
 
@@ -51,9 +54,11 @@ def read_text(path: Path, limit: int = MAX_CONFIG_BYTES) -> str:
         raise UsageError(f"{path}: cannot be read: {error.strerror}. Check the path.") from None
     if len(data) > limit:
         raise UsageError(f"{path}: larger than the limit of {size(limit)}. Is it the right file?")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encoding = "utf-8-sig"
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
+        text = data.decode(encoding)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path}: line {line} is not UTF-8. Save the file as UTF-8.") from None
@@ -61,4 +66,5 @@ def read_text(path: Path, limit: int = MAX_CONFIG_BYTES) -> str:
 
 
 def absolute(path: str, base: Path) -> str:
+    """From a path as a user wrote it, which may start with `~` or be relative to `base`."""
     return os.path.abspath(base / os.path.expanduser(path))

@@ -16,7 +16,8 @@ from ireebench_async.support.tasks import task_group
 
 HEAD_BYTES = 128 << 10
 TAIL_BYTES = 1 << 20
-TIMED_OUT = -1000
+TIMED_OUT = -1000  # a status that no program can have
+_SIGNAL_BASE = 128  # a shell reports death by signal N as this plus N
 
 # Ends the program's whole group when our end of its input closes, as it does if we are killed.
 _LIFELINE = 'exec 3<&0 </dev/null; (read _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@" 3<&-'
@@ -32,6 +33,7 @@ class Capture:
     def add(self, data: bytes) -> None:
         self.total += len(data)
         self._kept += data
+        # The tail may grow to twice its size, so that it is not moved for every chunk.
         if len(self._kept) > HEAD_BYTES + 2 * TAIL_BYTES:
             self._kept[HEAD_BYTES:-TAIL_BYTES] = b"\n[...]\n"
 
@@ -51,19 +53,35 @@ class Completed:
 
     @property
     def problem(self) -> str:
+        """How it ended and what it said, to follow the program's name in a message."""
+        ending = describe_status(self.status)
         said = excerpt(self.stderr) or excerpt(self.stdout)
-        return describe_status(self.status) + (f": {said}" if said else "")
+        if said:
+            return f"{ending}: {said}"
+        return ending
 
 
 def describe_status(status: int, names: Mapping[int, str] | None = None) -> str:
+    """`names` are the signals of the machine where it ran, if that is not the controller."""
     if status == TIMED_OUT:
         return "did not finish in time"
     names = names or {number.value: number.name for number in signal.Signals}
-    return (
-        f"was killed by {names[status - 128]}"
-        if status - 128 in names
-        else f"exited with status {status}"
-    )
+    signal_number = status - _SIGNAL_BASE
+    if signal_number in names:
+        return f"was killed by {names[signal_number]}"
+    return f"exited with status {status}"
+
+
+def _as_shell_status(returncode: int) -> int:
+    if returncode < 0:  # Python's way to report a signal
+        return _SIGNAL_BASE - returncode
+    return returncode
+
+
+async def _drain(stream: ByteReceiveStream | None, into: Capture) -> None:
+    assert stream
+    async for data in stream:
+        into.add(data)
 
 
 async def run_program(
@@ -74,13 +92,9 @@ async def run_program(
     env: Mapping[str, str] | None = None,
 ) -> Completed:
     """Run a program to its end. Past the deadline its status is `TIMED_OUT`."""
-    stdout, stderr, status = Capture(), Capture(), TIMED_OUT
-
-    async def drain(stream: ByteReceiveStream | None, into: Capture) -> None:
-        assert stream
-        async for data in stream:
-            into.add(data)
-
+    stdout = Capture()
+    stderr = Capture()
+    status = TIMED_OUT
     process = await anyio.open_process(
         ["/bin/sh", "-c", _LIFELINE, "ireebench", *map(str, argv)],
         stdin=subprocess.PIPE,
@@ -91,10 +105,9 @@ async def run_program(
     try:
         with anyio.move_on_after(timeout):
             async with task_group() as group:
-                group.start_soon(drain, process.stdout, stdout)
-                group.start_soon(drain, process.stderr, stderr)
-            code = await process.wait()
-            status = 128 - code if code < 0 else code
+                group.start_soon(_drain, process.stdout, stdout)
+                group.start_soon(_drain, process.stderr, stderr)
+            status = _as_shell_status(await process.wait())
     finally:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)

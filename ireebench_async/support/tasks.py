@@ -23,10 +23,13 @@ async def task_group() -> AsyncIterator[TaskGroup]:
         expected, bugs = errors.split((IreebenchError, OSError))
         if bugs or not expected:
             raise
-        first: BaseException = expected
-        while isinstance(first, BaseExceptionGroup):
-            first = first.exceptions[0]
-        raise first from None
+        raise _first_error(expected) from None
+
+
+def _first_error(error: BaseException) -> BaseException:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
 
 
 @asynccontextmanager
@@ -43,14 +46,15 @@ async def background(work: Callable[[], Awaitable[object]]) -> AsyncIterator[Non
 
 
 async def gather(work: Callable[[T], Awaitable[R]], items: Iterable[T]) -> list[R]:
+    """Do the work on all items at once. The results are in the order of the items."""
     results: dict[int, R] = {}
 
-    async def one(position: int, item: T) -> None:
+    async def work_on(position: int, item: T) -> None:
         results[position] = await work(item)
 
     async with task_group() as group:
         for position, item in enumerate(items):
-            group.start_soon(one, position, item)
+            group.start_soon(work_on, position, item)
     return [results[position] for position in range(len(results))]
 
 
@@ -62,7 +66,7 @@ def cleanup(seconds: float) -> Iterator[None]:
 
 
 class Once:
-    """Does each piece of work once, however many tasks ask. Expected errors are remembered too."""
+    """Does each piece of work once, however many tasks ask. Expected errors are kept too."""
 
     def __init__(self) -> None:
         self._outcomes: dict[Hashable, Any] = {}
@@ -70,17 +74,20 @@ class Once:
 
     async def __call__(self, key: Hashable, work: Callable[[], Awaitable[R]]) -> R:
         if key not in self._outcomes:
-            async with self._locks.setdefault(key, anyio.Lock()):
-                if key not in self._outcomes:
-                    try:
-                        self._outcomes[key] = await work()
-                    except IreebenchError as error:
-                        self._outcomes[key] = error
-            self._locks.pop(key, None)
+            await self._settle(key, work)
         outcome = self._outcomes[key]
         if isinstance(outcome, IreebenchError):
             raise outcome.with_traceback(None)
         return cast(R, outcome)
+
+    async def _settle(self, key: Hashable, work: Callable[[], Awaitable[object]]) -> None:
+        async with self._locks.setdefault(key, anyio.Lock()):
+            if key not in self._outcomes:  # another task may have done it while this one waited
+                try:
+                    self._outcomes[key] = await work()
+                except IreebenchError as error:
+                    self._outcomes[key] = error
+        self._locks.pop(key, None)
 
 
 class Signal:
