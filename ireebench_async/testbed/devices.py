@@ -1,7 +1,7 @@
 """Starting, breaking and reviving testbed devices.
 
-adbd has no authentication and traced programs broadcast, so all of it lives in a network namespace with no
-route out. Each device has namespaces of its own, and dies with the process that made it.
+adbd has no authentication and traced programs broadcast, so all of it lives in a network namespace
+with no route out. Each device has namespaces of its own, and dies with the process that made it.
 """
 
 import ctypes
@@ -23,35 +23,45 @@ import tomlkit
 
 from ireebench_async.core.errors import UsageError
 from ireebench_async.support.quiet import SHARED_FOLDER
+from ireebench_async.support.scripts import Script
+from ireebench_async.testbed import host, phone
 from ireebench_async.testbed.install import install, sh
-from ireebench_async.testbed.phone import PhoneImage, lay_out, plain_phone, write
+from ireebench_async.testbed.phone import ADBD_PORT, PhoneImage, plain_phone, write
 
 _ROOT = Path("/run/ireebench-testbed")
-_NEW_NETWORK_AND_MOUNTS = 0x40000000 | 0x00020000
+_BOOT = Script(__file__, "boot.sh")
+_CLONE_NEWNET = 0x40000000
+_CLONE_NEWNS = 0x00020000
 _DIE_WITH_PARENT = ["setpriv", "--pdeathsig", "KILL"]
-HOST_UID = 4242
+_IN_NEW_NAMESPACES = ["unshare", "--net", "--mount", "--uts", "--pid", "--fork", "--kill-child"]
+_SSH_PORT = 22
 _numbers = itertools.count(1)
+
+
+def _ip(command: str) -> None:
+    sh("ip", *command.split())
+
+
+def _try_ip(command: str) -> None:
+    subprocess.run(["ip", *command.split()], capture_output=True)
 
 
 def enter_private_network() -> None:
     """Move this process, and all that it starts from now on, into the testbed's namespaces."""
     install()
-    if ctypes.CDLL(None, use_errno=True).unshare(_NEW_NETWORK_AND_MOUNTS):
-        raise UsageError(
-            f"the testbed cannot make namespaces here: {os.strerror(ctypes.get_errno())}."
-        )
+    libc = ctypes.CDLL(None, use_errno=True)
+    if libc.unshare(_CLONE_NEWNET | _CLONE_NEWNS):
+        reason = os.strerror(ctypes.get_errno())
+        raise UsageError(f"the testbed cannot make namespaces here: {reason}.")
     sh("mount", "--make-rprivate", "/")
     for folder in (_ROOT, Path("/run/sshd"), Path(SHARED_FOLDER)):
         folder.mkdir(exist_ok=True)
         sh("mount", "-t", "tmpfs", "-o", "mode=755", "none", folder)
-    sh(
-        "ip",
-        "-b",
-        "-",
-        input="link set lo up\nlink add br0 up type bridge\naddr add 10.77.0.1/16 dev br0\n",
-    )
-    # A bridge takes its lowest port's address unless it has one, and devices would keep the old one.
-    sh("ip", "link", "set", "br0", "address", "02:00:00:00:00:01")
+    _ip("link set lo up")
+    _ip("link add br0 up type bridge")
+    _ip("addr add 10.77.0.1/16 dev br0")
+    # A bridge with no address of its own follows its lowest port's, and devices would keep the old.
+    _ip("link set br0 address 02:00:00:00:00:01")
     os.environ.update(ADB_MDNS="0", ADB_EMU="0", ADB_USB="0")
 
 
@@ -74,86 +84,100 @@ def free_port() -> int:
         return int(server.getsockname()[1])
 
 
+def _command_lines(pid_namespace: str) -> dict[int, str]:
+    lines = {}
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):  # it may end while we look
+            if os.readlink(folder / "ns/pid") != pid_namespace:
+                continue
+            argv = (folder / "cmdline").read_bytes()
+            if argv:  # a zombie has none
+                lines[int(folder.name)] = argv.replace(b"\0", b" ").decode(errors="replace").strip()
+    return lines
+
+
+def _is_daemon(command_line: str) -> bool:
+    return command_line.startswith("sshd") or command_line.endswith("/adbd")
+
+
 @dataclass
 class Machine:
-    """`root` is a phone's root folder, or a host's home folder. `entry` is its table in devices.toml."""
-
     name: str
-    root: Path
+    root: Path  # a phone's root folder, or a host's home folder
     number: int = field(default_factory=lambda: next(_numbers))
-    entry: dict[str, Any] = field(default_factory=dict)
-    boot: str = ""
+    entry: dict[str, Any] = field(default_factory=dict)  # its table in devices.toml
+    boot: str = ""  # the shell lines that follow boot.sh
     process: "subprocess.Popen[bytes] | None" = None
 
     @property
     def address(self) -> str:
-        return f"10.77.{1 + self.number // 250}.{1 + self.number % 250}"
+        high, low = divmod(self.number, 250)
+        return f"10.77.{1 + high}.{1 + low}"
 
     @property
     def port(self) -> int:
-        return 5555 if self.entry["transport"] == "adb" else 22
+        return ADBD_PORT if self.entry["transport"] == "adb" else _SSH_PORT
+
+    @property
+    def _mac(self) -> str:
+        high, low = divmod(self.number, 256)
+        return f"02:01:00:00:{high:02x}:{low:02x}"
+
+    @property
+    def _link(self) -> str:
+        """The controller's end of its network cable."""
+        return f"dev{self.number}"
 
     def start(self) -> None:
-        boot_id, script, link = (
-            Path(f"{self.root}.boot_id"),
-            Path(f"{self.root}.boot"),
-            f"dev{self.number}",
-        )
-        write(boot_id, f"{uuid.uuid4()}\n")
-        mac = f"02:01:00:00:{self.number >> 8:02x}:{self.number & 255:02x}"
-        write(
-            script,
-            f"#!/bin/sh\nset -e\nread _\nboot_id={boot_id}; hostname {self.name}\nip link set lo up\n"
-            f"ip addr add {self.address}/16 dev eth0; ip link set eth0 address {mac} up\n{self.boot}\n",
-            0o755,
-        )
+        script = self._write_boot_script()
         with Path(f"{self.root}.log").open("ab") as log:
-            self.process = process = subprocess.Popen(
-                [*_DIE_WITH_PARENT, "unshare", "-nmupf", "--kill-child", str(script)],
+            self.process = subprocess.Popen(
+                [*_DIE_WITH_PARENT, *_IN_NEW_NAMESPACES, str(script)],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
             )
         wait_until(lambda: self.init_pid, f"{self.name}'s namespaces")
-        subprocess.run(["ip", "link", "del", link], capture_output=True)
-        sh(
-            "ip",
-            "link",
-            "add",
-            link,
-            "master",
-            "br0",
-            "up",
-            "type",
-            "veth",
-            "peer",
-            "name",
-            "eth0",
-            "netns",
-            process.pid,
+        _try_ip(f"link del {self._link}")  # the last boot's may still be there
+        far_end = f"name eth0 netns {self.process.pid}"
+        _ip(f"link add {self._link} master br0 up type veth peer {far_end}")
+        # boot.sh waits for this line.
+        assert self.process.stdin
+        self.process.stdin.write(b"\n")
+        self.process.stdin.close()
+
+    def _write_boot_script(self) -> Path:
+        boot_id = Path(f"{self.root}.boot_id")
+        write(boot_id, f"{uuid.uuid4()}\n")
+        common = _BOOT.with_variables(
+            name=self.name, address=self.address, mac=self._mac, boot_id=boot_id
         )
-        assert process.stdin
-        process.stdin.write(b"\n")
-        process.stdin.close()
+        script = Path(f"{self.root}.boot")
+        write(script, f"#!/bin/sh\n{common}\n{self.boot}\n", 0o755)
+        return script
 
     @property
     def init_pid(self) -> int | None:
-        pid = self.process.pid if self.process and self.process.poll() is None else None
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split() if pid else []
+        """Its first process, as the controller numbers it. None while it is down."""
+        if not self.process or self.process.poll() is not None:
+            return None
+        pid = self.process.pid
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
         return int(children[0]) if children else None
 
     def wait_until_up(self) -> None:
         def is_up() -> bool:
             # An ARP request from before its link was up would be repeated only after a second.
-            subprocess.run(["ip", "neigh", "del", self.address, "dev", "br0"], capture_output=True)
+            _try_ip(f"neigh del {self.address} dev br0")
             return listens(self.address, self.port)
 
         wait_until(is_up, f"{self.name} to come up")
 
     def kill(self) -> None:
-        if self.process and (pid := self.init_pid):
-            os.kill(pid, signal.SIGKILL)
+        init_pid = self.init_pid
+        if self.process and init_pid:
+            os.kill(init_pid, signal.SIGKILL)
             self.process.wait()
 
     def reboot(self) -> None:
@@ -162,32 +186,22 @@ class Machine:
 
     def set_link(self, *, up: bool) -> None:
         """Down is a silent cut: nothing is refused, and nothing arrives."""
-        sh("ip", "link", "set", f"dev{self.number}", *(["master", "br0"] if up else ["nomaster"]))
+        bridge = "master br0" if up else "nomaster"
+        _ip(f"link set {self._link} {bridge}")
 
     def processes(self) -> dict[int, str]:
         """The command lines of what runs on it, other than adbd or sshd."""
-        found, space = {}, os.readlink(f"/proc/{self.init_pid}/ns/pid")
-        for folder in Path("/proc").glob("[0-9]*"):
-            with suppress(OSError):
-                if os.readlink(folder / "ns/pid") == space and (
-                    line := (folder / "cmdline").read_bytes()
-                ):
-                    found[int(folder.name)] = (
-                        line.replace(b"\0", b" ").decode(errors="replace").strip()
-                    )
-
-        def is_daemon(line: str) -> bool:
-            return line.startswith("sshd") or line.endswith("/adbd")
-
+        init_pid = self.init_pid
+        lines = _command_lines(os.readlink(f"/proc/{init_pid}/ns/pid"))
         return {
-            pid: line for pid, line in found.items() if pid != self.init_pid and not is_daemon(line)
+            pid: line for pid, line in lines.items() if pid != init_pid and not _is_daemon(line)
         }
 
 
 class Testbed:
     """A set of devices with an adb server of its own. Call `enter_private_network` first."""
 
-    __test__ = False
+    __test__ = False  # pytest would take it for a class of tests
 
     def __init__(self) -> None:
         self.root = _ROOT / f"lab{next(_numbers)}"
@@ -202,74 +216,63 @@ class Testbed:
 
     def adb(self, *arguments: str) -> str:
         if not self._server:
-            command = [*_DIE_WITH_PARENT, "adb", "-P", str(self.adb_port), "nodaemon", "server"]
-            silent = subprocess.DEVNULL
-            self._server = subprocess.Popen(
-                command, stdout=silent, stderr=silent, start_new_session=True
-            )
-            wait_until(lambda: listens("127.0.0.1", self.adb_port), "the adb server")
+            self._start_adb_server()
         return sh("adb", "-P", self.adb_port, *arguments)
 
-    def _add(self, name: str) -> Machine:
-        return self.machines.setdefault(name, Machine(name, self.root / name))
+    def _start_adb_server(self) -> None:
+        self._server = subprocess.Popen(
+            [*_DIE_WITH_PARENT, "adb", "-P", str(self.adb_port), "nodaemon", "server"],
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        wait_until(lambda: listens("127.0.0.1", self.adb_port), "the adb server")
 
-    def _next_name(self, kind: str) -> str:
-        return f"{kind}{sum(name.startswith(kind) for name in self.machines) + 1}"
+    def _add(self, kind: str) -> Machine:
+        """They are named phone1, phone2, host1 and so on."""
+        count = sum(name.startswith(kind) for name in self.machines)
+        name = f"{kind}{count + 1}"
+        return self.machines.setdefault(name, Machine(name, self.root / name))
 
     def add_phone(
         self, image: PhoneImage | None = None, *, attach: bool = True, **entry: Any
     ) -> Machine:
-        phone = self._add(self._next_name("phone"))
-        phone.entry = {"transport": "adb", "serial": f"{phone.address}:5555", **entry}
-        phone.boot = lay_out(phone.root, image or plain_phone(), f"LAB{phone.number}")
-        phone.start()
-        phone.wait_until_up()
+        """`attach` connects the testbed's adb server to it. `entry` goes into devices.toml."""
+        machine = self._add("phone")
+        machine.entry = {"transport": "adb", "serial": f"{machine.address}:{ADBD_PORT}", **entry}
+        machine.boot = phone.lay_out(machine.root, image or plain_phone(), f"LAB{machine.number}")
+        machine.start()
+        machine.wait_until_up()
         if attach:
-            self.adb("connect", phone.entry["serial"])
-        return phone
+            self.adb("connect", machine.entry["serial"])
+        return machine
 
     def add_host(
         self, *, shell: str = "/bin/bash", sshd: str = "", mounts: str = "", **entry: Any
     ) -> Machine:
-        """`sshd` are extra lines of its configuration, and `mounts` are shell lines run as it boots."""
-        host, lab = self._add(self._next_name("host")), self.root
-        host.entry = {
+        """`sshd` are more lines for its configuration. `mounts` are shell lines run as it boots."""
+        machine = self._add("host")
+        machine.entry = {
             "transport": "ssh",
-            "host": host.address,
+            "host": machine.address,
             "user": "lab",
-            "identity_file": f"{lab}/id",
-            "known_hosts": f"{lab}/known_hosts",
+            "identity_file": f"{self.root}/id",
+            "known_hosts": f"{self.root}/known_hosts",
             **entry,
         }
-        for folder in (host.root, host.root / "tmp"):
-            folder.mkdir()
-            os.chown(folder, HOST_UID, HOST_UID)
-        (host.root / "tmp").chmod(0o1777)
-        users = (
-            f"lab:*:{HOST_UID}:{HOST_UID}::/home/lab:{shell}\nguest:*:4243:4243::/var/tmp:/bin/sh\n"
+        machine.boot = host.lay_out(
+            machine.root, keys=self.root, shell=shell, sshd=sshd, mounts=mounts
         )
-        write(Path(f"{host.root}.passwd"), Path("/etc/passwd").read_text() + users)
-        write(
-            Path(f"{host.root}.sshd"),
-            f"HostKey {lab}/host_key\nAuthorizedKeysFile {lab}/id.pub\nPidFile none\nStrictModes no\nUsePAM no\n"
-            f"PasswordAuthentication no\nSubsystem sftp /usr/lib/openssh/sftp-server\n{sshd}\n",
-        )
-        host.boot = f"""mount -t proc proc /proc; mount --bind {host.root}.passwd /etc/passwd
-mount --bind $boot_id /proc/sys/kernel/random/boot_id
-for private in /var/log /var/tmp /dev/shm /home; do mount -t tmpfs none $private; done
-mkdir /home/lab; mount --bind {host.root} /home/lab; mount --bind {host.root}/tmp /tmp
-{mounts}
-exec {shutil.which("sshd")} -D -e -f {host.root}.sshd"""
-        host.start()
-        host.wait_until_up()
-        return host
+        machine.start()
+        machine.wait_until_up()
+        return machine
 
     def devices_file(self) -> Path:
-        write(
-            self.root / "devices.toml",
-            tomlkit.dumps({"devices": {n: m.entry for n, m in self.machines.items()}}),
-        )
-        return self.root / "devices.toml"
+        """Writes devices.toml for the machines that there are now."""
+        path = self.root / "devices.toml"
+        entries = {name: machine.entry for name, machine in self.machines.items()}
+        write(path, tomlkit.dumps({"devices": entries}))
+        return path
 
     def __enter__(self) -> Self:
         return self

@@ -8,64 +8,73 @@ from functools import cache
 from pathlib import Path
 
 from ireebench_async.device.cpu import CPU_ROOT
+from ireebench_async.support.scripts import Script
 from ireebench_async.testbed.install import PARTS, sh
 
 SHELL_UID = 2000
-_SCRIPTS = {
-    "getprop": 'if [ $# = 0 ]; then sed "s/\\([^=]*\\)=\\(.*\\)/[\\1]: [\\2]/" /system/build.prop\n'
-    'else sed -n "s/^$1=//p" /system/build.prop; fi',
-    # The controller may have fewer cores than a phone, so the mask is recorded and not applied.
-    "taskset": f"""read cpus <{CPU_ROOT}/present
-(( 0x$1 && !(0x$1 >> (${{cpus##*[-,]}} + 1)) )) || {{ echo "taskset: Invalid argument" >&2; exit 1; }}
-echo "$1" >>/data/taskset.log; shift
-case $1 in */ld-linux-aarch64*) exec /usr/bin/qemu-aarch64 -L /none "$@";; esac; exec "$@\"""",
+ADBD_PORT = 5555
+_BOOT = Script(__file__, "boot_phone.sh")
+# Android's own commands. They read and write files under /data, which tests can get at.
+_COMMANDS = {
+    "getprop": Script(__file__, "getprop.sh").text,
+    "taskset": Script(__file__, "taskset.sh").with_variables(cpu_root=CPU_ROOT),
+    "input": Script(__file__, "input.sh").text,
     "logcat": "exec tail -f /data/logcat",
     "dumpsys": 'cat "/data/dumpsys/$1" 2>/dev/null || echo "Can\'t find service: $1"',
     "cmd": 'echo "$@" >>/data/cmd.log; cat "/data/cmd/$1-$2" 2>/dev/null || exit 20',
-    "input": "case $2 in *SLEEP) s=Asleep;; *) s=Awake;; esac; echo mWakefulness=$s >/data/dumpsys/power",
 }
-_LOADER = b"/lib64/ld-linux-x86-64.so.2"
+# The paths are equally long, so that one can replace the other inside a program.
+_LINUX_LOADER = b"/lib64/ld-linux-x86-64.so.2"
+_HIDDEN_LOADER = b"/bionc/ld-linux-x86-64.so.2"
 
 
 @dataclass(frozen=True)
 class PhoneImage:
-    files: Mapping[str, str]
+    files: Mapping[str, str]  # by absolute path
     properties: Mapping[str, str]
     su: str | None = "aosp"  # or "magisk"
-    glibc: bool = True
-    storage_mb: int | None = None
-    scripts: Mapping[str, str] = field(default_factory=dict)
+    glibc: bool = True  # whether Linux programs run as they are, which on a real phone they do not
+    storage_mb: int | None = None  # a limit on /data/local/tmp
+    scripts: Mapping[str, str] = field(default_factory=dict)  # more commands, or replacements
+
+
+def _cluster_files(cpus: range, *, top_khz: int, capacity: int) -> dict[str, str]:
+    lowest_khz = 300_000
+    cpufreq = {
+        "related_cpus": " ".join(map(str, cpus)),
+        "scaling_available_frequencies": f"{lowest_khz} {top_khz // 2} {top_khz}",
+        "scaling_available_governors": "sched_pixel schedutil performance",
+        "scaling_governor": "sched_pixel",
+        "cpuinfo_min_freq": lowest_khz,
+        "scaling_min_freq": lowest_khz,
+        "cpuinfo_max_freq": top_khz,
+        "scaling_max_freq": top_khz,
+        "cpuinfo_cur_freq": top_khz,
+        "scaling_cur_freq": top_khz,
+    }
+    files = {}
+    for cpu in cpus:
+        files[f"{CPU_ROOT}/cpu{cpu}/cpu_capacity"] = f"{capacity}\n"
+        for name, value in cpufreq.items():
+            files[f"{CPU_ROOT}/cpu{cpu}/cpufreq/{name}"] = f"{value}\n"
+    return files
 
 
 def plain_phone() -> PhoneImage:
     """An x86 phone with 4+2+2 cores, on which the runtime wheel's own tools run."""
-    files = {f"{CPU_ROOT}/{name}": "0-7\n" for name in ("possible", "present", "online")}
-    for cpus, top, capacity in [
-        (range(4), 1803000, 160),
-        (range(4, 6), 2253000, 498),
-        (range(6, 8), 2802000, 1024),
-    ]:
-        clock = {
-            "related_cpus": " ".join(map(str, cpus)),
-            "scaling_available_frequencies": f"300000 {top // 2} {top}",
-            "scaling_available_governors": "sched_pixel schedutil performance",
-            "scaling_governor": "sched_pixel",
-            **dict.fromkeys(["cpuinfo_min_freq", "scaling_min_freq"], 300000),
-            **dict.fromkeys(
-                ["cpuinfo_max_freq", "scaling_max_freq", "cpuinfo_cur_freq", "scaling_cur_freq"],
-                top,
-            ),
-        }
-        for cpu in cpus:
-            files[f"{CPU_ROOT}/cpu{cpu}/cpu_capacity"] = f"{capacity}\n"
-            files |= {
-                f"{CPU_ROOT}/cpu{cpu}/cpufreq/{name}": f"{value}\n" for name, value in clock.items()
-            }
-    files["/sys/class/thermal/thermal_zone0/type"] = "cpu\n"
-    files["/sys/class/thermal/thermal_zone0/temp"] = "31000\n"
-    files["/data/dumpsys/battery"] = (
-        "Current Battery Service state:\n  level: 100\n  scale: 100\n  temperature: 270\n"
-    )
+    files = {
+        f"{CPU_ROOT}/possible": "0-7\n",
+        f"{CPU_ROOT}/present": "0-7\n",
+        f"{CPU_ROOT}/online": "0-7\n",
+        **_cluster_files(range(4), top_khz=1_803_000, capacity=160),
+        **_cluster_files(range(4, 6), top_khz=2_253_000, capacity=498),
+        **_cluster_files(range(6, 8), top_khz=2_802_000, capacity=1024),
+        "/sys/class/thermal/thermal_zone0/type": "cpu\n",
+        "/sys/class/thermal/thermal_zone0/temp": "31000\n",
+        "/data/dumpsys/battery": (
+            "Current Battery Service state:\n  level: 100\n  scale: 100\n  temperature: 270\n"
+        ),
+    }
     properties = {
         "ro.product.model": "Lab Phone",
         "ro.product.cpu.abi": "x86_64",
@@ -77,20 +86,12 @@ def plain_phone() -> PhoneImage:
 
 
 def write(path: Path, text: str | bytes, mode: int = 0o644) -> None:
+    if isinstance(text, str):
+        text = text.encode()
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.unlink(missing_ok=True)
-    path.write_bytes(text.encode() if isinstance(text, str) else text)
+    path.unlink(missing_ok=True)  # it may be a link to one of the controller's own programs
+    path.write_bytes(text)
     path.chmod(mode)
-
-
-@cache
-def _programs() -> dict[str, Path]:
-    applets = {name: Path("/usr/bin/toybox") for name in sh("toybox").split() if name != "su"}
-    others = {
-        name: Path(shutil.which(name) or "").resolve()
-        for name in ("awk", "dd", "expr", "gzip", "tr")
-    }
-    return others | applets | {"sh": Path("/usr/bin/mksh")}
 
 
 def lay_out(root: Path, image: PhoneImage, serial: str) -> str:
@@ -98,73 +99,97 @@ def lay_out(root: Path, image: PhoneImage, serial: str) -> str:
     for folder in ("system/bin", "data/local/tmp", "usr", "bionc", "dev", "proc", "lab", "etc"):
         (root / folder).mkdir(parents=True)
     (root / "bin").symlink_to("system/bin")
-    for name, program in _programs().items():
-        (root / "system/bin" / name).symlink_to(
-            program if image.glibc else f"/system/{program.name}"
-        )
     if image.glibc:
-        for link in ("lib", "lib64"):
-            (root / link).symlink_to(f"usr/{link}")
-    else:  # the phone's own programs get a loader where no Linux program would look for one
-        for program in set(_programs().values()):
-            write(
-                root / "system" / program.name,
-                program.read_bytes().replace(_LOADER, b"/bionc" + _LOADER[6:]),
-                0o755,
-            )
-    for name, text in {**_SCRIPTS, **image.scripts}.items():
-        write(root / "system/bin" / name, f"#!/system/bin/sh\n{text}\n", 0o755)
+        _link_programs(root)
+    else:
+        _copy_programs(root)
+    _add_commands(root, image)
+    _add_users(root)
+    _add_storage(root / "data/local/tmp", image.storage_mb)
+    _add_properties(root, image, serial)
+    for path, text in image.files.items():
+        # A real /proc will cover the folder, so its files wait in /etc to be mounted over that.
+        write(root / path.lstrip("/").replace("proc/", "etc/proc-"), text)
+    _share_policies(root / CPU_ROOT.lstrip("/"))
+    return _BOOT.with_variables(
+        root=root,
+        adbd_root=PARTS / "root",
+        glibc="yes" if image.glibc else "no",
+        chroot=shutil.which("chroot"),
+        user_flag=f"--userspec={SHELL_UID}:{SHELL_UID}",
+    )
+
+
+@cache
+def _programs() -> dict[str, Path]:
+    """The controller's program that each of a phone's commands stands for."""
+    programs = {}
+    for name in ("awk", "dd", "expr", "gzip", "tr"):  # in case this toybox lacks them
+        programs[name] = Path(shutil.which(name) or "").resolve()
+    for name in sh("toybox").split():
+        if name != "su":
+            programs[name] = Path("/usr/bin/toybox")
+    programs["sh"] = Path("/usr/bin/mksh")
+    return programs
+
+
+def _link_programs(root: Path) -> None:
+    """The links lead into the controller's /usr, which the phone mounts as it boots."""
+    for name, program in _programs().items():
+        (root / "system/bin" / name).symlink_to(program)
+    for folder in ("lib", "lib64"):
+        (root / folder).symlink_to(f"usr/{folder}")
+
+
+def _copy_programs(root: Path) -> None:
+    """The copies get a loader where no other Linux program would look for one."""
+    for name, program in _programs().items():
+        (root / "system/bin" / name).symlink_to(f"/system/{program.name}")
+    for program in set(_programs().values()):
+        patched = program.read_bytes().replace(_LINUX_LOADER, _HIDDEN_LOADER)
+        write(root / "system" / program.name, patched, 0o755)
+
+
+def _add_commands(root: Path, image: PhoneImage) -> None:
+    for name, script in {**_COMMANDS, **image.scripts}.items():
+        write(root / "system/bin" / name, f"#!/system/bin/sh\n{script}\n", 0o755)
     if image.su and image.glibc:
         write(root / "system/bin/su", (PARTS / f"su-{image.su}").read_bytes(), 0o4755)
-    for log in ("taskset.log", "cmd.log", "logcat", "dumpsys/power"):
-        write(root / "data" / log, "", 0o666)
-    write(
-        root / "etc/passwd", f"root:*:0:0::/:/bin/sh\nshell:*:{SHELL_UID}:{SHELL_UID}::/:/bin/sh\n"
-    )
+    for name in ("taskset.log", "cmd.log", "logcat", "dumpsys/power"):
+        write(root / "data" / name, "", 0o666)
+
+
+def _add_users(root: Path) -> None:
+    passwd = f"root:*:0:0::/:/bin/sh\nshell:*:{SHELL_UID}:{SHELL_UID}::/:/bin/sh\n"
+    write(root / "etc/passwd", passwd)
     write(root / "etc/group", f"root:*:0:\nshell:*:{SHELL_UID}:\n")
-    if image.storage_mb:
-        sh(
-            "mount",
-            "-t",
-            "tmpfs",
-            "-o",
-            f"size={image.storage_mb}m",
-            "none",
-            root / "data/local/tmp",
-        )
-    os.chown(root / "data/local/tmp", SHELL_UID, SHELL_UID)
-    properties = {**image.properties, "ro.serialno": serial, "service.adb.listen_addrs": "tcp:5555"}
-    write(
-        root / "system/build.prop", "".join(f"{key}={value}\n" for key, value in properties.items())
-    )
-    for path, text in image.files.items():
-        write(root / path.lstrip("/").replace("proc/", "etc/proc-"), text)
-    _share_policies(root)
-    libraries = "/lab/usr/lib/x86_64-linux-gnu"
-    system = "mount --rbind /usr usr; mount -o remount,bind,ro usr" if image.glibc else ""
-    return f"""cd {root}
-{system}
-mount --bind -o ro /usr/lib/x86_64-linux-gnu bionc; mount --bind -o ro {PARTS}/root lab
-mount --rbind /dev dev; mount -t proc proc proc; mount -t tmpfs none dev/shm
-mount --bind $boot_id proc/sys/kernel/random/boot_id
-[ ! -f etc/proc-cpuinfo ] || mount --bind etc/proc-cpuinfo proc/cpuinfo
-# No exec: a first process that stays root dies with its parent, and reaps orphans.
-env -i PATH=/system/bin TMPDIR=/data/local/tmp {"" if image.glibc else "LD_LIBRARY_PATH=/bionc"} \\
-  {shutil.which("chroot")} --userspec={SHELL_UID}:{SHELL_UID} . /bionc/ld-linux-x86-64.so.2 \\
-  --library-path {libraries}/android:{libraries}:/bionc --preload /lab/props.so \\
-  /lab/usr/lib/android-sdk/platform-tools/adbd || exit"""
 
 
-def _share_policies(root: Path) -> None:
+def _add_storage(folder: Path, limit_mb: int | None) -> None:
+    if limit_mb:
+        sh("mount", "-t", "tmpfs", "-o", f"size={limit_mb}m", "none", folder)
+    os.chown(folder, SHELL_UID, SHELL_UID)
+
+
+def _add_properties(root: Path, image: PhoneImage, serial: str) -> None:
+    properties = {
+        **image.properties,
+        "ro.serialno": serial,
+        "service.adb.listen_addrs": f"tcp:{ADBD_PORT}",
+    }
+    lines = [f"{name}={value}\n" for name, value in properties.items()]
+    write(root / "system/build.prop", "".join(lines))
+
+
+def _share_policies(cpu_root: Path) -> None:
     """The cores of one frequency domain share one cpufreq folder, as they do in a real sysfs."""
-    for related in sorted(root.glob(f"{CPU_ROOT[1:]}/cpu[0-9]*/cpufreq/related_cpus")):
-        folder = related.parent
-        policy = (
-            root
-            / CPU_ROOT[1:]
-            / "cpufreq"
-            / f"policy{related.read_text().replace('-', ' ').split()[0]}"
-        )
+    for related_cpus in sorted(cpu_root.glob("cpu[0-9]*/cpufreq/related_cpus")):
+        folder = related_cpus.parent
+        first_cpu = related_cpus.read_text().replace("-", " ").split()[0]
+        policy = cpu_root / "cpufreq" / f"policy{first_cpu}"
         policy.parent.mkdir(exist_ok=True)
-        shutil.rmtree(folder) if policy.exists() else folder.rename(policy)
+        if policy.exists():
+            shutil.rmtree(folder)
+        else:
+            folder.rename(policy)
         folder.symlink_to(f"../cpufreq/{policy.name}")

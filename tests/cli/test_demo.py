@@ -4,8 +4,10 @@ from ireebench_async.testbed.devices import wait_until
 
 
 def descendants(pid):
-    children = [int(each) for each in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-    return children + [each for child in children for each in descendants(child)]
+    pids = []
+    for child in map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()):
+        pids += [child, *descendants(child)]
+    return pids
 
 
 def command_line(pid):
