@@ -9,7 +9,7 @@ import argparse
 import json
 import statistics
 from collections.abc import Callable
-from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -19,93 +19,147 @@ from ireebench_async.analysis.intervals import has_converged, median_interval
 from ireebench_async.analysis.steps import find_steps
 
 KINDS = ("gaussian", "spiky", "autocorrelated")
-Method = Callable[[np.ndarray], list[int]]
+Method = Callable[[np.ndarray], list[int]]  # from a series to the indices of its steps
+NEAR = 3  # a step counts as found within this many points
+LAUNCH_BUDGET = 40
 
 
 def noise(kind: str, rng: np.random.RandomState, count: int = 100) -> np.ndarray:
     """2% noise. Spikes hit 5% of the points and add 10 to 50%; the autocorrelation is 0.6."""
     values = rng.normal(0, 0.02, count)
     if kind == "autocorrelated":
-        for at in range(1, count):
-            values[at] = 0.6 * values[at - 1] + 0.8 * values[at]
+        for index in range(1, count):
+            values[index] = 0.6 * values[index - 1] + 0.8 * values[index]
     if kind == "spiky":
-        values += (rng.rand(count) < 0.05) * rng.uniform(0.1, 0.5, count)
+        is_spike = rng.rand(count) < 0.05
+        values += np.where(is_spike, rng.uniform(0.1, 0.5, count), 0)
     return 1 + values
+
+
+def has_step_near(steps: list[int], place: int) -> bool:
+    return any(abs(step - place) <= NEAR for step in steps)
 
 
 def step_scores(method: Method, kind: str, series: int) -> tuple[float, float]:
     """Of 100: flat series with a false alarm, and 5% steps found within three points."""
-    rng, alarms, found = np.random.RandomState(KINDS.index(kind)), 0, 0
+    rng = np.random.RandomState(KINDS.index(kind))
+    alarms = 0
+    hits = 0
     for _ in range(series):
-        alarms += bool(method(noise(kind, rng)))
-        at, values = rng.randint(20, 81), noise(kind, rng)
-        values[at:] *= 1.05
-        found += any(abs(index - at) <= 3 for index in method(values))
-    return 100 * alarms / series, 100 * found / series
+        if method(noise(kind, rng)):
+            alarms += 1
+        place = rng.randint(20, 81)
+        values = noise(kind, rng)
+        values[place:] *= 1.05
+        if has_step_near(method(values), place):
+            hits += 1
+    return 100 * alarms / series, 100 * hits / series
 
 
 def ours(values: np.ndarray) -> list[int]:
     return [step.index for step in find_steps(list(values))]
 
 
+def against_previous_point(values: np.ndarray) -> list[int]:
+    changes = abs(values[1:] / values[:-1] - 1)
+    return list(np.flatnonzero(changes > 0.05) + 1)
+
+
+def with_ruptures(values: np.ndarray) -> list[int]:
+    import ruptures
+
+    variance = (np.median(abs(np.diff(values))) / 0.954) ** 2
+    penalty = 4 * variance * np.log(len(values))
+    ends = ruptures.KernelCPD("linear").fit(values).predict(pen=penalty)
+    return ends[:-1]  # the last is the end of the series
+
+
 def methods() -> dict[str, Method]:
-    found = {
-        "ireebench": ours,
-        "5% against the previous point": lambda v: list(
-            np.flatnonzero(abs(v[1:] / v[:-1] - 1) > 0.05) + 1
-        ),
-    }
-    with suppress(ImportError):
-        import ruptures
+    by_name = {"ireebench": ours, "5% against the previous point": against_previous_point}
+    if find_spec("ruptures"):
+        by_name["ruptures, squared loss"] = with_ruptures
+    return by_name
 
-        def pelt(v: np.ndarray) -> list[int]:
-            variance = (np.median(abs(np.diff(v))) / 0.954) ** 2
-            return (
-                ruptures.KernelCPD("linear").fit(v).predict(pen=4 * variance * np.log(len(v)))[:-1]
-            )
 
-        found["ruptures, squared loss"] = pelt
-    return found
+def first_verdict(a: list[float], b: list[float]) -> tuple[str, int]:
+    """Looks after each pair, as `ab` does. Returns the verdict and the pairs that it took."""
+    for count in range(paired.FEWEST_PAIRS, paired.MOST_PAIRS + 1):
+        verdict, _ = paired.judge(a[:count], b[:count])
+        if verdict != "inconclusive":
+            return verdict, count
+    return "inconclusive", paired.MOST_PAIRS
 
 
 def ab_scores(slowdown: float, trials: int) -> tuple[dict[str, float], float]:
-    """Each verdict's share of 100, and the median number of pairs, with 2% noise between launches."""
-    rng, verdicts, pairs = np.random.RandomState(7), [], []
+    """Each verdict's share of 100, and the median number of pairs. Launches have 2% noise."""
+    rng = np.random.RandomState(7)
+    verdicts = []
+    pairs = []
     for _ in range(trials):
-        a, b = (list(level * rng.normal(1, 0.02, paired.MOST_PAIRS)) for level in (1, 1 + slowdown))
-        for count in range(paired.FEWEST_PAIRS, paired.MOST_PAIRS + 1):
-            if (verdict := paired.judge(a[:count], b[:count])[0]) != "inconclusive":
-                break
+        a = rng.normal(1, 0.02, paired.MOST_PAIRS)
+        b = rng.normal(1, 0.02, paired.MOST_PAIRS) * (1 + slowdown)
+        verdict, count = first_verdict(list(a), list(b))
         verdicts.append(verdict)
         pairs.append(count)
-    return {
-        name: 100 * verdicts.count(name) / trials for name in sorted(set(verdicts))
-    }, statistics.median(pairs)
+    shares = {name: 100 * verdicts.count(name) / trials for name in sorted(set(verdicts))}
+    return shares, statistics.median(pairs)
 
 
 def coverage(spread: float, trials: int) -> tuple[float, float]:
-    """Of 100 adaptive intervals, those that hold the true median; and the median number of launches."""
-    rng, covered, launches = np.random.RandomState(3), 0, []
+    """Of 100 adaptive intervals, those that hold the true median; and the median launches."""
+    rng = np.random.RandomState(3)
+    covered = 0
+    launches = []
     for _ in range(trials):
         samples: list[float] = []
-        while len(samples) < 40 and not has_converged(samples, 0.02):
+        while len(samples) < LAUNCH_BUDGET and not has_converged(samples, 0.02):
             samples.append(rng.lognormal(0, spread))
-        interval = median_interval(samples, adaptive=True)[0]
-        covered += interval.low <= 1 <= interval.high
+        interval, _ = median_interval(samples, adaptive=True)
+        if interval.low <= 1 <= interval.high:
+            covered += 1
         launches.append(len(samples))
     return 100 * covered / trials, statistics.median(launches)
+
+
+def show_steps(series: int) -> None:
+    print(
+        f"Steps, of 100 series: with a false alarm / 5% steps found ({series} series of 100 points)"
+    )
+    print(f"  {'':30}" + "".join(f"{kind:>16}" for kind in KINDS))
+    for name, method in methods().items():
+        row = f"  {name:30}"
+        for kind in KINDS:
+            alarms, hits = step_scores(method, kind, series)
+            row += f"{alarms:9.1f} /{hits:5.1f}"
+        print(row)
+
+
+def show_ab(trials: int) -> None:
+    print("\nA/B with 2% noise between launches, of 100 comparisons")
+    for slowdown in (0, 0.05):
+        shares, pairs = ab_scores(slowdown, trials)
+        print(f"  B is {slowdown:.0%} slower: {shares}; median {pairs:g} pairs")
+
+
+def show_intervals(trials: int) -> None:
+    print(f"\nAdaptive 95% intervals, with a budget of {LAUNCH_BUDGET} launches")
+    for spread in (0.005, 0.01, 0.02, 0.05):
+        covered, launches = coverage(spread, trials)
+        print(f"  {spread:.1%} noise: {covered:.1f} of 100 cover; median {launches:g} launches")
 
 
 def show_real(folder: Path) -> None:
     print("\nReal series. The labels are another detector's output, not people's verdicts.")
     for path in sorted(folder.glob("*/*.json")):
         document = json.loads(path.read_text())
-        steps = find_steps(document["values"])
+        values = document["values"]
         labels = document["change_points"]
-        matched = sum(any(abs(step.index - label) <= 3 for step in steps) for label in labels)
+        steps = find_steps(values)
+        places = [step.index for step in steps]
+        matched = sum(has_step_near(places, label) for label in labels)
         listed = ", ".join(f"{step.index} ({step.ratio - 1:+.0%})" for step in steps)
         print(
-            f"  {path.stem:12} {len(document['values']):5} points, {matched} of labels {labels}; found {listed}"
+            f"  {path.stem:12} {len(values):5} points, {matched} of labels {labels}; found {listed}"
         )
 
 
@@ -116,32 +170,9 @@ def main() -> None:
     parser.add_argument("--series", type=int, default=1000)
     parser.add_argument("--real", type=Path)
     options = parser.parse_args()
-    print(
-        f"Steps, of 100 series: with a false alarm / 5% steps found ({options.series} series of 100 points)"
-    )
-    print(f"  {'':30}" + "".join(f"{kind:>16}" for kind in KINDS))
-    for name, method in methods().items():
-        print(
-            f"  {name:30}"
-            + "".join(
-                "{:9.1f} /{:5.1f}".format(*step_scores(method, kind, options.series))
-                for kind in KINDS
-            )
-        )
-    print("\nA/B with 2% noise between launches, of 100 comparisons")
-    for slowdown in (0, 0.05):
-        print(
-            "  B is {:.0%} slower: {}; median {:g} pairs".format(
-                slowdown, *ab_scores(slowdown, options.series)
-            )
-        )
-    print("\nAdaptive 95% intervals, with a budget of 40 launches")
-    for spread in (0.005, 0.01, 0.02, 0.05):
-        print(
-            "  {:.1%} noise: {:.1f} of 100 cover; median {:g} launches".format(
-                spread, *coverage(spread, 5 * options.series)
-            )
-        )
+    show_steps(options.series)
+    show_ab(options.series)
+    show_intervals(5 * options.series)
     if options.real:
         show_real(options.real)
 

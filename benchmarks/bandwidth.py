@@ -6,10 +6,14 @@ python benchmarks/bandwidth.py
 import json
 import statistics
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
+from measure import IREEBENCH
+
+ROUNDS = 3
+FLOATS_IN_A_MIB = 1 << 18
+# Takes the length of the arrays, and prints GB/s for each of 20 runs after three to warm up.
 LOOP = r"""
 #include <omp.h>
 #include <stdio.h>
@@ -28,36 +32,42 @@ int main(int argc, char **argv) {
 """
 
 
+def compile_loop(folder: Path) -> Path:
+    loop = folder / "loop"
+    command = ["cc", "-O3", "-march=native", "-fopenmp", "-xc", "-", "-o", loop]
+    subprocess.run(command, input=LOOP, text=True, check=True)
+    return loop
+
+
+def run_peak(folder: Path) -> dict:
+    command = [*IREEBENCH, "peak", "--driver=local-task", "--refresh", "--json"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, check=True)
+    (peak,) = json.loads(done.stdout)
+    return peak
+
+
+def run_loop(loop: Path, buffer_mb: int) -> float:
+    output = subprocess.check_output([loop, str(buffer_mb * FLOATS_IN_A_MIB)])
+    return statistics.median(map(float, output.split()))
+
+
+def show(name: str, rates: list[float]) -> None:
+    rounds = ", ".join(f"{rate:.1f}" for rate in rates)
+    print(f"{name:15} {statistics.median(rates):6.1f} GB/s  (rounds: {rounds})")
+
+
 def main() -> None:
-    ours, theirs = [], []
+    ours = []
+    theirs = []
     with tempfile.TemporaryDirectory() as folder:
-        loop = Path(folder, "loop")
-        subprocess.run(
-            ["cc", "-O3", "-march=native", "-fopenmp", "-xc", "-", "-o", loop],
-            input=LOOP,
-            text=True,
-            check=True,
-        )
-        for _ in range(3):
-            command = [
-                sys.executable,
-                "-m",
-                "ireebench_async",
-                "peak",
-                "--driver=local-task",
-                "--refresh",
-                "--json",
-            ]
-            (peak,) = json.loads(
-                subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout
-            )
+        work = Path(folder)
+        loop = compile_loop(work)
+        for _ in range(ROUNDS):
+            peak = run_peak(work)
             ours.append(peak["p50_gbps"])
-            rates = subprocess.check_output([loop, str(int(peak["buffer_mb"]) << 18)]).split()
-            theirs.append(statistics.median(map(float, rates)))
-    for name, rates in (("ireebench peak", ours), ("C loop", theirs)):
-        print(
-            f"{name:15} {statistics.median(rates):6.1f} GB/s  (rounds: {', '.join(f'{rate:.1f}' for rate in rates)})"
-        )
+            theirs.append(run_loop(loop, int(peak["buffer_mb"])))
+    show("ireebench peak", ours)
+    show("C loop", theirs)
     print(f"ratio           {statistics.median(ours) / statistics.median(theirs):6.2f}")
 
 

@@ -1,28 +1,87 @@
-"""The runner's own cost: twenty 500 ms cases on each device, so that the ideal is 10 s. Three quarters are phones.
+"""The runner's own cost: twenty 500 ms cases on each device, so that the ideal is 10 s.
 
     python benchmarks/overhead.py [--devices 1 16 64 200] [--rounds 3] [--devlib-python PYTHON]
 
-Needs root on Debian 12, like `ireebench demo`. The floor is bare asyncio that only pushes and launches.
-devlib runs once, under a Python that has it: `pip install devlib==1.3.4 'paramiko<4' setuptools`.
+Needs root on Debian 12, like `ireebench demo`. Three quarters of the devices are phones. The floor
+is bare asyncio that only pushes and launches. devlib runs once, under a Python that has it:
+`pip install devlib==1.3.4 'paramiko<4' setuptools`.
 """
 
-import argparse
 import sys
 import tempfile
 from pathlib import Path
 
-from measure import IREEBENCH, measure, median_cost
+from measure import (
+    IREEBENCH,
+    ONE_LAUNCH,
+    Cost,
+    argument_parser,
+    measure,
+    median_cost,
+    private_state,
+)
 
 from ireebench_async.testbed import stand_in
 from ireebench_async.testbed.devices import Testbed, enter_private_network
 
 PEERS = Path(__file__).with_name("peers.py")
+CASES = 20
+
+
+class Workload:
+    """The same cases on all of a lab's devices, run by ireebench or by a peer."""
+
+    def __init__(self, lab: Testbed, work: Path) -> None:
+        self._lab = lab
+        self._work = work
+        self._env = lab.env | private_state(work)
+        self._modules = [
+            stand_in.write_module(work / f"m{number}.vmfb", hold_ms=500, salt=number)
+            for number in range(CASES)
+        ]
+
+    def with_ireebench(self, run_name: str, profile: str | None = None) -> Cost:
+        python, *arguments = IREEBENCH
+        if profile:
+            arguments = ["-m", "cProfile", "-o", profile, *arguments]
+        devices = ["--devices-file", self._lab.devices_file()]
+        out = f"--out={self._work}/{run_name}"
+        return measure([python, *arguments, *self._modules, *devices, *ONE_LAUNCH, out], self._env)
+
+    def with_peer(self, peer: str, python: str = sys.executable) -> Cost:
+        tool = stand_in.TOOLS / "iree-benchmark-module"
+        argv = [python, PEERS, peer, self._lab.devices_file(), tool, *self._modules]
+        return measure(argv, self._env)
+
+
+def grow(lab: Testbed, count: int) -> None:
+    while len(lab.machines) < count:
+        is_fourth = len(lab.machines) % 4 == 3
+        add = lab.add_host if is_fourth else lab.add_phone
+        add(tools=str(stand_in.TOOLS))
+
+
+def compare(workload: Workload, count: int, rounds: int, devlib_python: str | None) -> None:
+    cold = workload.with_ireebench(str(count))
+    floors = []
+    sweeps = []
+    for turn in range(rounds):  # in turns, so that a change in the machine's speed hits both
+        floors.append(workload.with_peer("floor"))
+        sweeps.append(workload.with_ireebench(f"{count}-{turn}"))
+    floor = median_cost(floors)
+    costs = {"ireebench, cold": cold, "ireebench": median_cost(sweeps), "floor": floor}
+    if devlib_python:
+        try:
+            costs["devlib"] = workload.with_peer("devlib", devlib_python)
+        except RuntimeError as error:
+            print(f"{count:4} devices  devlib failed: {str(error).splitlines()[-1]}", flush=True)
+    for name, cost in costs.items():
+        ratio = cost.seconds / floor.seconds
+        print(f"{count:4} devices  {name:16} {cost}  {ratio:5.2f} x the floor", flush=True)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    parser = argument_parser(__doc__)
     parser.add_argument("--devices", type=int, nargs="+", default=[1, 16, 64, 200])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--devlib-python", metavar="PYTHON")
@@ -30,69 +89,12 @@ def main() -> None:
     options = parser.parse_args()
     enter_private_network()
     with Testbed() as lab, tempfile.TemporaryDirectory() as folder:
-        work = Path(folder)
-        modules = [
-            stand_in.write_module(work / f"m{n}.vmfb", hold_ms=500, salt=n) for n in range(20)
-        ]
-        env = lab.env | {
-            "IREEBENCH_CACHE": f"{work}/cache",
-            "IREEBENCH_HISTORY": f"{work}/history.db",
-        }
+        workload = Workload(lab, Path(folder))
         for count in sorted(options.devices):
-            while len(lab.machines) < count:
-                (lab.add_host if len(lab.machines) % 4 == 3 else lab.add_phone)(
-                    tools=str(stand_in.TOOLS)
-                )
-            inventory = lab.devices_file()
-            sweep = [
-                *modules,
-                "--devices-file",
-                inventory,
-                "--launches=1",
-                "--cooldown=0",
-                "--no-verify",
-            ]
-            peer = [inventory, stand_in.TOOLS / "iree-benchmark-module", *modules]
-            costs = {
-                "ireebench, cold": [measure([*IREEBENCH, *sweep, f"--out={work}/{count}"], env)],
-                "ireebench": [],
-                "floor": [],
-            }
-            for turn in range(options.rounds):
-                costs["floor"].append(measure([sys.executable, PEERS, "floor", *peer], env))
-                costs["ireebench"].append(
-                    measure([*IREEBENCH, *sweep, f"--out={work}/{count}-{turn}"], env)
-                )
-            if options.devlib_python:
-                try:
-                    costs["devlib"] = [
-                        measure([options.devlib_python, PEERS, "devlib", *peer], env)
-                    ]
-                except RuntimeError as error:
-                    print(
-                        f"{count:4} devices  devlib failed: {str(error).splitlines()[-1]}",
-                        flush=True,
-                    )
-            for name, each in costs.items():
-                ratio = median_cost(each).seconds / median_cost(costs["floor"]).seconds
-                print(
-                    f"{count:4} devices  {name:16} {median_cost(each)}  {ratio:5.2f} x the floor",
-                    flush=True,
-                )
+            grow(lab, count)
+            compare(workload, count, options.rounds, options.devlib_python)
         if options.profile:
-            measure(
-                [
-                    sys.executable,
-                    "-m",
-                    "cProfile",
-                    "-o",
-                    options.profile,
-                    *IREEBENCH[1:],
-                    *sweep,
-                    f"--out={work}/p",
-                ],
-                env,
-            )
+            workload.with_ireebench("p", profile=options.profile)
 
 
 if __name__ == "__main__":

@@ -1,108 +1,135 @@
-"""Start-up time, and how time and memory grow from 10,000 results in a run to 100,000, and to a million in the history.
+"""Start-up time, and how time and memory grow with the results in a run and in the history.
 
     python benchmarks/scale.py
 
-The large runs are made of simulated results with real plans and fingerprints, so that a resume finds them all done.
+The large runs are made of simulated results with real plans and fingerprints, so that a resume
+finds them all done.
 """
 
 import json
 import random
+import statistics
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
-from measure import IREEBENCH, measure, median_cost
+from measure import IREEBENCH, measure, median_cost, private_state
 from msgspec.structs import replace
 
 from ireebench_async.core.events import CaseFinished, RunFinished
-from ireebench_async.core.result import Interval
+from ireebench_async.core.result import Interval, Result
 from ireebench_async.record.history import RunRecord, open_history
 from ireebench_async.record.journal import read_results
 from ireebench_async.suite.suite import BUILTIN
 from ireebench_async.support.files import to_json
 
+RUN_SIZES = (10_000, 100_000)
+NIGHTS = 100
+SERIES = 10_000
+MATMUL = BUILTIN / "matmul.mlir"
+
+
+def show(name: str, arguments: list[object], env: dict[str, str]) -> None:
+    print(f"{name:44}", measure([*IREEBENCH, *arguments], env), flush=True)
+
+
+def only_local(work: Path) -> list[object]:
+    """The flags that choose this machine alone."""
+    path = work / "devices.toml"
+    path.write_text('[devices.local]\ntransport = "local"\n')
+    return ["--devices-file", path]
+
+
+def seconds_to_first_output(work: Path, run: Path) -> float:
+    argv = [*IREEBENCH, MATMUL, *only_local(work), "--launches=1", f"--out={run}"]
+    cost = measure(argv, private_state(work))
+    events = map(json.loads, (run / "events.jsonl").read_text().splitlines())
+    first_output = next(event for event in events if event["event"] == "output")
+    return first_output["time"] - cost.started
+
+
+def show_start_up(work: Path) -> None:
+    helps = [measure([*IREEBENCH, "--help"], private_state(work)) for _ in range(9)]
+    print(f"{'--help':44}", median_cost(helps))
+    _cold, *warm = (seconds_to_first_output(work, work / f"warm{turn}") for turn in range(6))
+    print(f"{'a warm run, until its first launch prints':44} {statistics.median(warm):6.2f} s")
+
+
+def write_suite(path: Path, names: list[str]) -> Path:
+    path.with_name(MATMUL.name).write_bytes(MATMUL.read_bytes())
+    tables = [f'[[models]]\nname = "{name}"\nsource = "{MATMUL.name}"\n' for name in names]
+    path.write_text("".join(tables))
+    return path
+
+
+def write_finished_run(run: Path, real_run: Path, names: list[str]) -> Path:
+    """The one case of `real_run`, under each of these names."""
+    request = json.loads((real_run / "run.json").read_text())
+    (entry,) = request["suite"]["entries"]
+    entries = [entry | {"model": entry["model"] | {"name": name}} for name in names]
+    request["suite"]["entries"] = entries
+    request["id"] = run.name
+    run.mkdir()
+    (run / "run.json").write_text(json.dumps(request))
+
+    (sample,) = read_results(real_run)
+    with (run / "events.jsonl").open("wb") as journal:
+        for name in names:
+            result = replace(sample, model=name, case=sample.case.replace("matmul", name))
+            journal.write(to_json(CaseFinished(result, device="local")))
+        journal.write(to_json(RunFinished(0)))
+    return run
+
+
+def show_large_run(work: Path, real_run: Path, count: int) -> None:
+    env = private_state(work)
+    names = [f"m{number}" for number in range(count)]
+    suite = write_suite(work / f"{count}.toml", names)
+    show(f"{count:,} cases: plan (--dry-run)", [suite, *only_local(work), "--dry-run"], env)
+
+    run = write_finished_run(work / f"run{count}", real_run, names)
+    show(f"{count:,} results: resume", ["--resume", run], env)
+    assert b'"launched"' not in (run / "events.jsonl").read_bytes()
+    show(f"{count:,} results: tail", ["tail", run], env)
+    reports = [f"--{kind}={run}/r.{kind}" for kind in ("html", "markdown", "junit")]
+    show(f"{count:,} results: HTML, Markdown and JUnit", ["report", run, *reports], env)
+
+
+def simulate_night(night: int, sample: Result, rng: random.Random) -> Iterator[Result]:
+    """With 2% noise. One series in a hundred is 10% slower after night 60."""
+    for series in range(SERIES):
+        latency = rng.gauss(1e6, 2e4)
+        if series % 100 == 0 and night > 60:
+            latency *= 1.1
+        interval = Interval(latency, latency, latency)
+        yield replace(sample, case=f"m{series}", latency_ns=interval, recipe=None)
+
+
+def show_large_history(work: Path, real_run: Path) -> None:
+    (sample,) = read_results(real_run)
+    rng = random.Random(0)
+    database = work / "million.db"
+    with open_history(database) as history:
+        for night in range(NIGHTS):
+            results = simulate_night(night, sample, rng)
+            history.add(RunRecord(f"n{night}", night, "run", f"c{night}", "", results, {}))
+
+    env = private_state(work) | {"IREEBENCH_HISTORY": str(database)}
+    size = f"{NIGHTS * SERIES:,} results"
+    # The first `changes` analyses every series, and the second finds that done.
+    show(f"{size}: analyse all {SERIES:,} series", ["history", "changes"], env)
+    show(f"{size}: history changes", ["history", "changes"], env)
+    show(f"{size}: history show", ["history", "show", "m500"], env)
+
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
-        env = {"IREEBENCH_CACHE": f"{work}/cache", "IREEBENCH_HISTORY": f"{work}/history.db"}
-        (work / "devices.toml").write_text('[devices.local]\ntransport = "local"\n')
-        here = ["--devices-file", work / "devices.toml"]
-
-        def show(name: str, *arguments: object) -> None:
-            print(f"{name:44}", measure([*IREEBENCH, *arguments], env), flush=True)
-
-        print(
-            f"{'--help':44}", median_cost([measure([*IREEBENCH, "--help"], env) for _ in range(9)])
-        )
-        delays = []
-        for turn in range(6):
-            cost = measure(
-                [
-                    *IREEBENCH,
-                    BUILTIN / "matmul.mlir",
-                    *here,
-                    "--launches=1",
-                    f"--out={work}/warm{turn}",
-                ],
-                env,
-            )
-            events = map(json.loads, (work / f"warm{turn}/events.jsonl").read_text().splitlines())
-            delays.append(next(e["time"] for e in events if e["event"] == "output") - cost.started)
-        print(f"{'a warm run, until its first launch prints':44} {sorted(delays[1:])[2]:6.2f} s")
-
-        (sample,) = read_results(work / "warm0")
-        for count in (10_000, 100_000):
-            suite, run = work / f"{count}.toml", work / f"run{count}"
-            suite.write_text(
-                "".join(
-                    f'[[models]]\nname = "m{n}"\nsource = "matmul.mlir"\n' for n in range(count)
-                )
-            )
-            (work / "matmul.mlir").write_bytes((BUILTIN / "matmul.mlir").read_bytes())
-            show(f"{count:,} cases: plan (--dry-run)", suite, *here, "--dry-run")
-            request = json.loads((work / "warm0/run.json").read_text())
-            (entry,) = request["suite"]["entries"]
-            request["suite"]["entries"] = [
-                entry | {"model": entry["model"] | {"name": f"m{n}"}} for n in range(count)
-            ]
-            run.mkdir()
-            (run / "run.json").write_text(json.dumps(request | {"id": run.name}))
-            with (run / "events.jsonl").open("wb") as journal:
-                for n in range(count):
-                    result = replace(
-                        sample, model=f"m{n}", case=sample.case.replace("matmul", f"m{n}")
-                    )
-                    journal.write(to_json(CaseFinished(result, device="local")))
-                journal.write(to_json(RunFinished(0)))
-            show(f"{count:,} results: resume", "--resume", run)
-            assert b'"launched"' not in (run / "events.jsonl").read_bytes()
-            show(f"{count:,} results: tail", "tail", run)
-            show(
-                f"{count:,} results: HTML, Markdown and JUnit",
-                "report",
-                run,
-                *(f"--{k}={run}/r.{k}" for k in ("html", "markdown", "junit")),
-            )
-
-        env["IREEBENCH_HISTORY"], rng, bare = (
-            f"{work}/million.db",
-            random.Random(0),
-            replace(sample, recipe=None),
-        )
-        with open_history(work / "million.db") as history:
-            for night in range(100):
-                times = (
-                    rng.gauss(1e6, 2e4) * (1.1 if n % 100 == 0 and night > 60 else 1)
-                    for n in range(10_000)
-                )
-                results = (
-                    replace(bare, case=f"m{n}", latency_ns=Interval(t, t, t))
-                    for n, t in enumerate(times)
-                )
-                history.add(RunRecord(f"n{night}", night, "run", f"c{night}", "", results, {}))
-        show("1,000,000 results: analyse all 10,000 series", "history", "changes")
-        show("1,000,000 results: history changes", "history", "changes")
-        show("1,000,000 results: history show", "history", "show", "m500")
+        show_start_up(work)
+        real_run = work / "warm0"
+        for count in RUN_SIZES:
+            show_large_run(work, real_run, count)
+        show_large_history(work, real_run)
 
 
 if __name__ == "__main__":

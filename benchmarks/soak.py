@@ -1,9 +1,9 @@
-"""A seeded soak: devices are killed, cut and revived, and the controller is killed, until every case is done.
+"""A seeded soak: devices are killed, cut and revived, and the controller is killed, in mid-sweep.
 
     python benchmarks/soak.py [--devices 16] [--cases 1000] [--seed 1]
 
-Needs root on Debian 12, like `ireebench demo`. Exits 1 unless each case is there exactly once, no process or
-forward is left, and every clock control is as it was.
+Needs root on Debian 12, like `ireebench demo`. Exits 1 unless each case is there exactly once, no
+process or forward is left, and every clock control is as it was.
 """
 
 import argparse
@@ -15,176 +15,255 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
+
+from measure import IREEBENCH, ONE_LAUNCH, argument_parser, private_state
 
 from ireebench_async.testbed import stand_in
 from ireebench_async.testbed.devices import Machine, Testbed, enter_private_network
 
 FAULTS = ["kill", "cut", "reboot", "adb server", "controller"]
 OUTAGE_SECONDS = {"kill": (1, 8), "cut": (15, 20), "reboot": (0, 0)}
+POOLS = 2  # the phones and the hosts. Each runs every model.
 
 
 def clocks(lab: Testbed) -> dict[Path, str]:
-    return {
-        path: path.read_text()
-        for path in lab.root.glob("phone*/sys/devices/system/cpu/cpufreq/*/*")
-    }
+    controls = lab.root.glob("phone*/sys/devices/system/cpu/cpufreq/*/*")
+    return {path: path.read_text() for path in controls}
 
 
 def read_lines(path: Path) -> list[dict]:
-    return [
-        json.loads(line)
-        for line in path.read_text().splitlines(keepends=True)
-        if line.endswith("\n")
-    ]
+    """Without a last line that a kill cut short."""
+    lines = path.read_text().splitlines(keepends=True)
+    return [json.loads(line) for line in lines if line.endswith("\n")]
+
+
+def identity(result: dict) -> tuple[str, str]:
+    return result["pool"], result["case"]
+
+
+class Sweep:
+    """One run, through all the controllers that work on it."""
+
+    def __init__(self, lab: Testbed, work: Path, models: list[Path]) -> None:
+        self._run = work / "run"
+        self._env = os.environ | lab.env | private_state(work)
+        self.log = work / "log"
+        self.finished_before_kills: list[dict] = []
+        flags = [*ONE_LAUNCH, "--pin-cpu-freq", "--devices-file", lab.devices_file()]
+        self._controller = self._start(*models, *flags, "--out", self._run)
+
+    def _start(self, *arguments: object) -> subprocess.Popen:
+        argv = [*IREEBENCH, *map(str, arguments)]
+        with self.log.open("a") as log:
+            return subprocess.Popen(argv, env=self._env, stdout=log, stderr=log)
+
+    def is_running(self) -> bool:
+        return self._controller.poll() is None
+
+    def wait_for_a_result(self) -> None:
+        path = self._run / "results.jsonl"
+        while not path.exists() or not path.stat().st_size:
+            time.sleep(0.1)
+
+    def kill_and_resume(self) -> None:
+        self._controller.kill()
+        self._controller.wait()
+        finished = [result for result in self.results() if result["status"] == "ok"]
+        self.finished_before_kills += finished
+        self._controller = self._start("--resume", self._run)
+
+    def finish(self) -> int:
+        """What a nightly's owner does in the morning. It also visits devices that were given up."""
+        return self._start("--resume", self._run).wait()
+
+    def results(self) -> list[dict]:
+        return read_lines(self._run / "results.jsonl")
+
+    def events(self, kind: str) -> list[dict]:
+        return [event for event in read_lines(self._run / "events.jsonl") if event["event"] == kind]
+
+
+@dataclass(frozen=True)
+class Outage:
+    machine: Machine
+    fault: str
+    deadline: float  # on the monotonic clock
+
+    def end(self) -> None:
+        if self.fault == "cut":
+            self.machine.set_link(up=True)
+        else:
+            self.machine.start()
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Its times are by the clock that events carry."""
+
+    device: str
+    start: float
+    end: float
+
+    def seconds_to_notice(self, losses: list[dict]) -> float | None:
+        delays = [
+            loss["time"] - self.start
+            for loss in losses
+            if loss["device"] == self.device and self.start < loss["time"] < self.end
+        ]
+        return min(delays, default=None)
+
+
+class Saboteur:
+    """Breaks things at random while a sweep runs, and mends them again."""
+
+    def __init__(self, lab: Testbed, sweep: Sweep, seed: int) -> None:
+        self._lab = lab
+        self._sweep = sweep
+        self._rng = random.Random(seed)
+        self._outages: dict[str, Outage] = {}
+        self._upcoming: list[str] = []
+        self.faults: Counter[str] = Counter()
+        self.cuts: list[Cut] = []
+
+    def run(self, most_faults: int, pause: float) -> None:
+        """Returns when the sweep has ended and every device is up again."""
+        while self._sweep.is_running():
+            time.sleep(self._rng.uniform(0.5, 1.5) * pause)
+            self._end_due_outages()
+            fault = self._next_fault()
+            if self._sweep.is_running() and self.faults.total() < most_faults and self._healthy():
+                self._cause(fault)
+        for outage in self._outages.values():
+            outage.end()
+        for machine in self._lab.machines.values():
+            machine.wait_until_up()
+
+    def _healthy(self) -> list[Machine]:
+        machines = self._lab.machines.values()
+        return [machine for machine in machines if machine.name not in self._outages]
+
+    def _end_due_outages(self) -> None:
+        for name, outage in list(self._outages.items()):
+            if time.monotonic() >= outage.deadline:
+                outage.end()
+                del self._outages[name]
+
+    def _next_fault(self) -> str:
+        """In shuffled rounds, so that even a short soak meets each kind."""
+        if not self._upcoming:
+            self._upcoming = self._rng.sample(FAULTS, len(FAULTS))
+        return self._upcoming.pop()
+
+    def _cause(self, fault: str) -> None:
+        self.faults[fault] += 1
+        if fault == "controller":
+            self._sweep.kill_and_resume()
+        elif fault == "adb server":
+            self._lab.adb("kill-server")
+        else:
+            self._take_down(self._rng.choice(self._healthy()), fault)
+
+    def _take_down(self, machine: Machine, fault: str) -> None:
+        seconds = self._rng.uniform(*OUTAGE_SECONDS[fault])
+        if fault == "cut":
+            machine.set_link(up=False)
+            now = time.time()
+            self.cuts.append(Cut(machine.name, now, now + seconds))
+        else:
+            machine.kill()
+        self._outages[machine.name] = Outage(machine, fault, time.monotonic() + seconds)
+
+
+def add_devices(lab: Testbed, count: int) -> None:
+    phones = count * 3 // 4
+    for _ in range(phones):
+        lab.add_phone(tools=str(stand_in.TOOLS), pool="pool1")
+    for _ in range(count - phones):
+        lab.add_host(tools=str(stand_in.TOOLS), pool="pool0")
+
+
+def check_results(sweep: Sweep, cases: int) -> dict[str, bool]:
+    results = sweep.results()
+    journalled = [event["result"] for event in sweep.events("case_finished")]
+    times_measured = Counter(identity(result) for result in journalled if result["status"] == "ok")
+    all_were_measured = sorted(map(identity, results)) == sorted(times_measured)
+    all_were_kept = all(result in results for result in sweep.finished_before_kills)
+    return {
+        "every case is ok, once": all_were_measured and len(results) == cases,
+        "no case was measured twice": set(times_measured.values()) == {1},
+        "nothing finished before a kill changed": all_were_kept,
+    }
+
+
+def check_lab(lab: Testbed, clocks_before: dict[Path, str]) -> dict[str, bool]:
+    return {
+        "no stray process": not any(machine.processes() for machine in lab.machines.values()),
+        "no stray forward": not lab.adb("forward", "--list").strip(),
+        "every clock control is as it was": clocks(lab) == clocks_before,
+    }
+
+
+def show_faults(sweep: Sweep, saboteur: Saboteur) -> None:
+    losses = [event for event in sweep.events("device_state") if event["state"] == "lost"]
+    delays = [cut.seconds_to_notice(losses) for cut in saboteur.cuts]
+    noticed = sorted(round(delay, 1) for delay in delays if delay is not None)
+    print(f"faults: {dict(saboteur.faults)}; losses handled: {len(losses)}")
+    print(
+        f"of {len(saboteur.cuts)} cuts, those that one controller saw from start to notice, "
+        f"in seconds: {noticed}"
+    )
 
 
 def soak(lab: Testbed, work: Path, options: argparse.Namespace) -> bool:
-    rng, phones = random.Random(options.seed), options.devices * 3 // 4
-    for number in range(options.devices):
-        (lab.add_phone if number < phones else lab.add_host)(
-            tools=str(stand_in.TOOLS), pool=f"pool{int(number < phones)}"
-        )
-    each = options.cases // 2
+    add_devices(lab, options.devices)
     models = [
-        stand_in.write_module(work / f"m{n}.vmfb", hold_ms=options.hold_ms, salt=n)
-        for n in range(each)
+        stand_in.write_module(work / f"m{number}.vmfb", hold_ms=options.hold_ms, salt=number)
+        for number in range(options.cases // POOLS)
     ]
-    env = (
-        os.environ
-        | lab.env
-        | {"IREEBENCH_CACHE": str(work / "cache"), "IREEBENCH_HISTORY": str(work / "history.db")}
-    )
-    run, before, log = work / "run", clocks(lab), (work / "log").open("w")
+    clocks_before = clocks(lab)
 
-    def start(*arguments: object) -> subprocess.Popen:
-        return subprocess.Popen(
-            [sys.executable, "-m", "ireebench_async", *map(str, arguments)],
-            env=env,
-            stdout=log,
-            stderr=log,
-        )
-
-    started, faults = time.monotonic(), Counter()
-    flags = [
-        "--launches=1",
-        "--cooldown=0",
-        "--no-verify",
-        "--pin-cpu-freq",
-        "--devices-file",
-        lab.devices_file(),
-    ]
-    sweep = start(*models, *flags, "--out", run)
-    down: dict[str, tuple[float, str, Machine]] = {}
-    cuts, finished_before_kills, upcoming = [], [], []
-
-    def revive(everything: bool) -> None:
-        for name, (until, fault, machine) in list(down.items()):
-            if everything or time.monotonic() >= until:
-                machine.set_link(up=True) if fault == "cut" else machine.start()
-                del down[name]
-
-    while not (run / "results.jsonl").exists() or not (run / "results.jsonl").stat().st_size:
-        time.sleep(0.1)
-    while sweep.poll() is None:
-        time.sleep(rng.uniform(0.5, 1.5) * options.pause)
-        revive(everything=False)
-        upcoming = upcoming or rng.sample(FAULTS, len(FAULTS))
-        fault, healthy = upcoming.pop(), [m for m in lab.machines.values() if m.name not in down]
-        if sweep.poll() is not None or faults.total() >= options.faults or not healthy:
-            continue
-        faults[fault] += 1
-        if fault == "controller":
-            sweep.kill()
-            sweep.wait()
-            finished_before_kills += [
-                r for r in read_lines(run / "results.jsonl") if r["status"] == "ok"
-            ]
-            sweep = start("--resume", run)
-        elif fault == "adb server":
-            lab.adb("kill-server")
-        else:
-            machine = rng.choice(healthy)
-            machine.set_link(up=False) if fault == "cut" else machine.kill()
-            down[machine.name] = (
-                time.monotonic() + rng.uniform(*OUTAGE_SECONDS[fault]),
-                fault,
-                machine,
-            )
-            cuts += [
-                (machine.name, time.time(), time.time() + down[machine.name][0] - time.monotonic())
-            ] * (fault == "cut")
-    revive(everything=True)
-    for machine in lab.machines.values():
-        machine.wait_until_up()
-    # What a nightly's owner does in the morning: finish the run. It also visits devices that were given up.
-    status = start("--resume", run).wait()
+    started = time.monotonic()
+    sweep = Sweep(lab, work, models)
+    sweep.wait_for_a_result()
+    saboteur = Saboteur(lab, sweep, options.seed)
+    saboteur.run(options.faults, options.pause)
+    status = sweep.finish()
     elapsed = time.monotonic() - started
-    time.sleep(1)
+    time.sleep(1)  # for the devices' shells to end
 
-    results, events = read_lines(run / "results.jsonl"), read_lines(run / "events.jsonl")
-    measured = Counter(
-        (e["result"]["pool"], e["result"]["case"])
-        for e in events
-        if e["event"] == "case_finished" and e["result"]["status"] == "ok"
-    )
-    losses = [e for e in events if e["event"] == "device_state" and e["state"] == "lost"]
-    delays = [
-        min(
-            (e["time"] - at for e in losses if e["device"] == name and at < e["time"] < until),
-            default=None,
-        )
-        for name, at, until in cuts
-    ]
-    noticed = sorted(round(each, 1) for each in delays if each is not None)
     checks = {
         "the last resume exited 0": status == 0,
-        "every case is ok, once": sorted((r["pool"], r["case"]) for r in results)
-        == sorted(measured)
-        and len(results) == 2 * each,
-        "no case was measured twice": set(measured.values()) == {1},
-        "nothing finished before a kill changed": all(
-            result in results for result in finished_before_kills
-        ),
-        "no stray process": not any(machine.processes() for machine in lab.machines.values()),
-        "no stray forward": not lab.adb("forward", "--list").strip(),
-        "every clock control is as it was": clocks(lab) == before,
-        "no traceback": "Traceback" not in (work / "log").read_text(),
+        **check_results(sweep, POOLS * len(models)),
+        **check_lab(lab, clocks_before),
+        "no traceback": "Traceback" not in sweep.log.read_text(),
     }
-    print(
-        f"{len(results)} cases on {options.devices} devices in {elapsed:.0f} s, seed {options.seed}"
-    )
-    print(f"faults: {dict(faults)}; losses handled: {len(losses)}")
-    print(
-        f"of {len(cuts)} cuts, those that one controller saw from start to notice, in seconds: {noticed}"
-    )
+    cases = len(sweep.results())
+    print(f"{cases} cases on {options.devices} devices in {elapsed:.0f} s, seed {options.seed}")
+    show_faults(sweep, saboteur)
     for name, passed in checks.items():
         print(f"  {'ok  ' if passed else 'FAIL'} {name}")
-    if not all(checks.values()):
-        print(
-            {name: machine.processes() for name, machine in lab.machines.items()},
-            (work / "log").read_text()[-500:],
-        )
-    return all(checks.values())
+    if all(checks.values()):
+        return True
+    processes = {name: machine.processes() for name, machine in lab.machines.items()}
+    print(processes, sweep.log.read_text()[-500:])
+    return False
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    for flag, default in {
-        "devices": 16,
-        "cases": 1000,
-        "seed": 1,
-        "faults": 30,
-        "hold-ms": 500,
-        "pause": 3,
-    }.items():
-        parser.add_argument(f"--{flag}", type=int, default=default)
+    parser = argument_parser(__doc__)
+    parser.add_argument("--devices", type=int, default=16)
+    parser.add_argument("--cases", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--faults", type=int, default=30)
+    parser.add_argument("--hold-ms", type=int, default=500)
+    parser.add_argument("--pause", type=int, default=3)
     options = parser.parse_args()
     enter_private_network()
     with Testbed() as lab, tempfile.TemporaryDirectory() as work:
-        return int(not soak(lab, Path(work), options))
+        passed = soak(lab, Path(work), options)
+    return 0 if passed else 1
 
 
 if __name__ == "__main__":

@@ -9,8 +9,9 @@ import pytest
 def onnx_model(body="y = Tanh(x)"):
     import onnx.parser
 
-    text = f'<ir_version: 8, opset_import: ["": 17, "mine": 1]> g (float[n, 8] x) => (float[n, 8] y) {{ {body} }}'
-    onnx.save(onnx.parser.parse_model(text), "net.onnx")
+    header = '<ir_version: 8, opset_import: ["": 17, "mine": 1]>'
+    graph = f"g (float[n, 8] x) => (float[n, 8] y) {{ {body} }}"
+    onnx.save(onnx.parser.parse_model(f"{header} {graph}"), "net.onnx")
     return Path("net.onnx").absolute()
 
 
@@ -29,23 +30,13 @@ def tflite_model(custom=None):
         make("Tensor", name=name, shape=np.array([1, 16], np.int32), shapeSignature=[-1, 16])
         for name in ("x", "y")
     ]
+    operator = make("Operator", inputs=[0], outputs=[1])
     graph = make(
-        "SubGraph",
-        name="main",
-        tensors=tensors,
-        inputs=[0],
-        outputs=[1],
-        operators=[make("Operator", inputs=[0], outputs=[1])],
+        "SubGraph", name="main", tensors=tensors, inputs=[0], outputs=[1], operators=[operator]
     )
-    operator = make("OperatorCode", builtinCode=code, deprecatedBuiltinCode=code, customCode=custom)
-    write_model(
-        make(
-            "Model",
-            version=3,
-            subgraphs=[graph],
-            operatorCodes=[operator],
-            buffers=[make("Buffer")],
-        ),
-        "lite.tflite",
+    opcode = make("OperatorCode", builtinCode=code, deprecatedBuiltinCode=code, customCode=custom)
+    model = make(
+        "Model", version=3, subgraphs=[graph], operatorCodes=[opcode], buffers=[make("Buffer")]
     )
+    write_model(model, "lite.tflite")
     return Path("lite.tflite").absolute()

@@ -1,22 +1,21 @@
 """Reading a .tracy file far enough to find names in it."""
 
 import struct
+from itertools import cycle
 
 import zstandard
 
+MAGIC_FOR_ZSTD = b"tr\xfdP\x01"
+
 
 def trace_bytes(path):
-    data = path.read_bytes()
-    assert data[:5] == b"tr\xfdP\x01"
-    streams, at, blocks = (
-        [zstandard.ZstdDecompressor().decompressobj() for _ in range(data[5])],
-        6,
-        [],
-    )
-    while at < len(data):
-        (length,) = struct.unpack_from("<I", data, at)
-        blocks.append(
-            streams[len(blocks) % len(streams)].decompress(data[at + 4 : at + 4 + length])
-        )
-        at += 4 + length
+    """After the header come blocks with their lengths, dealt in turn to several zstd streams."""
+    with path.open("rb") as file:
+        assert file.read(len(MAGIC_FOR_ZSTD)) == MAGIC_FOR_ZSTD
+        (count,) = file.read(1)
+        streams = cycle([zstandard.ZstdDecompressor().decompressobj() for _ in range(count)])
+        blocks = []
+        while header := file.read(4):
+            (length,) = struct.unpack("<I", header)
+            blocks.append(next(streams).decompress(file.read(length)))
     return b"".join(blocks)

@@ -6,7 +6,6 @@ from tests.helpers import REPO
 
 def test_the_short_soak(lab):
     short = ["--devices=8", "--cases=80", "--faults=5", "--pause=1"]
-    done = subprocess.run(
-        [sys.executable, REPO / "benchmarks/soak.py", *short], capture_output=True, text=True
-    )
+    command = [sys.executable, REPO / "benchmarks/soak.py", *short]
+    done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
