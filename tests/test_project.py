@@ -12,22 +12,23 @@ from ireebench_async import api
 from ireebench_async.cli.main import COMMANDS
 from ireebench_async.core.case import Model
 from ireebench_async.core.device import Device
+from ireebench_async.core.matrix import Matrix
 from ireebench_async.core.result import Result
-from ireebench_async.suite.suite import Matrix
 from tests.helpers import MATMUL, REPO
 
 
 def test_no_package_imports_against_the_documented_order():
     order = re.findall(r"(?m)^\| `(\w+)/` \|", (REPO / "docs/architecture.md").read_text())
     assert set(order) == {path.parent.name for path in REPO.glob("ireebench_async/*/__init__.py")}
-    for path in REPO.glob("ireebench_async/*/*.py"):
+    for path in REPO.glob("ireebench_async/*/**/*.py"):
+        package = path.relative_to(REPO).parts[1]
         modules = [
             node.module
             for node in ast.walk(ast.parse(path.read_text()))
             if isinstance(node, ast.ImportFrom)
         ]
         imported = {name.split(".")[1] for name in modules if name.startswith("ireebench_async.")}
-        assert imported <= set(order[: order.index(path.parent.name) + 1]), path
+        assert imported <= set(order[: order.index(package) + 1]), path
 
 
 def test_every_file_with_tests_is_collected():

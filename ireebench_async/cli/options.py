@@ -3,7 +3,15 @@
 from argparse import ArgumentParser
 
 from ireebench_async.cli.values import count, dimension, path, percent, seconds, shard, some_seconds
+from ireebench_async.core.case import DEFAULT_RUNTIME
 from ireebench_async.core.limits import MAX_LAUNCHES, MAX_REPETITIONS
+from ireebench_async.core.text import listed
+from ireebench_async.runtime.table import RUNTIMES
+
+
+def _runtime_choices() -> str:
+    names = [f"{name} (default)" if name == DEFAULT_RUNTIME else name for name in RUNTIMES]
+    return listed(names, "or")
 
 
 def add_json(parser: ArgumentParser) -> None:
@@ -89,7 +97,7 @@ def add_cases(parser: ArgumentParser) -> None:
         help="local-task, local-sync, cuda, hip, metal, vulkan, or gpu "
         "(default: local-task and each GPU)",
     )
-    add("--runtime", action="append", metavar="NAME", help="iree (default), litert or onnxruntime")
+    add("--runtime", action="append", metavar="NAME", help=_runtime_choices())
     add("--litert-delegate", action="append", metavar="NAME", help="xnnpack (default), cpu or gpu")
     add(
         "--cores",

@@ -7,6 +7,7 @@ from ireebench_async.artifacts.formats.table import ENDINGS
 from ireebench_async.cli import asked, options
 from ireebench_async.cli.dry_run import dry_run
 from ireebench_async.cli.terminal import run_workflow, show_nothing_failed, show_run
+from ireebench_async.core.text import listed
 from ireebench_async.record.request import Request
 from ireebench_async.workflow.earlier import earlier_request, request_for_failures
 from ireebench_async.workflow.run import resume, run
@@ -18,7 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "sources",
         nargs="*",
         metavar="SUITE.toml | MODEL",
-        help=f"{', '.join(ENDINGS[:-1])} or {ENDINGS[-1]}, by path or URL; or a suite",
+        help=f"{listed(ENDINGS, 'or')}, by path or URL; or a suite",
     )
     options.add_again(parser)
     options.add_sweep(parser)

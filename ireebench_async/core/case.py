@@ -2,12 +2,12 @@
 
 import hashlib
 from enum import IntEnum
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
 
-Runtime = Literal["iree", "litert", "onnxruntime"]
+DEFAULT_RUNTIME = "iree"
 Positive = Annotated[int, Meta(ge=1)]
 CPU_LANE = "cpu"
 CPU_DRIVERS = ("local-task", "local-sync")
@@ -90,7 +90,7 @@ class Bundle(Struct, frozen=True):
 class Recipe(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Enough to repeat a launch with the same bytes, flags and cores."""
 
-    harness: str  # which runtime module builds the command and reads its output
+    harness: str  # the name of what builds the command and reads its output
     tool: tuple[str, ...]
     args: tuple[str, ...]
     bundles: dict[str, Bundle]
@@ -113,7 +113,7 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     key: str
     model: Model
-    runtime: Runtime = "iree"
+    runtime: str = DEFAULT_RUNTIME
     variant: Variant = Variant("default")
     driver: str = "local-task"
     cores: str = "big"

@@ -61,3 +61,9 @@ class Profile(Struct, frozen=True, kw_only=True):
     python: str | None = None  # major.minor of python3
     properties: dict[str, str] = {}
     files: dict[str, str] = {}  # the sysfs values that were read
+
+    def gpu_at(self, position: int | None) -> Gpu | None:
+        """A case's GPU. A stored case may name one that the device no longer has."""
+        if position is None or position >= len(self.gpus):
+            return None
+        return self.gpus[position]

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ireebench_async.core.limits import MAX_CPU_NUMBER
 
@@ -122,3 +122,10 @@ def plural(count: int, noun: str) -> str:
     if noun.endswith("ch"):
         return f"{count:,} {noun}es"
     return f"{count:,} {noun}s"
+
+
+def listed(words: Sequence[str], conjunction: str = "and") -> str:
+    """As in "a, b and c"."""
+    if len(words) < 2:
+        return "".join(words)
+    return f"{', '.join(words[:-1])} {conjunction} {words[-1]}"

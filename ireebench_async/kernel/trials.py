@@ -27,15 +27,17 @@ from ireebench_async.kernel.binutils import ARCHITECTURES
 from ireebench_async.kernel.folder import Workbench, create_workbench, index_rows, write_index
 from ireebench_async.platforms.table import platform_of
 from ireebench_async.record.run_folder import RunFolder
-from ireebench_async.runtime import iree
+from ireebench_async.runtime.base import Order, Subject
+from ireebench_async.runtime.check import Check
+from ireebench_async.runtime.iree import harness
+from ireebench_async.runtime.iree.dispatches import profile_dispatches
+from ireebench_async.runtime.iree.prepare import MODULE_NAME, build_case, tool_for
 from ireebench_async.suite.placement import choose_cpus, default_cores
 from ireebench_async.suite.plan import plan
 from ireebench_async.suite.plans import StoredPlan
 from ireebench_async.suite.suite import Suite
-from ireebench_async.sweep.dispatches import profile_dispatches
-from ireebench_async.sweep.job import Check, Job
-from ireebench_async.sweep.prepare import MODULE_NAME, build_case, prepare, tool_for
-from ireebench_async.sweep.verify import compare, fetch_outputs
+from ireebench_async.sweep.job import Job, prepare_job
+from ireebench_async.sweep.verify import fetch_outputs
 from ireebench_async.transport.shell import words
 from ireebench_async.workflow.ab import Compared, all_comparisons, pair_status
 from ireebench_async.workflow.conduct import FrontEnd, conduct, sweep_status
@@ -54,7 +56,7 @@ class Edit:
 
 
 async def _job_for(visit: Visit, case: Case) -> Job:
-    return await prepare(visit.workshop, case, visit.device, visit.profile, verify=False)
+    return await prepare_job(Order(visit.workshop, case, visit.device, visit.profile))
 
 
 def _only_cpu_case(visit: Visit, suite: Suite) -> Case:
@@ -71,7 +73,8 @@ async def _dispatch_times(visit: Visit, job: Job) -> tuple[Dispatch, ...]:
             visit.measuring("kernel", Settings()) as session,
             session.store.holding(job.bundles),
         ):
-            return await profile_dispatches(session, visit.workshop, job)
+            subject = Subject(session, visit.workshop, job.case, job.recipe)
+            return (await profile_dispatches(subject)).dispatches
     except CaseError as error:
         visit.report.note("warning", f"the index has no times: {error}")
         return ()
@@ -148,7 +151,7 @@ async def _check_edit(bench: Workbench, settings: Settings, visit: Visit) -> Edi
                 files = await fetch_outputs(session, edited, tool, len(slots), folder)
             except CaseError as error:
                 raise CaseError(Cause.CRASH, f"the edited kernel {error}") from None
-            difference = await anyio.to_thread.run_sync(compare, workshop, files, check)
+            difference = await anyio.to_thread.run_sync(check.difference, workshop.cache, files)
     return Edit(bench, original, edited, difference)
 
 
@@ -186,13 +189,18 @@ async def _record(visit: Visit, job: Job, profiler: str, seconds: float, out: Pa
         folder = f"{session.store.scratch}/{session.new_mark()}profile"
         await session.transport.check(words(["mkdir", "-p", folder]), "making a folder")
         recipe = job.recipe
-        argv = [*recipe.tool, *recipe.args, *iree.JSON_FLAGS, f"--benchmark_min_time={seconds:f}s"]
+        argv = [
+            *recipe.tool,
+            *recipe.args,
+            *harness.JSON_FLAGS,
+            f"--benchmark_min_time={seconds:f}s",
+        ]
         recording = ["sh", "-c", profilers.record_script(profiler, argv, folder)]
         # A profiler can only name the functions of a library that is still there as a file.
         env = recipe.env | {"IREE_PRESERVE_DYLIB_TEMP_FILES": folder}
         done = (await launch(session, job.case.key, recording, recipe.cpus, env)).done
         profilers.check_recording(profiler, done)
-        iree.read_timing(done)  # some profilers succeed whatever became of the program
+        harness.read_timing(done)  # some profilers succeed whatever became of the program
         for name in (profilers.DATA, profilers.SAMPLES):
             await session.transport.get(f"{folder}/{name}", out / name)
 

@@ -19,8 +19,8 @@ from ireebench_async.lab.store import SharedStore, blobs_of
 from ireebench_async.record.journal import parse_event
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.record.state import is_settled
+from ireebench_async.runtime.base import trace_path
 from ireebench_async.support.files import replacing
-from ireebench_async.sweep.tracy import trace_path
 from ireebench_async.workflow.dry_run import Preview
 
 

@@ -1,1 +1,1 @@
-"""What can be timed: a command out, samples in."""
+"""What can be timed. Each runtime says how a case is prepared, launched, read and explained."""

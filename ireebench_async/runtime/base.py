@@ -1,35 +1,160 @@
-"""What every runtime's harness gives the sweep."""
+"""The seam: all that the planner and the sweep know of a runtime."""
 
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, Protocol
 
-from ireebench_async.core.case import Recipe
+from ireebench_async.artifacts.signature import ModuleInfo
+from ireebench_async.artifacts.tools import Tool
+from ireebench_async.artifacts.workshop import Workshop
+from ireebench_async.core.case import Case, Model, Recipe
+from ireebench_async.core.cause import Cause
+from ireebench_async.core.device import Device
+from ireebench_async.core.errors import CaseError
+from ireebench_async.core.hardware import Gpu, Profile
+from ireebench_async.core.matrix import Matrix
+from ireebench_async.core.result import Dispatch
 from ireebench_async.core.settings import Settings
+from ireebench_async.core.text import file_name
+from ireebench_async.device.session import Session
+from ireebench_async.runtime.check import Check
 from ireebench_async.support.process import Completed
 
 DEFAULT_REPETITIONS = 3
+ANY_GPU = "gpu"  # as a back end's name: each GPU, through the back end that suits it
+
+
+def repetitions(settings: Settings) -> int:
+    return settings.repetitions or DEFAULT_REPETITIONS
+
+
+@dataclass(frozen=True)
+class Backend:
+    """One way in which a runtime runs a model: a driver or a delegate. Case keys hold its name."""
+
+    name: str
+    on_each_gpu: bool = False  # it gets a case and a lane for each GPU, and none for the cores
+    is_optional: bool = False  # where it does not fit, there is no case rather than a skip
+    is_serial: bool = False  # it has one thread, whatever is asked
 
 
 @dataclass(frozen=True)
 class Timing:
-    """One launch. The latency is the median of its repetitions."""
+    """What a tool reported of one launch. The latency is the median of its repetitions."""
 
     latency_ns: float
     cpu_time_ns: float | None = None
     allocator: dict[str, dict[str, int]] = field(default_factory=dict)
     raw: Any = None
+    metrics: Mapping[str, float] = field(default_factory=dict)  # any others, by their names
+
+
+def plain_failure(done: Completed) -> CaseError:
+    return CaseError(Cause.TOOL_FAILED, done.problem)
 
 
 @dataclass(frozen=True)
 class Harness:
-    name: str  # for messages
+    """A program that times a model: how to call it, and how to read it."""
+
+    title: str  # for messages
     timing_flags: Callable[[Settings], list[str]]
     read: Callable[[Completed], Timing]  # raises CaseError
-    output_flags: Callable[[list[str]], list[str]] | None = (
-        None  # write each output's raw bytes to these files
-    )
+    # From a recipe's arguments, those that write each output's raw bytes to the given files.
+    output_arguments: Callable[[Sequence[str], Sequence[str]], list[str]] | None = None
+    failure: Callable[[Completed], CaseError] = plain_failure  # for a status other than 0
 
     def command(self, recipe: Recipe, settings: Settings) -> list[str]:
         """The user's own flags come last, and so win."""
         return [*recipe.tool, *self.timing_flags(settings), *recipe.args]
+
+
+@dataclass(frozen=True)
+class Order:
+    """A case to prepare for one device."""
+
+    workshop: Workshop
+    case: Case
+    device: Device
+    profile: Profile
+    verify: bool = False
+
+    @property
+    def gpu(self) -> Gpu | None:
+        return self.profile.gpu_at(self.case.gpu)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    recipe: Recipe
+    check: Check | str | None = None  # text says why the outputs cannot be checked
+    # For tools that may not work on the device at all: a tiny case that shows whether they do.
+    proof: Case | None = None
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A case that has been measured, on a device that is still held."""
+
+    session: Session
+    workshop: Workshop
+    case: Case
+    recipe: Recipe
+    latency_ns: float | None = None
+    folder: Path = Path()  # the run's
+
+
+@dataclass(frozen=True)
+class Explanation:
+    dispatches: tuple[Dispatch, ...] = ()
+    trace: str | None = None  # relative to the run's folder
+    trace_tool: str | None = None
+
+
+def trace_path(device: str, case: str) -> Path:
+    """Within the run's folder."""
+    return Path("traces", file_name(device), f"{file_name(case)}.tracy")
+
+
+# Says where a case's time goes, from launches that never count as timings. Raises `CaseError`.
+Explainer = Callable[[Subject], Awaitable[Explanation]]
+
+
+class Runtime(Protocol):
+    """Subclass it. Only `name`, `harnesses` and `prepare` have no default."""
+
+    name: str  # in case keys, so it never changes
+    formats: Sequence[str] | None = None  # the names of those that it runs; None for all
+    has_variants: bool = False  # it compiles, so that variants apply
+    harnesses: Mapping[str, Harness]  # by the names that stored recipes give them
+    explainers: Mapping[str, Explainer] = {}  # "dispatches" and "trace", if it has them
+
+    def backends(
+        self, matrix: Matrix, model: Model, module: ModuleInfo | None
+    ) -> Sequence[Backend]:
+        """`module` says what a compiled model was built for."""
+        return [Backend("cpu")]
+
+    def gpu_obstacle(self, device: Device, profile: Profile) -> str | None:
+        """Why it can use none of the device's GPUs."""
+        return None
+
+    async def vulkan_lister(
+        self, workshop: Workshop, device: Device, profile: Profile
+    ) -> Tool | None:
+        """A command that lists Vulkan devices, for a machine without `vulkaninfo`."""
+        return None
+
+    def fit(self, case: Case, profile: Profile, module: ModuleInfo | None) -> Case:
+        """Give a placed case its target, or its reason to be skipped. Pure."""
+        return case
+
+    @abstractmethod
+    async def prepare(self, order: Order) -> Prepared:
+        """Raises `CaseError` for what cannot be built, and `Unsupported` for what does not fit.
+
+        The same case must give the same recipe: resumes go by its hash. Arguments that start
+        with `--input` say what it is fed, and other inputs make another series in the history.
+        """

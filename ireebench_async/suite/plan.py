@@ -1,264 +1,244 @@
 """The plan: a suite's cases on one device, each placed or skipped with its reason. Pure."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import product
 
 from msgspec.structs import replace
 
-from ireebench_async.artifacts.formats.table import format_of
+from ireebench_async.artifacts.formats.table import FORMATS, format_of
 from ireebench_async.artifacts.signature import ModuleInfo
-from ireebench_async.artifacts.targets import DEFAULT_VARIANT, cpu_target, gpu_target, variant_fits
-from ireebench_async.core.case import (
-    CPU_DRIVERS,
-    Case,
-    GpuNeed,
-    Group,
-    Model,
-    Runtime,
-    Target,
-    Variant,
-)
+from ireebench_async.artifacts.targets import DEFAULT_VARIANT, variant_fits
+from ireebench_async.core.case import Case, GpuNeed, Group, Variant
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import Unsupported
-from ireebench_async.core.hardware import Gpu, Profile
+from ireebench_async.core.hardware import Profile
 from ireebench_async.core.key import CaseKey, gpu_place
+from ireebench_async.core.matrix import Matrix
 from ireebench_async.device.selection import matches
-from ireebench_async.hardware.gpu_choice import target_for
-from ireebench_async.platforms.table import platform_of
-from ireebench_async.suite.matching import drivers_of, model_mismatch, module_mismatch
+from ireebench_async.runtime.base import ANY_GPU, Backend, Runtime
+from ireebench_async.runtime.needs import unmet_need
+from ireebench_async.runtime.table import RUNTIMES
 from ireebench_async.suite.placement import choose_cpus, default_cores, gpu_lane_cpus
-from ireebench_async.suite.suite import Entry, Matrix, Suite
+from ireebench_async.suite.suite import Entry, Suite
 
-_OWN_FORMATS = {"litert": "tflite", "onnxruntime": "onnx"}
+_CORES_WITHOUT_TASKSET = ("big", "all", "fastest")  # where a scheduler puts heavy work anyway
+Ready = Mapping[str, ModuleInfo]  # what each compiled model was built for, by its source
 
 
-def plan(
-    suite: Suite, ready: Mapping[str, ModuleInfo], device: Device, profile: Profile | None
-) -> list[Group]:
-    """`ready` describes the .vmfb models, by source. Without a profile: the cases that the device owes."""
-    planner = _Planner(suite, ready, device, profile)
-    groups: dict[tuple[object, ...], list[Case]] = {}
-    seen: set[str] = set()
+def is_for(matrix: Matrix, device: Device) -> bool:
+    names = (device.name, device.pool or "")
+    is_named = any(matches(name, pattern) for pattern in matrix.devices for name in names)
+    is_tagged = bool(set(matrix.tags) & set(device.tags))
+    return (is_named or not matrix.devices) and (is_tagged or not matrix.tags)
+
+
+def plan(suite: Suite, ready: Ready, device: Device, profile: Profile | None) -> list[Group]:
+    """Without a profile, it names the cases that the device owes."""
+    cases: dict[str, Case] = {}
     for entry in suite.entries:
-        matrix = entry.matrix
-        if matrix.devices and not any(
-            matches(n, p) for p in matrix.devices for n in (device.name, device.pool or "")
-        ):
-            continue
-        if matrix.tags and not set(matrix.tags) & set(device.tags):
-            continue
-        for case in planner.cases(entry):
-            if case.key not in seen:
-                seen.add(case.key)
-                groups.setdefault((case.model.name, case.lane, case.cpus, case.threads), []).append(
-                    case
-                )
-    return [Group(tuple(cases)) for cases in groups.values()]
+        if is_for(entry.matrix, device):
+            for case in _cases_of(suite, entry, ready.get(entry.model.source), device, profile):
+                cases.setdefault(case.key, case)
+    # What is likely to be compared is interleaved: one model's cases in one place.
+    groups: dict[tuple[object, ...], list[Case]] = {}
+    for case in cases.values():
+        groups.setdefault((case.model.name, case.lane, case.cpus, case.threads), []).append(case)
+    return [Group(tuple(members)) for members in groups.values()]
 
 
-def gpu_need(suite: Suite, ready: Mapping[str, ModuleInfo]) -> GpuNeed:
-    drivers = {driver for entry in suite.entries for driver in _drivers(entry, ready)}
-    if drivers - {*CPU_DRIVERS, "any-gpu"}:
-        return GpuNeed.NAMED
-    return GpuNeed.OPTIONAL if "any-gpu" in drivers else GpuNeed.NONE
+def _backends(entry: Entry, module: ModuleInfo | None) -> dict[str, Sequence[Backend]]:
+    """By runtime."""
+    matrix = entry.matrix
+    return {name: RUNTIMES[name].backends(matrix, entry.model, module) for name in matrix.runtimes}
 
 
-def _drivers(entry: Entry, ready: Mapping[str, ModuleInfo]) -> list[str]:
-    module = ready.get(entry.model.source)
-    automatic = (
-        drivers_of(module)
-        if module
-        else [CPU_DRIVERS[0], *["any-gpu"] * (not format_of(entry.model).is_compiled)]
-    )
-    return [
-        each
-        for driver in entry.matrix.drivers
-        for each in (automatic if driver == "auto" else [driver])
+def gpu_need(suite: Suite, ready: Ready) -> GpuNeed:
+    on_gpus = [
+        backend
+        for entry in suite.entries
+        for backends in _backends(entry, ready.get(entry.model.source)).values()
+        for backend in backends
+        if backend.on_each_gpu
     ]
+    if not on_gpus:
+        return GpuNeed.NONE
+    if all(backend.is_optional for backend in on_gpus):
+        return GpuNeed.OPTIONAL
+    return GpuNeed.NAMED
+
+
+def _has_only_one_thread(backends: Sequence[Backend]) -> bool:
+    on_cpu = [backend for backend in backends if not backend.on_each_gpu]
+    return bool(on_cpu) and all(backend.is_serial for backend in on_cpu)
+
+
+def _cases_of(
+    suite: Suite, entry: Entry, module: ModuleInfo | None, device: Device, profile: Profile | None
+) -> Iterator[Case]:
+    backends_by_runtime = _backends(entry, module)
+    # Beside a runtime that is held to one thread, its peers get one too.
+    default_threads = 1 if any(map(_has_only_one_thread, backends_by_runtime.values())) else None
+    for name, backends in backends_by_runtime.items():
+        runtime = RUNTIMES[name]
+        variants = [DEFAULT_VARIANT]
+        if runtime.has_variants:
+            variants = suite.chosen_variants(entry.matrix)
+        for backend, variant in product(backends, variants):
+            line = _Line(entry, module, runtime, backend, variant, suite.iree_build)
+            yield from line.cases(device, profile, default_threads)
 
 
 @dataclass(frozen=True)
-class _Planner:
-    suite: Suite
-    ready: Mapping[str, ModuleInfo]
-    device: Device
-    profile: Profile | None
+class _Line:
+    """One model, runtime, back end and variant. It has a case for each place on a device."""
 
-    @cached_property
-    def _cpu_target(self) -> Target:
-        assert self.profile
-        return cpu_target(self.profile.cpu, android=platform_of(self.profile).android_abi)
+    entry: Entry
+    module: ModuleInfo | None
+    runtime: Runtime
+    backend: Backend
+    variant: Variant
+    iree_build: str | None
 
-    def cases(self, entry: Entry) -> Iterator[Case]:
-        model, matrix = entry.model, entry.matrix
-        drivers = _drivers(entry, self.ready)
-        places = list(product(matrix.cores or [None], matrix.threads or [None]))
-        for runtime in matrix.runtimes:
-            if runtime != "iree":
-                # The same threads as IREE's cases, and local-sync has one.
-                lone = (
-                    1
-                    if "iree" in matrix.runtimes and set(drivers) & {*CPU_DRIVERS} == {"local-sync"}
-                    else None
-                )
-                delegates = matrix.litert_delegates if runtime == "litert" else ("cpu",)
-                for delegate, (cores, threads) in product(delegates, places):
-                    yield self._on_cpu(
-                        model, runtime, DEFAULT_VARIANT, delegate, cores, threads or lone
-                    )
-                continue
-            for driver, variant in product(drivers, self.suite.chosen_variants(matrix)):
-                if driver in CPU_DRIVERS:
-                    found = [
-                        self._on_cpu(model, runtime, variant, driver, cores, n)
-                        for cores, n in places
-                    ]
-                else:
-                    found = self._on_gpus(model, variant, driver)
-                for case in found:
-                    if checked := self._with_variant(case, matrix, quietly=driver == "any-gpu"):
-                        yield checked
-
-    def _with_variant(self, case: Case, matrix: Matrix, *, quietly: bool) -> Case | None:
-        variant = case.variant
-        if variant.name == DEFAULT_VARIANT.name:
-            return case
-        family = (
-            case.target.family
-            if case.target
-            else "cpu"
-            if case.driver in CPU_DRIVERS
-            else case.driver
-        )
-        if format_of(case.model).is_compiled:
-            problem = "a ready module has no variants"
-        elif not (
-            variant_fits(variant, case.target)
-            if case.target
-            else family in (variant.targets or [family])
-        ):
-            problem = f"the variant {variant.name} is for {', '.join(variant.targets)}, and this is {family}"
+    def cases(
+        self, device: Device, profile: Profile | None, default_threads: int | None
+    ) -> Iterator[Case]:
+        matrix = self.entry.matrix
+        if self.backend.on_each_gpu:
+            cases = self._on_gpus(device, profile)
         else:
-            return case
-        return (
-            None if quietly or variant.name not in matrix.variants else replace(case, skip=problem)
-        )
+            places = product(matrix.cores or [None], matrix.threads or [default_threads])
+            cases = [self._on_cores(cores, threads, profile) for cores, threads in places]
+        # `--variant all` means those that fit, so only one that is named gets a skip.
+        is_named = self.variant.name in matrix.variants and not self.backend.is_optional
+        for case in cases:
+            problem = self._variant_problem(case)
+            if not problem:
+                yield case
+            elif is_named:
+                yield replace(case, skip=problem)
 
-    def _mismatch(self, case: Case, gpu: Gpu | None) -> str | None:
-        assert self.profile
-        module = self.ready.get(case.model.source) if case.runtime == "iree" else None
-        unfit = module_mismatch(module, case.driver, self.profile, gpu) if module else None
-        return unfit or model_mismatch(case.model, self.profile, gpu)
-
-    def _on_cpu(
-        self,
-        model: Model,
-        runtime: Runtime,
-        variant: Variant,
-        driver: str,
-        cores: str | None,
-        threads: int | None,
-    ) -> Case:
-        profile, serial = self.profile, driver == "local-sync"
-        threads = 1 if serial else threads
-        cores = cores or (default_cores(profile.cpu, threads) if profile else "big")
-        key = str(
-            CaseKey(model.name, runtime, variant.name, driver, cores, None if serial else threads)
-        )
-        case = Case(
-            key=key,
+    def _case(self, driver: str, place: str, threads: int | None = None) -> Case:
+        model = self.entry.model
+        key = CaseKey(model.name, self.runtime.name, self.variant.name, driver, place, threads)
+        return Case(
+            key=str(key),
             model=model,
-            runtime=runtime,
-            variant=variant,
+            runtime=self.runtime.name,
+            variant=self.variant,
             driver=driver,
-            cores=cores,
-            threads=threads or 1,
-            iree_build=self.suite.iree_build,
+            iree_build=self.iree_build,
+            skip=self._format_problem(),
         )
-        if runtime != "iree" and format_of(model).name != _OWN_FORMATS[runtime]:
-            return replace(
-                case,
-                skip=f"{runtime} runs .{_OWN_FORMATS[runtime]} files, and this is .{model.ending}",
-            )
-        if not profile:
+
+    def _format_problem(self) -> str | None:
+        model = self.entry.model
+        accepted = self.runtime.formats
+        if accepted is None or format_of(model).name in accepted:
+            return None
+        endings = " and ".join(
+            f".{ending}" for name in accepted for ending in FORMATS[name].endings
+        )
+        return f"{self.runtime.name} runs {endings} files, and this is .{model.ending}"
+
+    def _variant_problem(self, case: Case) -> str | None:
+        variant = self.variant
+        if variant.name == DEFAULT_VARIANT.name:
+            return None
+        if format_of(case.model).is_compiled:
+            return "a ready module has no variants"
+        if case.target:
+            family = case.target.family
+            fits = variant_fits(variant, case.target)
+        else:
+            family = case.driver if self.backend.on_each_gpu else "cpu"
+            fits = not variant.targets or family in variant.targets
+        if fits:
+            return None
+        families = ", ".join(variant.targets)
+        return f"the variant {variant.name} is for {families}, and this is {family}"
+
+    def _fitted(self, case: Case, profile: Profile) -> Case:
+        case = self.runtime.fit(case, profile, self.module)
+        need = unmet_need(case.model, profile, profile.gpu_at(case.gpu))
+        return replace(case, skip=case.skip or need)
+
+    def _on_cores(self, cores: str | None, threads: int | None, profile: Profile | None) -> Case:
+        threads_in_key = threads
+        if self.backend.is_serial:
+            threads = 1
+            threads_in_key = None
+        if not cores:
+            cores = default_cores(profile.cpu, threads) if profile else "big"
+        case = self._case(self.backend.name, cores, threads_in_key)
+        case = replace(case, cores=cores, threads=threads or 1)
+        if case.skip or not profile:
             return case
+        if not profile.can_pin and cores not in _CORES_WITHOUT_TASKSET:
+            return replace(case, skip=f"it has no taskset, so work cannot be held to '{cores}'")
         try:
-            if not profile.can_pin and cores not in ("big", "all", "fastest"):
-                raise Unsupported(f"it has no taskset, so work cannot be held to '{cores}'")
             cpus, threads = choose_cpus(profile.cpu, cores, threads)
-            target = self._cpu_target
         except Unsupported as reason:
             return replace(case, skip=str(reason))
-        case = replace(case, cpus=cpus if profile.can_pin else (), threads=threads, target=target)
-        return replace(case, skip=self._mismatch(case, None))
+        case = replace(case, cpus=cpus if profile.can_pin else (), threads=threads)
+        return self._fitted(case, profile)
 
-    def _on_gpus(self, model: Model, variant: Variant, driver: str) -> list[Case]:
-        profile, optional = self.profile, driver == "any-gpu"
-        driver = "gpu" if optional else driver
+    def _gpu_case(self, driver: str, position: int, skip: str | None = None) -> Case:
+        place = gpu_place(position)
+        case = self._case(driver, place)
+        return replace(case, cores="fastest", lane=place, gpu=position, skip=case.skip or skip)
 
-        def case_for(backend: str, position: int, skip: str | None = None) -> Case:
-            key = str(CaseKey(model.name, "iree", variant.name, backend, gpu_place(position)))
-            return Case(
-                key=key,
-                model=model,
-                variant=variant,
-                driver=backend,
-                cores="fastest",
-                lane=gpu_place(position),
-                gpu=position,
-                iree_build=self.suite.iree_build,
-                skip=skip,
-            )
-
+    def _on_gpus(self, device: Device, profile: Profile | None) -> list[Case]:
+        wanted = self.backend.name
         if not profile:
-            return [] if optional else [case_for(driver, 0)]
-        hardware = [(at, gpu) for at, gpu in enumerate(profile.gpus) if not gpu.software]
-        if driver == "gpu":
-            chosen = hardware + [
-                (at, gpu) for at, gpu in enumerate(profile.gpus) if gpu.software and gpu.backend
-            ]
-        elif driver == "vulkan":  # naming it is the request that software Vulkan needs
-            chosen = [(at, gpu) for at, gpu in hardware if gpu.vulkan_path is not None]
-            chosen = chosen or [(at, gpu) for at, gpu in enumerate(profile.gpus) if gpu.software]
-        else:
-            chosen = [(at, gpu) for at, gpu in hardware if gpu.backend == driver]
-        no_gpu_tools = not platform_of(profile).wheels_use_gpu and not self.device.tools
-        if optional and (no_gpu_tools or not chosen):
+            return [] if self.backend.is_optional else [self._gpu_case(wanted, 0)]
+        positions = _gpus_for(wanted, profile)
+        obstacle = self.runtime.gpu_obstacle(device, profile)
+        if self.backend.is_optional and (obstacle or not positions):
             return []
-        if not chosen:
-            has = "; ".join(
-                gpu.name + (f" ({gpu.reason})" if gpu.reason else "") for gpu in profile.gpus
-            )
-            return [
-                case_for(
-                    driver,
-                    0,
-                    f"no GPU for {driver} was found" + (f". It has: {has}" if has else ""),
-                )
-            ]
-        cases = []
-        for lane, (position, gpu) in enumerate(chosen):
-            backend = gpu.backend if driver == "gpu" else driver
-            if not backend:
-                cases.append(case_for(driver, position, gpu.reason))
-                continue
-            target = gpu_target(
-                backend, gpu.target if backend == gpu.backend else target_for(gpu, "vulkan")
-            )
-            cpus = (
-                gpu_lane_cpus(profile.cpu, position, len(profile.gpus))
-                if len(hardware) > 1
-                else gpu_lane_cpus(profile.cpu, lane, 1)
-            )
-            case = replace(
-                case_for(backend, position), target=target, cpus=cpus if profile.can_pin else ()
-            )
-            reason = (
-                "a phone's GPU needs an NDK build: set `tools`"
-                if no_gpu_tools
-                else self._mismatch(case, gpu)
-            )
-            cases.append(replace(case, skip=reason))
-        return cases
+        if not positions:
+            return [self._gpu_case(wanted, 0, _no_such_gpu(wanted, profile))]
+        return [
+            self._on_gpu(position, _feeding_cpus(profile, position, rank), profile, obstacle)
+            for rank, position in enumerate(positions)
+        ]
+
+    def _on_gpu(
+        self, position: int, cpus: tuple[int, ...], profile: Profile, obstacle: str | None
+    ) -> Case:
+        gpu = profile.gpus[position]
+        driver = gpu.backend if self.backend.name == ANY_GPU else self.backend.name
+        if not driver:
+            return self._gpu_case(ANY_GPU, position, gpu.reason)
+        case = self._gpu_case(driver, position)
+        if case.skip:
+            return case
+        case = self._fitted(replace(case, cpus=cpus), profile)
+        return replace(case, skip=obstacle or case.skip)
+
+
+def _gpus_for(backend: str, profile: Profile) -> list[int]:
+    """Their positions in the profile's list."""
+    hardware = {at: gpu for at, gpu in enumerate(profile.gpus) if not gpu.software}
+    software = {at: gpu for at, gpu in enumerate(profile.gpus) if gpu.software}
+    if backend == ANY_GPU:
+        return [*hardware, *(at for at, gpu in software.items() if gpu.backend)]
+    if backend == "vulkan":  # naming it is the request that software Vulkan needs
+        return [at for at, gpu in hardware.items() if gpu.vulkan_path is not None] or [*software]
+    return [at for at, gpu in hardware.items() if gpu.backend == backend]
+
+
+def _feeding_cpus(profile: Profile, position: int, rank: int) -> tuple[int, ...]:
+    """`rank` is the GPU's place among those that were chosen."""
+    if not profile.can_pin:
+        return ()
+    hardware_count = sum(not gpu.software for gpu in profile.gpus)
+    if hardware_count > 1:
+        return gpu_lane_cpus(profile.cpu, position, len(profile.gpus))
+    return gpu_lane_cpus(profile.cpu, rank, 1)
+
+
+def _no_such_gpu(backend: str, profile: Profile) -> str:
+    problem = f"no GPU for {backend} was found"
+    names = [f"{gpu.name} ({gpu.reason})" if gpu.reason else gpu.name for gpu in profile.gpus]
+    return f"{problem}. It has: {'; '.join(names)}" if names else problem

@@ -152,7 +152,7 @@ def stored_case(result: Result, recipe: Recipe, side: Side | None = None) -> Cas
     return Case(
         key=side.tag(result.case) if side else result.case,
         model=Model(name=result.model, source=""),
-        runtime=result.runtime,  # type: ignore[arg-type]
+        runtime=result.runtime,
         variant=Variant(result.variant),
         driver=result.driver,
         cores=result.cores,

@@ -5,17 +5,18 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
 
 from msgspec import Struct, structs
 
 from ireebench_async.artifacts.formats.table import ENDINGS, is_model
 from ireebench_async.artifacts.sources import is_remote
 from ireebench_async.artifacts.targets import FAMILIES, VARIANTS
-from ireebench_async.core.case import Model, Positive, Runtime, Variant
+from ireebench_async.core.case import Model, Variant
 from ireebench_async.core.errors import UsageError, suggest
 from ireebench_async.core.limits import MAX_CASES
+from ireebench_async.core.matrix import Matrix
 from ireebench_async.core.text import cpu_list, is_name, parse_cpu_list
+from ireebench_async.runtime.table import RUNTIMES
 from ireebench_async.suite.locations import as_list, locate, with_absolute_paths
 from ireebench_async.support.config import Table, check_keys, convert, parse_toml, table_at
 from ireebench_async.support.files import read_text
@@ -23,18 +24,6 @@ from ireebench_async.support.files import read_text
 SUITE_FORMAT = 1
 BUILTIN = Path(__file__).with_name("builtin")
 CORE_NAMES = ("big", "mid", "little", "all", "fastest")
-Driver = Literal["auto", "gpu", "local-task", "local-sync", "cuda", "hip", "metal", "vulkan"]
-
-
-class Matrix(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    drivers: tuple[Driver, ...] = ("auto",)
-    variants: tuple[str, ...] = ("default",)
-    runtimes: tuple[Runtime, ...] = ("iree",)
-    litert_delegates: tuple[Literal["xnnpack", "cpu", "gpu"], ...] = ("xnnpack",)
-    cores: tuple[str, ...] = ()
-    threads: tuple[Positive, ...] = ()
-    devices: tuple[str, ...] = ()
-    tags: tuple[str, ...] = ()
 
 
 class Entry(Struct, frozen=True):
@@ -236,13 +225,21 @@ def _matrix(table: Table, variants: dict[str, Variant], where: str) -> Matrix:
     for name in names:
         if name not in choices:
             raise UsageError(f"{where}: no variant is named '{name}'. {suggest(name, choices)}")
+    runtimes = tuple(_runtime_choice(text, where) for text in matrix.runtimes)
     for key in ("drivers", "variants", "runtimes"):
         if not getattr(matrix, key):
             raise UsageError(
                 f"{where}: {key} is empty, so nothing would run. Remove the key or fill it."
             )
     cores = tuple(_core_choice(text, where) for text in matrix.cores)
-    return structs.replace(matrix, variants=names, cores=cores)
+    return structs.replace(matrix, variants=names, runtimes=runtimes, cores=cores)
+
+
+def _runtime_choice(text: str, where: str) -> str:
+    name = text.strip().lower()
+    if name not in RUNTIMES:
+        raise UsageError(f"{where}: runtimes: unknown value '{text}'. {suggest(name, RUNTIMES)}")
+    return name
 
 
 def _core_choice(text: str, where: str) -> str:

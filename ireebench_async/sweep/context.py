@@ -11,17 +11,6 @@ from ireebench_async.core.cause import Failure
 from ireebench_async.core.events import Emit
 from ireebench_async.core.settings import Settings
 from ireebench_async.suite.plans import Planner
-from ireebench_async.support import controller
-
-_BYTES_PER_CAPTURE = 2 << 30  # a capture holds its whole trace in memory
-
-
-def capture_slots(memory_bytes: int) -> int:
-    return max(1, memory_bytes // _BYTES_PER_CAPTURE)
-
-
-def _capture_limit() -> anyio.Semaphore:
-    return anyio.Semaphore(capture_slots(controller.memory_bytes()))
 
 
 @dataclass
@@ -34,8 +23,7 @@ class Sweep:
     purpose: str  # what others see while they wait for a device
     # The fingerprints of what was settled before a resume, by slot and then by key.
     earlier: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    captures: anyio.Semaphore = field(default_factory=_capture_limit)
-    mismatched_tracers: dict[str, str] = field(default_factory=dict)
+    reported_mismatches: set[str] = field(default_factory=set)  # of tracing tools
     stopped: Failure | None = None  # why, once the sweep is told to end early
     scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
 

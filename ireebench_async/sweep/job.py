@@ -2,27 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from ireebench_async.artifacts.reference import Reference, find_reference
-from ireebench_async.artifacts.signature import Slot
-from ireebench_async.artifacts.tools import Tool
-from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Bundle, Case, Recipe
-from ireebench_async.core.hardware import Gpu, Profile
+from ireebench_async.core.cause import Cause
+from ireebench_async.core.errors import CaseError, Unsupported
 from ireebench_async.core.result import Dispatch, Launch
-from ireebench_async.runtime.base import Timing
-
-_DEMOTED_TOLERANCE = 5e-2  # the whole model runs in half precision, not just its last step
-
-
-@dataclass(frozen=True)
-class Check:
-    """How to get a case's outputs, and what they should be."""
-
-    tool: Tool
-    reference: Reference
-    outputs: tuple[Slot, ...]
-    tolerance: float | None = None
-    absolute_tolerance: float = 0.0
+from ireebench_async.runtime.base import Order, Timing
+from ireebench_async.runtime.check import Check
+from ireebench_async.runtime.table import runtime_of
 
 
 @dataclass(eq=False)
@@ -30,12 +16,13 @@ class Job:
     case: Case
     recipe: Recipe
     check: Check | None = None
+    proof: Case | None = None  # to be run first, on a device that has not shown its tools to work
     verified: bool | None = None
     verification: str | None = None
     launches: list[Launch] = field(default_factory=list)
     last: Timing | None = None
     started: float = 0.0
-    spent: float = 0.0
+    spent: float = 0.0  # seconds, in launches
     trace: str | None = None
     trace_error: str | None = None
     trace_tool: str | None = None
@@ -57,26 +44,24 @@ class Job:
     def bundles(self) -> list[Bundle]:
         return list(self.recipe.bundles.values())
 
-    def gpu(self, profile: Profile) -> Gpu | None:
-        return (
-            profile.gpus[self.case.gpu]
-            if self.case.gpu is not None and self.case.gpu < len(profile.gpus)
-            else None
-        )
 
-
-async def add_check(
-    shop: Workshop, job: Job, tool: Tool, outputs: tuple[Slot, ...], *, demoted: bool = False
-) -> None:
-    model = job.case.model
-    reference = await find_reference(
-        shop, model, job.case.iree_build, job.case.driver if job.case.runtime == "litert" else None
-    )
-    if not reference.outputs:
-        job.verification = f"not checked: {reference.origin}"
-        return
-    tolerance = _DEMOTED_TOLERANCE if demoted and model.tolerance is None else model.tolerance
-    job.check = Check(tool, reference, outputs, tolerance, model.absolute_tolerance)
+async def prepare_job(order: Order) -> Job:
+    """Raises `CaseError` for what cannot be built, and `Unsupported` for what does not fit."""
+    case = order.case
+    if case.skip:
+        raise Unsupported(case.skip)
+    if case.error:
+        raise CaseError(Cause.DOWNLOAD, case.error)
+    runtime = runtime_of(case)
+    if case.recipe:
+        return Job(case, case.recipe, verification="stored bytes were run again, unchecked")
+    prepared = await runtime.prepare(order)
+    job = Job(case, prepared.recipe, proof=prepared.proof)
+    if isinstance(prepared.check, str):
+        job.verification = f"not checked: {prepared.check}"
+    else:
+        job.check = prepared.check
+    return job
 
 
 class Work:

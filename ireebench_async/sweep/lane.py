@@ -3,34 +3,43 @@
 import dataclasses
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
+from functools import partial
 from statistics import median
 
 from msgspec.structs import replace
 
-from ireebench_async.artifacts.tools import GLIBC_FLAVOUR
+from ireebench_async.core.case import Bundle
 from ireebench_async.core.cause import Cause, Failure
-from ireebench_async.core.errors import CaseError
+from ireebench_async.core.errors import CaseError, Unsupported
 from ireebench_async.core.events import CaseStarted, Compared, Launched
-from ireebench_async.core.result import Comparison, Launch, Result
-from ireebench_async.device.launch import launch
-from ireebench_async.device.selection import matches
+from ireebench_async.core.hardware import Gpu
+from ireebench_async.core.result import Launch
+from ireebench_async.device.launch import Observed, launch
 from ireebench_async.device.session import Session
 from ireebench_async.instruments.memory import peak_bytes
 from ireebench_async.record.ceiling import share_of_ceiling
-from ireebench_async.runtime.harnesses import HARNESSES
+from ireebench_async.runtime.base import Timing
+from ireebench_async.runtime.table import HARNESSES
 from ireebench_async.sweep import sampling
 from ireebench_async.sweep.board import Board
 from ireebench_async.sweep.context import Sweep
-from ireebench_async.sweep.dispatches import profile_dispatches
+from ireebench_async.sweep.explain import explain, wanted_tracer
 from ireebench_async.sweep.job import Job, Work
 from ireebench_async.sweep.ledger import Finished, Released
 from ireebench_async.sweep.results import measured, unmeasured
 from ireebench_async.sweep.steadiness import Steadiness
 from ireebench_async.sweep.supply import DURATIONS
-from ireebench_async.sweep.tracy import capture_trace
 from ireebench_async.sweep.verify import prove_tools, verify
+
+_TRACE_CUT_SHORT = "the device was lost, or the sweep stopped, before the capture ended"
+
+
+def _why_uncounted(job: Job) -> Failure:
+    if job.launches:
+        return Failure(Cause.DEVICE, f"every launch was throttled: {job.launches[-1].throttled}")
+    return Failure(Cause.STOPPED, "its partner in the pair failed")
 
 
 class Lane:
@@ -42,7 +51,7 @@ class Lane:
         self._device = session.device
         self._board = board
         self._steadiness = Steadiness(session)
-        self._proved = False
+        self._tools_are_proved = False
         self.current: Job | None = None  # the suspect, if the device goes down now
 
     async def run(self) -> None:
@@ -56,7 +65,11 @@ class Lane:
     def _open(self, work: Work) -> list[Job]:
         return [job for job in work.jobs if self._board.ledger.is_open(job.case.key)]
 
-    def _end(self, result: Result) -> None:
+    def _gpu(self, job: Job) -> Gpu | None:
+        return self._session.profile.gpu_at(job.case.gpu)
+
+    def _fail(self, job: Job, failure: Failure) -> None:
+        result = unmeasured(job.case, self._device, self._settings, failure, job)
         self._board.record(Finished(result))
 
     @contextmanager
@@ -66,51 +79,59 @@ class Lane:
         try:
             yield
         except CaseError as error:
-            self._end(unmeasured(job.case, self._device, self._settings, error.failure, job))
+            self._fail(job, error.failure)
         self.current = None
 
+    async def _with_repair(self, step: Callable[[], Awaitable[None]], files: list[Bundle]) -> None:
+        """A step that fails gets a second try if its files turn out to be damaged on the device."""
+        try:
+            await step()
+        except CaseError:
+            if not await self._session.store.repair(files):
+                raise
+            await step()
+
     async def _measure(self, work: Work) -> None:
-        session, first = self._session, work.jobs[0]
-        if first.recipe.flavour == GLIBC_FLAVOUR and first.case.target and not self._proved:
-            await prove_tools(session, self._sweep.workshop, first.case)
-            self._proved = True
+        session = self._session
+        proof = work.jobs[0].proof
+        if proof and not self._tools_are_proved:
+            await prove_tools(session, self._sweep.workshop, proof)
+            self._tools_are_proved = True
         async with AsyncExitStack() as files:
             for job in work.jobs:
                 with self._blaming(job):
                     await files.enter_async_context(session.store.holding(job.bundles))
+            # Held for the whole group, so that no compile warms the machine between launches.
             async with session.undisturbed():
                 session.report.state("running")
                 for job in self._open(work):
                     with self._blaming(job):
                         await self._begin(job)
-                await (self._sample_pairs(work) if work.paired else self._sample(work))
+                sample = self._sample_pairs if work.paired else self._sample
+                await sample(work)
             await self._conclude(work)
 
     async def _begin(self, job: Job) -> None:
         job.started = job.started or time.time()
         self._sweep.emit(CaseStarted(job.case.key, device=self._device.name))
-        if gpu := job.gpu(self._session.profile):
+        gpu = self._gpu(job)
+        if gpu:
             await self._steadiness.wait_for_gpu(gpu)
-        try:
-            await verify(self._session, self._sweep.workshop, job)
-        except CaseError:
-            if not job.check or not await self._session.store.repair(
-                [*job.bundles, *job.check.tool.bundles.values()]
-            ):
-                raise
-            job.verified = None
-            await verify(self._session, self._sweep.workshop, job)
+        if job.check:
+            check = partial(verify, self._session, self._sweep.workshop, job)
+            await self._with_repair(check, [*job.bundles, *job.check.tool.bundles.values()])
+
+    def _unsampled(self, work: Work) -> list[Job]:
+        return [job for job in self._open(work) if not sampling.is_sampled(job, self._settings)]
 
     async def _sample(self, work: Work) -> None:
-        while unfinished := [
-            job for job in self._open(work) if not sampling.is_sampled(job, self._settings)
-        ]:
-            await self._round(unfinished)
+        while jobs := self._unsampled(work):
+            await self._round(jobs)
 
     async def _sample_pairs(self, work: Work) -> None:
-        whole = min(len(job.launches) for job in work.jobs)
+        whole_pairs = min(len(job.launches) for job in work.jobs)
         for job in work.jobs:  # half a pair from before a reconnect has no partner
-            del job.launches[whole:]
+            del job.launches[whole_pairs:]
         while len(self._open(work)) == 2 and not sampling.is_decided(work.jobs, self._settings):
             await self._round(work.jobs)
 
@@ -119,120 +140,66 @@ class Lane:
         for job in random.sample(jobs, len(jobs)):
             waited = await self._steadiness.wait()
             with self._blaming(job):
-                try:
-                    await self._launch(job, waited)
-                except CaseError:
-                    if not await self._session.store.repair(job.bundles):
-                        raise
-                    await self._launch(job, waited)
+                await self._with_repair(partial(self._add_launch, job, waited), job.bundles)
 
-    async def _launch(self, job: Job, waited: float) -> None:
-        recipe, gpu = job.recipe, job.gpu(self._session.profile)
+    async def _time(self, job: Job) -> tuple[Timing, Observed]:
+        recipe = job.recipe
         harness = HARNESSES[recipe.harness]
+        argv = harness.command(recipe, self._settings)
         try:
-            seen = await launch(
-                self._session,
-                job.case.key,
-                harness.command(recipe, self._settings),
-                recipe.cpus,
-                recipe.env,
-                gpu=gpu,
+            observed = await launch(
+                self._session, job.case.key, argv, recipe.cpus, recipe.env, gpu=self._gpu(job)
             )
-            timing = harness.read(seen.done)
+            return harness.read(observed.done), observed
+        except Unsupported:
+            raise
         except CaseError as error:
-            raise (
-                error
-                if error.cause == Cause.UNSUPPORTED
-                else CaseError(error.cause, f"{harness.name} {error}")
-            ) from None
-        pinned, throttled = self._steadiness.judge(seen.observation, recipe.cpus, gpu)
+            raise CaseError(error.cause, f"{harness.title} {error}") from None
+
+    async def _add_launch(self, job: Job, waited: float) -> None:
+        timing, observed = await self._time(job)
+        observation = observed.observation
+        judgement = self._steadiness.judge(observation, job.recipe.cpus, self._gpu(job))
         sample = Launch(
             latency_ns=timing.latency_ns,
             cpu_time_ns=timing.cpu_time_ns,
-            peak_memory_bytes=peak_bytes(seen.observation),
-            seconds=round(seen.seconds, 3),
+            peak_memory_bytes=peak_bytes(observation),
+            seconds=round(observed.seconds, 3),
             waited_seconds=round(waited, 2),
-            before=seen.observation.before,
-            after=seen.observation.after,
-            gpu=seen.observation.gpu,
-            other_load=seen.observation.other_load,
-            pinned=pinned,
-            throttled=throttled,
+            before=observation.before,
+            after=observation.after,
+            gpu=observation.gpu,
+            other_load=observation.other_load,
+            pinned=judgement.pinned,
+            throttled=judgement.throttled,
         )
         job.launches.append(sample)
-        job.spent += seen.seconds
+        job.spent += observed.seconds
         job.last = timing if self._settings.keep_raw else dataclasses.replace(timing, raw=None)
         self._sweep.emit(Launched(job.case.key, sample, device=self._device.name))
 
     async def _conclude(self, work: Work) -> None:
         for job in self._open(work):
             if not job.counted:
-                why = (
-                    f"every launch was throttled: {job.launches[-1].throttled}"
-                    if job.launches
-                    else "its partner in the pair failed"
-                )
-                self._end(
-                    unmeasured(
-                        job.case,
-                        self._device,
-                        self._settings,
-                        Failure(Cause.DEVICE if job.launches else Cause.STOPPED, why),
-                        job,
-                    )
-                )
+                self._fail(job, _why_uncounted(job))
         if work.paired and len(self._open(work)) == 2:
-            verdict, ratio = sampling.verdict_of(work.jobs, self._settings)
-            a, b = (job.case.key for job in work.jobs)
-            pairs = len(sampling.clean_pairs(work.jobs))
-            found = Comparison(
-                device=self._device.name,
-                verdict=verdict,
-                ratio=ratio,
-                case=b,
-                baseline=a,
-                pairs=pairs,
-            )
-            self._sweep.emit(Compared(found, device=self._device.name))
+            comparison = sampling.comparison_of(work.jobs, self._device.name, self._settings)
+            self._sweep.emit(Compared(comparison, device=self._device.name))
         try:
             for job in self._open(work):
-                await self._explain(job)
+                await explain(self._sweep, self._session, job)
                 self._finish(job)
         finally:  # the timings are whole, whatever interrupts a trace
             for job in self._open(work):
-                if self._wants_trace(job) and not job.trace:
-                    job.trace_error = (
-                        "the device was lost, or the sweep stopped, before the capture ended"
-                    )
+                if wanted_tracer(job, self._settings) and not job.trace:
+                    job.trace_error = _TRACE_CUT_SHORT
                 self._finish(job)
 
     def _finish(self, job: Job) -> None:
+        cache = self._sweep.workshop.cache
         profile = self._session.profile
-        ceiling = share_of_ceiling(
-            self._sweep.workshop.cache, job.case, profile, job.gpu(profile), median(job.latencies)
-        )
-        self._end(replace(measured(job, self._device, profile, self._settings), ceiling=ceiling))
+        ceiling = share_of_ceiling(cache, job.case, profile, self._gpu(job), median(job.latencies))
+        result = measured(job, self._device, profile, self._settings)
+        self._board.record(Finished(replace(result, ceiling=ceiling)))
         if self._device.pool:
-            self._sweep.workshop.cache.remember(DURATIONS, job.case.key, time.time() - job.started)
-
-    def _wants_trace(self, job: Job) -> bool:
-        names = (job.case.key, job.case.model.name)
-        return job.recipe.harness == "iree" and any(
-            matches(n, pattern) for pattern in self._settings.trace for n in names
-        )
-
-    async def _explain(self, job: Job) -> None:
-        report = self._session.report
-        if self._settings.dispatches and job.recipe.harness == "iree":
-            try:
-                job.dispatches = await profile_dispatches(self._session, self._sweep.workshop, job)
-            except CaseError as error:
-                report.note("warning", f"no dispatch table: {error}", job.case.key)
-        if self._wants_trace(job):
-            told = set(self._sweep.mismatched_tracers.values())
-            try:
-                await capture_trace(self._session, self._sweep, job)
-            except (CaseError, OSError) as error:
-                job.trace_error = str(error)
-                if job.trace_error not in told:
-                    report.note("error", f"no trace: {error}", job.case.key)
+            cache.remember(DURATIONS, job.case.key, time.time() - job.started)

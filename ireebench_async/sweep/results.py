@@ -60,7 +60,7 @@ def unmeasured(
 
 def _conditions(job: Job, device: Device, profile: Profile, settings: Settings) -> dict[str, str]:
     """They name a series in the history, so a change here would cut every series short."""
-    gpu = job.gpu(profile)
+    gpu = profile.gpu_at(job.case.gpu)
     mask = cpu_mask(job.case.cpus) if job.case.cpus else "any"
     asked_clock = settings.pin_gpu if gpu else settings.pin_cpu
     inputs = [arg for arg in job.recipe.args if arg.startswith("--input")]
@@ -92,7 +92,7 @@ def measured(job: Job, device: Device, profile: Profile, settings: Settings) -> 
     """For a job with at least one launch that counts."""
     assert job.last
     counted = job.counted
-    gpu = job.gpu(profile)
+    gpu = profile.gpu_at(job.case.gpu)
     interval, confidence = median_interval(job.latencies, adaptive=settings.launches is None)
     too_few = confidence < CONFIDENCE or len(counted) < (settings.launches or 0)
     cpu_times = [launch.cpu_time_ns for launch in counted if launch.cpu_time_ns]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ireebench_async.analysis import paired
 from ireebench_async.analysis.intervals import FEWEST_ADAPTIVE, has_converged
-from ireebench_async.core.result import Ratio, Verdict
+from ireebench_async.core.result import Comparison, Ratio, Verdict
 from ireebench_async.core.settings import Settings
 from ireebench_async.sweep.job import Job
 
@@ -62,4 +62,17 @@ def is_decided(jobs: Sequence[Job], settings: Settings) -> bool:
     out_of_time = jobs[0].spent + jobs[1].spent >= (settings.case_budget or PAIR_BUDGET_SECONDS)
     return (
         out_of_time or count >= paired.MOST_PAIRS or verdict_of(jobs, settings)[0] != "inconclusive"
+    )
+
+
+def comparison_of(jobs: Sequence[Job], device: str, settings: Settings) -> Comparison:
+    a, b = jobs
+    verdict, ratio = verdict_of(jobs, settings)
+    return Comparison(
+        device=device,
+        verdict=verdict,
+        ratio=ratio,
+        case=b.case.key,
+        baseline=a.case.key,
+        pairs=len(clean_pairs(jobs)),
     )

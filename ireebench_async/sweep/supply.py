@@ -13,12 +13,12 @@ from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.hardware import Profile
+from ireebench_async.runtime.base import Order
 from ireebench_async.support.tasks import gather, task_group
 from ireebench_async.sweep.board import Board
 from ireebench_async.sweep.context import Sweep
-from ireebench_async.sweep.job import Job, Work
+from ireebench_async.sweep.job import Job, Work, prepare_job
 from ireebench_async.sweep.ledger import Declined, Kept
-from ireebench_async.sweep.prepare import prepare
 
 DURATIONS = "durations"  # the memos of how long each case took
 
@@ -87,10 +87,9 @@ class Supply:
         """None for a case that this device has no need or no means to run."""
         sweep = self._sweep
         earlier_fingerprint = self._board.earlier.get(case.key)
+        order = Order(sweep.workshop, case, self._device, self._profile, sweep.settings.verify)
         try:
-            job = await prepare(
-                sweep.workshop, case, self._device, self._profile, verify=sweep.settings.verify
-            )
+            job = await prepare_job(order)
         except CaseError as error:
             if earlier_fingerprint and not _leaves_earlier_result_in_doubt(error.cause):
                 self._board.record(Kept(case.key))

@@ -1,9 +1,6 @@
 """Checking whether a device is fit to measure on, and saying how to mend what is not."""
 
-from ireebench_async.artifacts.targets import cpu_target
 from ireebench_async.artifacts.toolchain import BENCHMARK_TOOL, RUN_TOOL
-from ireebench_async.artifacts.tools import GLIBC_FLAVOUR
-from ireebench_async.core.case import Case, Model
 from ireebench_async.core.errors import CaseError, DeviceError, DeviceLost
 from ireebench_async.core.text import size
 from ireebench_async.device.health import Health
@@ -11,7 +8,7 @@ from ireebench_async.device.launch import launch
 from ireebench_async.device.session import Session
 from ireebench_async.hardware.clock_plan import cpu_pins, gpu_pins
 from ireebench_async.instruments.sensors import reason_to_wait
-from ireebench_async.sweep.prepare import tool_for
+from ireebench_async.runtime.iree.prepare import proof_for, tool_for
 from ireebench_async.sweep.verify import prove_tools
 from ireebench_async.workflow.visit import Visit
 
@@ -33,11 +30,10 @@ async def examine(visit: Visit) -> None:
 
 async def _examine_tools(visit: Visit, session: Session) -> None:
     try:
-        tool = await tool_for(visit.workshop, visit.device, visit.profile, BENCHMARK_TOOL, None)
-        if tool.flavour == GLIBC_FLAVOUR:
-            target = cpu_target(visit.profile.cpu, android=session.platform.android_abi)
-            like = Case(key="", model=Model(name="", source=""), target=target)
-            await prove_tools(session, visit.workshop, like)
+        tool = await tool_for(visit.workshop, visit.device, visit.profile, BENCHMARK_TOOL)
+        proof = proof_for(tool, visit.profile)
+        if proof:
+            await prove_tools(session, visit.workshop, proof)
         async with session.store.holding(tool.bundles.values()):
             done = (await launch(session, "", [*tool.argv, "--list_drivers"], (), {})).done
     except DeviceLost:
@@ -53,7 +49,7 @@ async def _examine_tools(visit: Visit, session: Session) -> None:
     drivers = ", ".join(line.partition(":")[0].strip() for line in listed)
     visit.say("tools", "ok", f"{tool.flavour} tools with the drivers {drivers}")
     try:
-        await tool_for(visit.workshop, visit.device, visit.profile, RUN_TOOL, None)
+        await tool_for(visit.workshop, visit.device, visit.profile, RUN_TOOL)
     except CaseError:
         visit.say("tools", "warning", f"outputs cannot be checked. Add {RUN_TOOL} to `tools`")
 

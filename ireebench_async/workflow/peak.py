@@ -15,6 +15,7 @@ from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Case, GpuNeed, Group, Model
 from ireebench_async.core.device import Device
 from ireebench_async.core.hardware import Profile
+from ireebench_async.core.matrix import Matrix
 from ireebench_async.core.result import Result
 from ireebench_async.core.settings import Settings
 from ireebench_async.core.status import failed_if
@@ -23,7 +24,7 @@ from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.record.state import RunState
 from ireebench_async.suite.plan import plan
 from ireebench_async.suite.plans import Planner
-from ireebench_async.suite.suite import Entry, Matrix, Suite
+from ireebench_async.suite.suite import Entry, Suite
 from ireebench_async.workflow.conduct import FrontEnd, conduct
 from ireebench_async.workflow.peak_kernels import BANDWIDTH, kernels_for
 from ireebench_async.workflow.requests import Fleet, new_request

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ireebench_async.core.errors import CaseError
-from ireebench_async.runtime.iree import read_dispatch_statistics, read_timing
+from ireebench_async.runtime.iree.dispatches import read_dispatch_statistics
+from ireebench_async.runtime.iree.harness import read_timing
 from ireebench_async.support.process import Completed
 from tests.helpers import data, data_files
 

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from ireebench_async.core.errors import CaseError
-from ireebench_async.runtime.others import read_benchmark_model, read_perf_test
+from ireebench_async.runtime.litert import read_benchmark_model
+from ireebench_async.runtime.onnxruntime import read_perf_test
 from ireebench_async.support.process import Completed
 from ireebench_async.testbed.phone import write
 from tests.helpers import QUICK, STAND_IN, data, modules

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from ireebench_async.sweep.context import capture_slots
+from ireebench_async.runtime.iree.tracy import capture_slots
 from ireebench_async.testbed.devices import wait_until
 from ireebench_async.testbed.phone import write
 from tests.helpers import (
@@ -70,7 +70,7 @@ def test_four_devices_at_once_each_get_their_own_trace(lab, cli, tmp_path):
 def test_locally_by_pattern_past_a_stranger_on_the_port(lab, cli):
     with socket.create_server(("127.0.0.1", 0)) as stranger:
         ports = f"iter([{stranger.getsockname()[1]}, 21999]).__next__"
-        code = f"import sys; from ireebench_async.sweep import tracy; from ireebench_async.cli.main import main; tracy.choose_port = {ports}; sys.exit(main(sys.argv[4:]))"
+        code = f"import sys; from ireebench_async.runtime.iree import tracy; from ireebench_async.cli.main import main; tracy.choose_port = {ports}; sys.exit(main(sys.argv[4:]))"
         run = cli.sweep(
             MATMUL,
             elementwise("other"),

@@ -1,0 +1,20 @@
+"""The choices that multiply one model into its cases."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from ireebench_async.core.case import DEFAULT_RUNTIME, Positive
+
+Driver = Literal["auto", "gpu", "local-task", "local-sync", "cuda", "hip", "metal", "vulkan"]
+
+
+class Matrix(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    drivers: tuple[Driver, ...] = ("auto",)
+    variants: tuple[str, ...] = ("default",)
+    runtimes: tuple[str, ...] = (DEFAULT_RUNTIME,)
+    litert_delegates: tuple[Literal["xnnpack", "cpu", "gpu"], ...] = ("xnnpack",)
+    cores: tuple[str, ...] = ()
+    threads: tuple[Positive, ...] = ()
+    devices: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()

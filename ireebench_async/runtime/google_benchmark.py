@@ -1,0 +1,99 @@
+"""Google Benchmark's JSON, which IREE's tool and our own timer for wheels both print."""
+
+import json
+import re
+from contextlib import suppress
+from statistics import median
+from typing import Any
+
+from ireebench_async.core.cause import Cause
+from ireebench_async.core.errors import CaseError
+from ireebench_async.core.text import excerpt
+from ireebench_async.runtime.base import Timing
+from ireebench_async.support.process import Completed
+
+_NANOSECONDS = {"ns": 1.0, "us": 1e3, "ms": 1e6, "s": 1e9}
+# The standard library's reader, because orjson refuses the bare NaN that Google Benchmark writes.
+_DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
+_SOURCE_PLACE = re.compile(r"\S+\.cc?:\d+: (?=[A-Z_]+;)")
+Row = dict[str, Any]
+
+
+def objects_after(text: str, pattern: str) -> list[Row]:
+    """The JSON object that follows each match, where there is a whole one."""
+    values = []
+    for match in re.finditer(pattern, text):
+        with suppress(ValueError, RecursionError):
+            values.append(_DECODER.raw_decode(text, match.end())[0])
+    return [value for value in values if isinstance(value, dict)]
+
+
+def read_rows(text: str) -> list[Row]:
+    """Each row by itself, so that a driver's chatter between them does no harm."""
+    return objects_after(text, r'(?=\{\s*"name"\s*:)')
+
+
+def nanoseconds(row: Row, field: str) -> float | None:
+    """None unless it is a time that could be true."""
+    value = row.get(field)
+    scale = _NANOSECONDS.get(str(row.get("time_unit")))
+    if isinstance(value, int | float) and scale and 0 < value < 1e18:
+        return value * scale
+    return None
+
+
+def is_dispatch(row: Row) -> bool:
+    """IREE adds such rows with --dispatch_statistics."""
+    return "calls" in row and "percent" in row
+
+
+def _tool_failed(what_happened: str, last_words: str) -> CaseError:
+    return CaseError(Cause.TOOL_FAILED, ": ".join(filter(None, [what_happened, last_words])))
+
+
+def failure(done: Completed) -> CaseError:
+    messages = [str(row.get("error_message") or "") for row in read_rows(done.text)]
+    # Where a row only blames an earlier one, the cause is on stderr.
+    causes = [text for text in messages if text and "an earlier benchmark" not in text]
+    last_words = excerpt(causes[0] if causes else done.stderr) or excerpt(done.stdout)
+    return _tool_failed(f"exited with status {done.status}", _SOURCE_PLACE.sub("", last_words))
+
+
+def has_failed(done: Completed, rows: list[Row]) -> bool:
+    return bool(done.status) or any(row.get("error_occurred") or row.get("skipped") for row in rows)
+
+
+def _repetitions(done: Completed, rows: list[Row]) -> list[Row]:
+    samples = [row for row in rows if row.get("run_type", "iteration") == "iteration"]
+    samples = [row for row in samples if not is_dispatch(row)]
+    if not samples:
+        last_words = excerpt(done.stderr) or excerpt(done.stdout)
+        raise _tool_failed("exited with status 0 but reported no timing", last_words)
+    names = sorted({str(row.get("run_name", row["name"])) for row in samples})
+    if len(names) > 1:
+        raise CaseError(
+            Cause.TOOL_FAILED,
+            f"timed several functions ({', '.join(names)}). Choose one with --function",
+        )
+    return samples
+
+
+def _times(rows: list[Row], field: str) -> list[float]:
+    return list(filter(None, (nanoseconds(row, field) for row in rows)))
+
+
+def read_timing(done: Completed) -> Timing:
+    rows = read_rows(done.text)
+    if has_failed(done, rows):
+        raise failure(done)
+    samples = _repetitions(done, rows)
+    real_times = _times(samples, "real_time")
+    if len(real_times) < len(samples):
+        raise CaseError(Cause.TOOL_FAILED, "reported a time that is zero or not a number")
+    cpu_times = _times(samples, "cpu_time")
+    contexts = objects_after(done.text, r'"context"\s*:\s*')
+    return Timing(
+        latency_ns=median(real_times),
+        cpu_time_ns=median(cpu_times) if cpu_times else None,
+        raw={"context": next(iter(contexts), {}), "benchmarks": rows},
+    )

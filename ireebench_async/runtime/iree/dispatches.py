@@ -1,0 +1,112 @@
+"""Where a case's time goes, dispatch by dispatch."""
+
+from statistics import median
+from typing import NamedTuple
+
+from ireebench_async.artifacts.toolchain import in_build, runtime_folder
+from ireebench_async.core.case import CPU_DRIVERS
+from ireebench_async.core.cause import Cause
+from ireebench_async.core.errors import CaseError, DeviceError, DeviceLost
+from ireebench_async.core.result import Dispatch
+from ireebench_async.device.launch import launch
+from ireebench_async.runtime.base import Explanation, Subject
+from ireebench_async.runtime.google_benchmark import (
+    Row,
+    is_dispatch,
+    nanoseconds,
+    objects_after,
+    read_rows,
+)
+from ireebench_async.runtime.iree import harness
+from ireebench_async.support.process import Completed, run_program
+
+_MOST_ITERATIONS = 200
+_PROFILE_READER = "iree-profile"
+_READER_SECONDS = 120
+
+
+class _Cost(NamedTuple):
+    """In one call of the model."""
+
+    name: str
+    calls: float
+    time_ns: float
+
+
+def _with_shares(costs: list[_Cost]) -> tuple[Dispatch, ...]:
+    total = sum(cost.time_ns for cost in costs) or 1.0
+    largest_first = sorted(costs, key=lambda cost: -cost.time_ns)
+    return tuple(Dispatch(*cost, share=cost.time_ns / total) for cost in largest_first)
+
+
+def read_dispatch_statistics(text: str) -> tuple[Dispatch, ...]:
+    """The rows of `--dispatch_statistics=true`, as medians over the repetitions."""
+    rows_by_name: dict[str, list[Row]] = {}
+    for row in read_rows(text):
+        if is_dispatch(row) and row.get("run_type") == "iteration":
+            _, _, name = str(row["name"]).partition("/")
+            rows_by_name.setdefault(name, []).append(row)
+    costs = []
+    for name, rows in rows_by_name.items():
+        time_ns = median(nanoseconds(row, "real_time") or 0.0 for row in rows)
+        costs.append(_Cost(name, float(rows[0]["calls"] or 0), time_ns))
+    return _with_shares(costs)
+
+
+def read_dispatch_profile(text: str, invocations: int) -> tuple[Dispatch, ...]:
+    """What `iree-profile dispatch --format=jsonl` prints."""
+    costs = []
+    for row in objects_after(text, r'(?m)^(?=\{"type":"dispatch_group")'):
+        if row.get("count", 0) > 1 and "total_ns" in row:
+            calls = row["count"] / invocations
+            # The slowest call is the warm-up.
+            warm_call_ns = (row["total_ns"] - row["max_ns"]) / (row["count"] - 1)
+            costs.append(_Cost(row["key"], calls, warm_call_ns * calls))
+    return _with_shares(costs)
+
+
+async def _launch(subject: Subject, iterations: int, flags: list[str]) -> Completed:
+    recipe = subject.recipe
+    argv = [*recipe.tool, *recipe.args, *harness.counted_flags(iterations), *flags]
+    observed = await launch(subject.session, subject.case.key, argv, recipe.cpus, recipe.env)
+    if observed.done.status:
+        raise harness.failure(observed.done)
+    return observed.done
+
+
+async def _on_cpu(subject: Subject, iterations: int) -> tuple[Dispatch, ...]:
+    flags = ["--dispatch_statistics=true", harness.warm_up_flag(subject.session.settings)]
+    done = await _launch(subject, iterations, flags)
+    return read_dispatch_statistics(done.text)
+
+
+async def _on_gpu(subject: Subject, iterations: int) -> tuple[Dispatch, ...]:
+    session = subject.session
+    name = f"{session.new_mark()}profile"
+    flags = ["--device_profiling_mode=dispatch-events", f"--device_profiling_output={name}"]
+    await _launch(subject, iterations, flags)
+    users_reader = in_build(subject.case.iree_build, _PROFILE_READER)
+    reader = users_reader or runtime_folder() / _PROFILE_READER
+    with subject.workshop.cache.scratch() as folder:
+        try:
+            await session.transport.get(f"{session.store.scratch}/{name}", folder / name)
+        except DeviceLost:
+            raise
+        except DeviceError:
+            raise CaseError(Cause.TOOL_FAILED, "the tool wrote no profile") from None
+        report = await run_program(
+            [reader, "dispatch", "--format=jsonl", folder / name], timeout=_READER_SECONDS
+        )
+    return read_dispatch_profile(report.text, iterations)
+
+
+async def profile_dispatches(subject: Subject) -> Explanation:
+    profile = _on_cpu if subject.case.driver in CPU_DRIVERS else _on_gpu
+    iterations = harness.iterations_for(subject.latency_ns, _MOST_ITERATIONS)
+    dispatches = await profile(subject, iterations)
+    if not dispatches:
+        raise CaseError(
+            Cause.TOOL_FAILED,
+            "the tool reported no dispatches. That takes IREE 3.13 or later, on a CPU or Vulkan",
+        )
+    return Explanation(dispatches=dispatches)

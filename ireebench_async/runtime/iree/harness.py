@@ -1,0 +1,84 @@
+"""iree-benchmark-module and iree-run-module: their flags, and what they print."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+
+from ireebench_async.core.errors import CaseError, Unsupported
+from ireebench_async.core.settings import Settings
+from ireebench_async.runtime import google_benchmark
+from ireebench_async.runtime.base import Harness, Timing, repetitions
+from ireebench_async.support.process import Completed
+
+JSON_FLAGS = ("--benchmark_format=json", "--time_unit=ns")
+_TIMING_ONLY = ("--benchmark_", "--batch_", "--dispatch_statistics", "--time_unit")
+_LONGEST_WARM_UP_SECONDS = 0.5
+_EXTRA_LAUNCH_NS = 0.25e9
+_FEWEST_ITERATIONS = 3  # to get past the warm-up
+_UNTIMED_ITERATIONS = 10
+_MISSING_DRIVER = re.compile(rb"no driver '(?P<name>.+?)' registered")
+_ALLOCATOR = re.compile(
+    rb"(?P<heap>HOST|DEVICE)_LOCAL: *(?P<peak>\d+)B peak / *(?P<allocated>\d+)B allocated"
+    rb" / *(?P<freed>\d+)B freed / *(?P<live>\d+)B live"
+)
+
+
+def warm_up_flag(settings: Settings) -> str:
+    return f"--benchmark_min_warmup_time={min(settings.min_time, _LONGEST_WARM_UP_SECONDS):f}"
+
+
+def _timing_flags(settings: Settings) -> list[str]:
+    return [
+        *JSON_FLAGS,
+        "--print_statistics=true",
+        f"--benchmark_repetitions={repetitions(settings)}",
+        f"--benchmark_min_time={settings.min_time:f}s",  # only seconds: `20ms` is read as 20 s
+        warm_up_flag(settings),
+    ]
+
+
+def iterations_for(latency_ns: float | None, most: int) -> int:
+    """How often an extra launch calls the model: about a quarter of a second's worth."""
+    count = int(_EXTRA_LAUNCH_NS / latency_ns) if latency_ns else _UNTIMED_ITERATIONS
+    return max(_FEWEST_ITERATIONS, min(most, count))
+
+
+def counted_flags(iterations: int) -> list[str]:
+    return [*JSON_FLAGS, "--benchmark_repetitions=1", f"--benchmark_min_time={iterations}x"]
+
+
+def _output_arguments(arguments: Sequence[str], files: Sequence[str]) -> list[str]:
+    kept = [argument for argument in arguments if not argument.startswith(_TIMING_ONLY)]
+    return [*kept, *(f"--output=@{file}" for file in files)]
+
+
+def _missing_driver(done: Completed) -> Unsupported | None:
+    match = _MISSING_DRIVER.search(done.stderr + done.stdout)
+    if not match:
+        return None
+    driver = match["name"].decode(errors="replace")
+    return Unsupported(f"the device's tools were built without the driver {driver}")
+
+
+def failure(done: Completed) -> CaseError:
+    """Why a run of one of IREE's tools ended badly."""
+    return _missing_driver(done) or google_benchmark.failure(done)
+
+
+def _read_allocator(stderr: bytes) -> dict[str, dict[str, int]]:
+    heaps: dict[str, dict[str, int]] = {}
+    for match in _ALLOCATOR.finditer(stderr):
+        counts = {name: int(match[name]) for name in ("peak", "allocated", "freed", "live")}
+        heaps.setdefault(match["heap"].decode().lower(), counts)
+    return heaps
+
+
+def read_timing(done: Completed) -> Timing:
+    try:
+        timing = google_benchmark.read_timing(done)
+    except CaseError as error:
+        raise _missing_driver(done) or error from None
+    return dataclasses.replace(timing, allocator=_read_allocator(done.stderr))
+
+
+HARNESS = Harness("iree-benchmark-module", _timing_flags, read_timing, _output_arguments, failure)

@@ -1,0 +1,170 @@
+"""From a planned case to IREE's recipe: compile, make inputs, pick tools, find the reference."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ireebench_async.artifacts.compiler import build_module, inspect_module
+from ireebench_async.artifacts.formats.table import format_of, open_source
+from ireebench_async.artifacts.signature import ModuleInfo
+from ireebench_async.artifacts.targets import compile_flags, cpu_target
+from ireebench_async.artifacts.toolchain import BENCHMARK_TOOL, RUN_TOOL
+from ireebench_async.artifacts.tools import GLIBC_FLAVOUR, Tool, iree_tool
+from ireebench_async.artifacts.workload import Workload, prepare_workload
+from ireebench_async.artifacts.workshop import Workshop
+from ireebench_async.core.case import Bundle, Case, Model, Recipe, Target, digest_of
+from ireebench_async.core.device import Device
+from ireebench_async.core.errors import CaseError, Unsupported
+from ireebench_async.core.hardware import Gpu, Profile
+from ireebench_async.platforms.table import platform_of
+from ireebench_async.runtime.base import Order, Prepared
+from ireebench_async.runtime.check import Check, check_for
+from ireebench_async.runtime.iree.matching import module_mismatch
+from ireebench_async.runtime.needs import unmet_need
+
+HARNESS_NAME = "iree"
+MODULE_NAME = "module.vmfb"
+_DEMOTED_TOLERANCE = 5e-2  # the whole model runs in half precision, not just its last step
+_PROOF = Model(
+    name="proof",
+    source=str(Path(__file__).with_name("proof.mlir")),
+    inputs=("4xf32=1 2 3 4",),
+    expected_outputs=("4xf32=2 4 6 8",),
+)
+
+
+@dataclass(frozen=True)
+class Built:
+    """The part of a recipe that every device with the same target shares."""
+
+    module: Bundle
+    info: ModuleInfo
+    workload: Workload
+    file_bytes: int
+    is_demoted: bool
+
+
+async def _build(workshop: Workshop, case: Case, flags: tuple[str, ...]) -> Built:
+    model = case.model
+    label = f"{case.target.name}, {case.variant.name}" if case.target else ""
+    module = await build_module(workshop, model, flags, build=case.iree_build, label=label)
+    info = await inspect_module(workshop, module.digest, case.iree_build)
+    is_demoted = any("demote-f32" in flag for flag in flags)
+    source = await open_source(workshop, model)
+    workload = await prepare_workload(workshop, model, source, info, demoted=is_demoted)
+    bundle = Bundle({MODULE_NAME: module.digest})
+    file_bytes = sum(
+        workshop.cache.blob(digest).stat().st_size
+        for loaded in (bundle, *workload.bundles.values())
+        for digest in loaded.files.values()
+    )
+    return Built(bundle, info, workload, file_bytes, is_demoted)
+
+
+async def build_case(workshop: Workshop, case: Case) -> Built:
+    flags: tuple[str, ...] = ()
+    if case.target and not format_of(case.model).is_compiled:
+        flags = compile_flags(case.target, case.variant, case.model.compile_flags)
+    key = ("built", digest_of(case.model, flags, case.iree_build))
+    return await workshop.cache.once(key, lambda: _build(workshop, case, flags))
+
+
+def target_of_cpu(profile: Profile) -> Target:
+    return cpu_target(profile.cpu, android=platform_of(profile).android_abi)
+
+
+async def tool_for(
+    workshop: Workshop, device: Device, profile: Profile, name: str, build: str | None = None
+) -> Tool:
+    """`iree_tool`, found once for all devices that are alike."""
+    key = (name, build, device.tools, device.glibc_from, profile.platform, profile.abis)
+    return await workshop.cache.once(
+        key, lambda: iree_tool(workshop, device, profile, name, build=build)
+    )
+
+
+def _device_name(driver: str, gpu: Gpu | None) -> str:
+    if gpu and driver == "vulkan" and gpu.vulkan_path:
+        return f"vulkan://{gpu.vulkan_path}"
+    return driver
+
+
+def _hiding_other_gpus(driver: str, gpu: Gpu | None) -> dict[str, str]:
+    if gpu and driver == "cuda" and gpu.vendor == "nvidia":
+        chosen = gpu.uuid or str(gpu.index)
+        return {"CUDA_VISIBLE_DEVICES": chosen, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+    if gpu and driver == "hip" and gpu.vendor == "amd":
+        return {"ROCR_VISIBLE_DEVICES": str(gpu.index), "HIP_VISIBLE_DEVICES": "0"}
+    return {}
+
+
+def _thread_flag(case: Case) -> str:
+    """IREE's workers set their own affinity, and leave a `taskset` mask unless told their CPUs."""
+    if not case.cpus:
+        return f"--task_topology_max_group_count={case.threads}"
+    fastest = sorted(case.cpus[-case.threads :])
+    return f"--task_topology_cpu_ids={','.join(map(str, fastest))}"
+
+
+def _arguments(case: Case, built: Built, gpu: Gpu | None) -> tuple[str, ...]:
+    """A flag that the user gives too is left to the user, since the tool would take both."""
+    users_flags = {flag.partition("=")[0] for flag in case.model.run_flags}
+    arguments = [f"--module={built.module.path(MODULE_NAME)}"]
+    if "--device" not in users_flags:
+        arguments.append(f"--device={_device_name(case.driver, gpu)}")
+    arguments += built.workload.args
+    user_sets_threads = any(flag.startswith("--task_topology") for flag in users_flags)
+    if case.driver == "local-task" and not user_sets_threads:
+        arguments.append(_thread_flag(case))
+    return (*arguments, *case.model.run_flags)
+
+
+def _refuse_if_unfit(order: Order, built: Built) -> None:
+    case = order.case
+    if not case.as_given:
+        mismatch = module_mismatch(built.info, case.driver, order.profile, order.gpu)
+        if mismatch:
+            raise Unsupported(mismatch)
+    need = unmet_need(case.model, order.profile, order.gpu, built.file_bytes)
+    if need:
+        raise Unsupported(need)
+
+
+async def _check(order: Order, built: Built) -> Check | str:
+    case = order.case
+    try:
+        tool = await tool_for(
+            order.workshop, order.device, order.profile, RUN_TOOL, case.iree_build
+        )
+    except CaseError as error:
+        return str(error)
+    signature = built.workload.signature
+    outputs = signature.outputs if signature else ()
+    tolerance = _DEMOTED_TOLERANCE if built.is_demoted else None
+    return await check_for(order.workshop, case, tool, outputs, default_tolerance=tolerance)
+
+
+def proof_for(tool: Tool, profile: Profile, cpus: tuple[int, ...] = ()) -> Case | None:
+    """A phone may forbid what the wheel's programs and their own C library do."""
+    if tool.flavour != GLIBC_FLAVOUR:
+        return None
+    target = target_of_cpu(profile)
+    return Case(key="proof", model=_PROOF, driver="local-sync", target=target, cpus=cpus[-1:])
+
+
+async def prepare(order: Order) -> Prepared:
+    case = order.case
+    workshop = order.workshop
+    tool = await tool_for(workshop, order.device, order.profile, BENCHMARK_TOOL, case.iree_build)
+    built = await build_case(workshop, case)
+    _refuse_if_unfit(order, built)
+    recipe = Recipe(
+        harness=HARNESS_NAME,
+        tool=tool.argv,
+        args=_arguments(case, built, order.gpu),
+        bundles={**tool.bundles, "module": built.module, **built.workload.bundles},
+        cpus=case.cpus,
+        env=_hiding_other_gpus(case.driver, order.gpu),
+        flavour=tool.flavour,
+    )
+    check = await _check(order, built) if order.verify else None
+    return Prepared(recipe, check, proof_for(tool, order.profile, case.cpus))

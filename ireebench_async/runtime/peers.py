@@ -1,0 +1,186 @@
+"""What runtimes share that read a model's own file, and get the same cores and inputs as IREE.
+
+Each is timed by its maker's program where the device has that, or else through its Python wheel.
+"""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ireebench_async.artifacts.formats.table import open_source
+from ireebench_async.artifacts.python_site import site_bundle
+from ireebench_async.artifacts.signature import Function
+from ireebench_async.artifacts.tools import Tool
+from ireebench_async.artifacts.workload import Value, input_values
+from ireebench_async.core.case import Bundle, Recipe
+from ireebench_async.core.cause import Cause
+from ireebench_async.core.device import Device
+from ireebench_async.core.errors import CaseError, Unsupported
+from ireebench_async.core.settings import Settings
+from ireebench_async.platforms.table import platform_of
+from ireebench_async.runtime import google_benchmark, wheel_timer
+from ireebench_async.runtime.base import (
+    Harness,
+    Order,
+    Prepared,
+    Timing,
+    plain_failure,
+    repetitions,
+)
+from ireebench_async.runtime.check import Check, check_for
+from ireebench_async.support import controller
+from ireebench_async.support.packages import package_version
+from ireebench_async.support.process import Completed
+
+NUMBER = r"(\d+(?:\.\d+)?(?:[eE][-+]?\d{1,2})?)"
+_TIMER = "wheel_timer.py"
+
+
+@dataclass(frozen=True)
+class Files:
+    """A model and its inputs, as they lie on the device."""
+
+    model: Bundle
+    model_name: str  # of its main file
+    signature: Function
+    values: tuple[Value, ...]
+
+    @property
+    def model_path(self) -> str:
+        return self.model.path(self.model_name)
+
+    @property
+    def inputs(self) -> Bundle:
+        digests = [value.digest for value in self.values]
+        return Bundle({f"{position}.bin": digest for position, digest in enumerate(digests)})
+
+    @property
+    def input_paths(self) -> list[str]:
+        inputs = self.inputs
+        return [inputs.path(name) for name in inputs.files]
+
+
+async def gather_files(order: Order) -> Files:
+    model = order.case.model
+    source = await open_source(order.workshop, model)
+    assert source.signature, "a format that a peer runs describes its inputs"
+    values = await input_values(order.workshop, model, source.signature.inputs)
+    name = f"model.{model.ending}"
+    bundle = await order.workshop.cache.bundle({name: source.path, **source.files})
+    return Files(bundle, name, source.signature, values)
+
+
+def recipe_for(
+    order: Order, harness: str, tool: Tool, files: Files, arguments: Sequence[str]
+) -> Recipe:
+    bundles = {**tool.bundles, "model": files.model}
+    if files.values:
+        bundles["inputs"] = files.inputs
+    return Recipe(
+        harness=harness,
+        tool=tool.argv,
+        args=tuple(arguments),
+        bundles=bundles,
+        cpus=order.case.cpus,
+        flavour=tool.flavour,
+    )
+
+
+# The maker's own program
+
+
+def native_program(device: Device, name: str, chosen: str | None = None) -> Path | None:
+    """`chosen` is the path that the devices file gives. Otherwise it may lie in `tools`."""
+    if chosen:
+        return Path(chosen)
+    if device.tools and Path(device.tools, name).is_file():
+        return Path(device.tools, name)
+    return None
+
+
+def unchecked(order: Order, recipe: Recipe, program: Path) -> Prepared:
+    return Prepared(recipe, f"{program.name} does not give them back" if order.verify else None)
+
+
+def seconds_of_timing(settings: Settings) -> float:
+    return settings.min_time * repetitions(settings)
+
+
+def printed_by(done: Completed) -> str:
+    """Both streams, since these programs change which they use from build to build."""
+    if done.status:
+        raise plain_failure(done)
+    return f"{done.text}\n{done.stderr.decode(errors='replace')}"
+
+
+def plausible_timing(nanoseconds: float | None, done: Completed) -> Timing:
+    if not nanoseconds or nanoseconds > 1e18:
+        raise CaseError(Cause.TOOL_FAILED, f"reported no timing, or one of zero. It {done.problem}")
+    return Timing(nanoseconds)
+
+
+# The wheel, timed by wheel_timer.py
+
+
+def _wheel_flags(settings: Settings) -> list[str]:
+    return [f"--repetitions={repetitions(settings)}", f"--min-time={settings.min_time:f}"]
+
+
+def _wheel_outputs(arguments: Sequence[str], files: Sequence[str]) -> list[str]:
+    return [*arguments, *(f"--output={file}" for file in files)]
+
+
+WHEEL_NAME = "wheel"
+WHEEL = Harness(
+    "the runtime's wheel",
+    _wheel_flags,
+    google_benchmark.read_timing,
+    _wheel_outputs,
+    google_benchmark.failure,
+)
+
+
+async def _wheel_tool(order: Order, package: str, advice: str) -> Tool:
+    profile = order.profile
+    version = package_version(package)
+    script = await order.workshop.cache.bundle({_TIMER: Path(wheel_timer.__file__)})
+    arguments = ("-I", script.path(_TIMER), f"--version={version}")
+    if order.device.transport == "local":
+        if not version:
+            raise Unsupported(f"{package} has no wheel for this machine. {advice}")
+        return Tool((sys.executable, *arguments), {"tool": script}, "python")
+    if not platform_of(profile).takes_python_wheels or not profile.python:
+        raise Unsupported(f"it has no Python to run {package} with. {advice}")
+    site = await site_bundle(order.workshop, package, profile.cpu.arch, profile.python)
+    archives = [f"--site={site.path(name)}" for name in site.files]
+    return Tool(("python3", *arguments, *archives), {"tool": script, "site": site}, "python")
+
+
+async def _wheel_check(order: Order, tool: Tool, files: Files, delegate: str | None) -> Check | str:
+    outputs = files.signature.outputs
+    is_quantized = any("i8" in slot.dtype for slot in outputs)
+    if is_quantized and order.profile.cpu.arch != controller.arch():
+        return f"{order.case.runtime}'s quantized kernels round differently on each architecture"
+    return await check_for(order.workshop, order.case, tool, outputs, delegate=delegate)
+
+
+async def prepare_wheel(
+    order: Order, package: str, advice: str, *, delegate: str | None = None
+) -> Prepared:
+    """`advice` says how to supply the native program. `delegate` is as for `find_reference`."""
+    case = order.case
+    tool = await _wheel_tool(order, package, advice)
+    files = await gather_files(order)
+    arguments = [
+        f"--runtime={case.runtime}",
+        f"--delegate={case.driver}",
+        f"--threads={case.threads}",
+        f"--model={files.model_path}",
+    ]
+    for value, path in zip(files.values, files.input_paths, strict=True):
+        arguments.append(f"--input={value.spec(path)}")
+    recipe = recipe_for(order, WHEEL_NAME, tool, files, arguments)
+    if not order.verify:
+        return Prepared(recipe)
+    return Prepared(recipe, await _wheel_check(order, tool, files, delegate))
