@@ -4,9 +4,17 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
-# Compares a later build with an earlier one, within a margin. `broken` is about the later one.
-Step = Literal["slower", "not slower", "inconclusive", "broken"]
-Compare = Callable[[int, int, float], Awaitable[tuple[Step, float]]]
+
+@dataclass(frozen=True)
+class Step:
+    """What comparing a later build with an earlier one showed. `broken` is about the later one."""
+
+    outcome: Literal["slower", "not slower", "inconclusive", "broken"]
+    ratio: float | None = None  # when it is slower
+
+
+# Takes the earlier build, the later one, and the margin.
+Compare = Callable[[int, int, float], Awaitable[Step]]
 
 
 @dataclass
@@ -21,12 +29,13 @@ class Finding:
 async def find_first_slow(count: int, compare: Compare, margin: float) -> Finding:
     oldest = 0
     newest = count - 1
-    step, ratio = await compare(oldest, newest, margin)
-    if step == "broken":
+    step = await compare(oldest, newest, margin)
+    ratio = step.ratio
+    if step.outcome == "broken":
         return Finding(problem="the oldest or the newest build is broken")
-    if step == "inconclusive":
+    if step.outcome == "inconclusive":
         return Finding(problem="the ends could not be told apart")
-    if step != "slower":
+    if step.outcome != "slower" or not ratio:
         return Finding()
 
     halfway = ratio**0.5 - 1  # each build is on one side of the step or the other
@@ -37,20 +46,20 @@ async def find_first_slow(count: int, compare: Compare, margin: float) -> Findin
         middle = _nearest_to_middle(good, slow, skipped)
         if middle is None:
             break
-        step, _ = await compare(oldest, middle, halfway)
-        if step == "inconclusive":
-            step, _ = await compare(oldest, middle, halfway)
-        if step == "slower":
+        step = await compare(oldest, middle, halfway)
+        if step.outcome == "inconclusive":
+            step = await compare(oldest, middle, halfway)
+        if step.outcome == "slower":
             slow = middle
-        elif step == "not slower":
+        elif step.outcome == "not slower":
             good = middle
         else:
             skipped.append(middle)
 
     # One wrong turn, or a gradual slide, ends at two neighbours with no such step between them.
     if (good, slow) != (oldest, newest):
-        step, _ = await compare(good, slow, halfway)
-        if step != "slower":
+        step = await compare(good, slow, halfway)
+        if step.outcome != "slower":
             good = oldest
             slow = newest
     return Finding(first_slow=list(range(good + 1, slow + 1)), ratio=ratio, skipped=skipped)

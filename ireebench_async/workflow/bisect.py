@@ -1,6 +1,5 @@
 """Finding the first slow build, by one A/B sweep for each step."""
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,7 +28,7 @@ class Bisected:
     problem: str | None
 
 
-def step_from(state: RunState) -> tuple[Step, float]:
+def step_from(state: RunState) -> Step:
     """What one A/B sweep says. A build is slower if it is so in any case on any device."""
     comparisons = state.comparisons
     if state.failed_devices and not comparisons:
@@ -40,12 +39,12 @@ def step_from(state: RunState) -> tuple[Step, float]:
         if comparison.verdict == "slower" and comparison.ratio
     ]
     if slowdowns:
-        return "slower", max(slowdowns)
+        return Step("slower", max(slowdowns))
     if not comparisons or any(result.status == "failed" for result in state.results):
-        return "broken", math.nan
+        return Step("broken")
     if any(comparison.verdict == "inconclusive" for comparison in comparisons):
-        return "inconclusive", math.nan
-    return "not slower", math.nan
+        return Step("inconclusive")
+    return Step("not slower")
 
 
 class _Search:
@@ -77,11 +76,11 @@ class _Search:
             self._suites[position] = suite
         return self._suites[position]
 
-    async def _compare(self, earlier: int, later: int, margin: float) -> tuple[Step, float]:
+    async def _compare(self, earlier: int, later: int, margin: float) -> Step:
         a = await self._suite(earlier)
         b = await self._suite(later)
         if not a or not b:
-            return "broken", math.nan
+            return Step("broken")
         self._steps += 1
         names = self._builds.names
         self._report.note("info", f"step {self._steps}: {names[later]} against {names[earlier]}")

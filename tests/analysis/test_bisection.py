@@ -4,15 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ireebench_async.analysis.bisection import Finding, find_first_slow
+from ireebench_async.analysis.bisection import Finding, Step, find_first_slow
 from ireebench_async.analysis.paired import judge
 
 BROKEN = None
-
-
-def answer(step, ratio):
-    """What a `Compare` returns."""
-    return step, ratio
 
 
 def exactly(latencies):
@@ -20,9 +15,9 @@ def exactly(latencies):
 
     async def compare(earlier, later, margin):
         if latencies[later] is BROKEN:
-            return answer("broken", 0)
+            return Step("broken")
         ratio = latencies[later] / latencies[earlier]
-        return answer("slower" if ratio > 1 + margin else "not slower", ratio)
+        return Step("slower" if ratio > 1 + margin else "not slower", ratio)
 
     return compare
 
@@ -36,16 +31,16 @@ def noisily(rng, first_slow, broken):
 
     async def compare(earlier, later, margin):
         if later == broken:
-            return answer("broken", 0)
+            return Step("broken")
         a = launches(earlier)
         b = launches(later)
         for count in range(5, 101):
             verdict, ratio = judge(a[:count], b[:count], margin=margin)
             if verdict == "slower":
-                return answer("slower", ratio.estimate)
+                return Step("slower", ratio.estimate)
             if verdict != "inconclusive":
-                return answer("not slower", ratio.estimate)
-        return answer("inconclusive", None)
+                return Step("not slower", ratio.estimate)
+        return Step("inconclusive")
 
     return compare
 
@@ -59,7 +54,7 @@ async def test_a_clean_step_is_found_wherever_it_is(good, slow):
     assert await bisect([100] * good + [150] * slow) == Finding(first_slow=[good], ratio=1.5)
 
 
-async def test_a_broken_build_beside_the_step_widens_the_answer():
+async def test_a_broken_build_beside_the_step_widens_the_Step():
     finding = await bisect([100, 100, BROKEN, 150, 150])
     assert finding == Finding(first_slow=[2, 3], ratio=1.5, skipped=[2])
 
@@ -79,7 +74,7 @@ async def test_a_gradual_slide_blames_no_single_build():
 )
 async def test_nothing_is_blamed_unless_the_newest_is_slower(step, problem):
     async def compare(earlier, later, margin):
-        return answer(step, 1)
+        return Step(step, 1)
 
     assert await find_first_slow(8, compare, 0.02) == Finding(problem=problem)
 
@@ -89,7 +84,7 @@ async def test_an_unclear_build_gets_one_more_try_and_is_then_skipped():
 
     async def compare(earlier, later, margin):
         tried.append(later)
-        return answer("inconclusive" if later == 1 else "slower", 1.5)
+        return Step("inconclusive" if later == 1 else "slower", 1.5)
 
     finding = await find_first_slow(3, compare, 0.02)
     assert tried == [2, 1, 1]
