@@ -88,6 +88,20 @@ async def launch(
     return Observed(done, seconds, rig.read(sections, reply.stderr))
 
 
+async def timed_launch(
+    session: Session,
+    case: str,
+    argv: Sequence[str],
+    cpus: tuple[int, ...],
+    env: Mapping[str, str],
+    *,
+    gpu: Gpu | None = None,
+) -> Observed:
+    """For every launch whose speed is reported. No compiler shares its machine meanwhile."""
+    async with session.undisturbed():
+        return await launch(session, case, argv, cpus, env, gpu=gpu)
+
+
 def _script(
     session: Session, rig: Rig, argv: Sequence[str], env: Mapping[str, str], divider: str
 ) -> str:

@@ -21,7 +21,7 @@ from ireebench_async.core.key import Side
 from ireebench_async.core.result import Dispatch
 from ireebench_async.core.settings import Settings
 from ireebench_async.core.status import Status
-from ireebench_async.device.launch import launch
+from ireebench_async.device.launch import timed_launch
 from ireebench_async.kernel import profilers
 from ireebench_async.kernel.binutils import ARCHITECTURES
 from ireebench_async.kernel.folder import Workbench, create_workbench, index_rows, write_index
@@ -70,7 +70,7 @@ def _only_cpu_case(visit: Visit, suite: Suite) -> Case:
 async def _dispatch_times(visit: Visit, job: Job) -> tuple[Dispatch, ...]:
     try:
         async with (
-            visit.measuring("kernel", Settings()) as session,
+            visit.holding("kernel", Settings()) as session,
             session.store.holding(job.bundles),
         ):
             subject = Subject(session, visit.workshop, job.case, job.recipe)
@@ -183,7 +183,7 @@ async def time_edit(
 
 async def _record(visit: Visit, job: Job, profiler: str, seconds: float, out: Path) -> None:
     async with (
-        visit.measuring("kernel", Settings()) as session,
+        visit.holding("kernel", Settings()) as session,
         session.store.holding(job.bundles),
     ):
         folder = f"{session.store.scratch}/{session.new_mark()}profile"
@@ -198,7 +198,7 @@ async def _record(visit: Visit, job: Job, profiler: str, seconds: float, out: Pa
         recording = ["sh", "-c", profilers.record_script(profiler, argv, folder)]
         # A profiler can only name the functions of a library that is still there as a file.
         env = recipe.env | {"IREE_PRESERVE_DYLIB_TEMP_FILES": folder}
-        done = (await launch(session, job.case.key, recording, recipe.cpus, env)).done
+        done = (await timed_launch(session, job.case.key, recording, recipe.cpus, env)).done
         profilers.check_recording(profiler, done)
         harness.read_timing(done)  # some profilers succeed whatever became of the program
         for name in (profilers.DATA, profilers.SAMPLES):

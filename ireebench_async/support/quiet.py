@@ -1,6 +1,6 @@
 """Keeps compiling and measuring apart on the controller, across ireebench processes and users.
 
-Any number of compiles may run together, and so may the lanes of one machine, but never one of each.
+Any number of compiles may run together, and so may a machine's lanes, but never one of each.
 Each side holds a shared lock on its own file and enters once the other side's file is free.
 """
 
@@ -9,11 +9,14 @@ import os
 import random
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextvars import ContextVar
 
 import anyio
 
 # The same folder that holds a Linux or macOS device's lease.
 SHARED_FOLDER = "/tmp/ireebench.lease"
+_TRIES_IN_A_MOMENT = 20
+_is_measuring = ContextVar("is_measuring", default=False)  # in this task
 
 
 def _open(name: str) -> int:
@@ -39,13 +42,16 @@ def _try_lock(descriptor: int, mode: int) -> bool:
 async def _take_turn(
     mine: str, theirs: str, *, yields: bool, waiting: Callable[[], None]
 ) -> AsyncIterator[None]:
-    own, other = _open(mine), _open(theirs)
+    """The side that `yields` lets go of its own file while it waits, or both would wait for ever."""
+    own = _open(mine)
+    other = _open(theirs)
     try:
         tries = 0
         while not (_try_lock(own, fcntl.LOCK_SH) and _try_lock(other, fcntl.LOCK_EX)):
             if yields:
                 fcntl.flock(own, fcntl.LOCK_UN)
-            if (tries := tries + 1) == 20:
+            tries += 1
+            if tries == _TRIES_IN_A_MOMENT:
                 waiting()
             await anyio.sleep(random.uniform(0.02, 0.08))
         fcntl.flock(other, fcntl.LOCK_UN)
@@ -60,6 +66,15 @@ def working() -> AbstractAsyncContextManager[None]:
     return _take_turn("working", "measuring", yields=False, waiting=lambda: None)
 
 
-def measuring(waiting: Callable[[], None]) -> AbstractAsyncContextManager[None]:
+@asynccontextmanager
+async def measuring(waiting: Callable[[], None]) -> AsyncIterator[None]:
     """Hold while timing on the controller. `waiting` is called if that takes more than a moment."""
-    return _take_turn("measuring", "working", yields=True, waiting=waiting)
+    if _is_measuring.get():  # a second turn would wait for a compile that waits for the first
+        yield
+        return
+    async with _take_turn("measuring", "working", yields=True, waiting=waiting):
+        token = _is_measuring.set(True)
+        try:
+            yield
+        finally:
+            _is_measuring.reset(token)

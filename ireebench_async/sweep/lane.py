@@ -16,7 +16,7 @@ from ireebench_async.core.errors import CaseError, Unsupported
 from ireebench_async.core.events import CaseStarted, Compared, Launched
 from ireebench_async.core.hardware import Gpu
 from ireebench_async.core.result import Launch
-from ireebench_async.device.launch import Observed, launch
+from ireebench_async.device.launch import Observed, timed_launch
 from ireebench_async.device.session import Session
 from ireebench_async.instruments.memory import peak_bytes
 from ireebench_async.record.ceiling import share_of_ceiling
@@ -147,7 +147,7 @@ class Lane:
         harness = HARNESSES[recipe.harness]
         argv = harness.command(recipe, self._settings)
         try:
-            observed = await launch(
+            observed = await timed_launch(
                 self._session, job.case.key, argv, recipe.cpus, recipe.env, gpu=self._gpu(job)
             )
             return harness.read(observed.done), observed

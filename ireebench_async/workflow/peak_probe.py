@@ -12,7 +12,7 @@ from ireebench_async.core.errors import CaseError
 from ireebench_async.core.events import Emit
 from ireebench_async.core.settings import Settings
 from ireebench_async.core.text import excerpt
-from ireebench_async.device.launch import launch
+from ireebench_async.device.launch import timed_launch
 from ireebench_async.hardware.gpu_listings import json_in
 from ireebench_async.record.ceiling import PEAKS, Peak, hardware_key
 from ireebench_async.support.process import Completed
@@ -52,10 +52,10 @@ async def _probe_one(visit: Visit, program: Path, settings: Settings) -> list[Pe
     try:
         tool = await user_tool(visit.workshop, program, visit.profile, alone=True)
         async with (
-            visit.measuring("peak", settings) as session,
+            visit.holding("peak", settings) as session,
             session.store.holding(tool.bundles.values()),
         ):
-            peaks = read_probe((await launch(session, "", tool.argv, (), {})).done, blank)
+            peaks = read_probe((await timed_launch(session, "", tool.argv, (), {})).done, blank)
     except CaseError as error:
         return [msgspec.structs.replace(blank, error=str(error))]
     if not peaks:

@@ -1,7 +1,7 @@
 """Doing one thing on each device, outside a sweep."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
@@ -59,11 +59,6 @@ class Visit:
             blob=self.workshop.cache.blob,
             purpose=f"ireebench {purpose}",
         )
-
-    @asynccontextmanager
-    async def measuring(self, purpose: str, settings: Settings) -> AsyncIterator[Session]:
-        async with self.holding(purpose, settings) as session, session.undisturbed():
-            yield session
 
 
 def _what_failed(error: DeviceError, findings: list[Finding]) -> str:

@@ -6,8 +6,17 @@ import pytest
 
 from ireebench_async.artifacts.toolchain import compiler_folder
 from ireebench_async.artifacts.workshop import Workshop
+from ireebench_async.support.quiet import SHARED_FOLDER
 from ireebench_async.testbed.phone import write
-from tests.helpers import NVIDIA_SMI, SIMULATED, STAND_IN, elementwise, modules, tools_with
+from tests.helpers import (
+    NVIDIA_SMI,
+    SIMULATED,
+    STAND_IN,
+    WHEEL_TOOLS,
+    elementwise,
+    modules,
+    tools_with,
+)
 
 
 def add_host_with_three_gpus(lab, tools=STAND_IN):
@@ -67,3 +76,17 @@ def test_many_gpus_do_not_make_compiles_take_turns(lab, cli, own_cache, tmp_path
     build = build_whose_compiler_first_runs(f'touch "$1.begun"; {both}')
     run = cli.sweep(elementwise("one"), elementwise("two"), "--driver=gpu", build, *SIMULATED)
     assert [result["status"] for result in run.results] == ["ok"] * 6
+
+
+def test_a_dispatch_table_is_timed_under_the_same_lock_as_the_timings(cli, tmp_path):
+    log = tmp_path / "locks"
+    tools = tools_with(
+        f"""flock -n -x {SHARED_FOLDER}/measuring.lock true && state=free || state=held
+        case $* in *dispatch_statistics*) echo table $state;; *) echo timing $state;; esac >>{log}""",
+        real=WHEEL_TOOLS,
+    )
+    with open("devices.toml", "a") as file:
+        file.write(f'tools = "{tools}"\n')
+    run = cli.sweep(elementwise("f"), "--driver=local-sync", "--dispatches", *SIMULATED)
+    assert run.result["dispatches"]
+    assert log.read_text().splitlines() == ["timing held", "table held"]

@@ -8,7 +8,7 @@ from ireebench_async.core.case import CPU_DRIVERS
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, DeviceError, DeviceLost
 from ireebench_async.core.result import Dispatch
-from ireebench_async.device.launch import launch
+from ireebench_async.device.launch import timed_launch
 from ireebench_async.runtime.base import Explanation, Subject
 from ireebench_async.runtime.google_benchmark import (
     Row,
@@ -68,7 +68,7 @@ def read_dispatch_profile(text: str, invocations: int) -> tuple[Dispatch, ...]:
 async def _launch(subject: Subject, iterations: int, flags: list[str]) -> Completed:
     recipe = subject.recipe
     argv = [*recipe.tool, *recipe.args, *harness.counted_flags(iterations), *flags]
-    observed = await launch(subject.session, subject.case.key, argv, recipe.cpus, recipe.env)
+    observed = await timed_launch(subject.session, subject.case.key, argv, recipe.cpus, recipe.env)
     if observed.done.status:
         raise harness.failure(observed.done)
     return observed.done
