@@ -27,7 +27,7 @@ import msgspec
 from ireebench_async.core.case import Bundle, digest_of
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
-from ireebench_async.support import controller
+from ireebench_async.support import controller, log
 from ireebench_async.support.files import replacing, write_atomically
 from ireebench_async.support.tasks import Once
 
@@ -171,6 +171,7 @@ class Cache:
             known = self.recall(kind, key, shape)
             if known is not None:
                 return known
+            log.debug("cache miss", kind=kind, key=digest_of(key))
             try:
                 value = await make()
                 self.remember(kind, key, value)

@@ -13,6 +13,8 @@ from contextvars import ContextVar
 
 import anyio
 
+from ireebench_async.support import log
+
 # The same folder that holds a Linux or macOS device's lease.
 SHARED_FOLDER = "/tmp/ireebench.lease"
 _TRIES_IN_A_MOMENT = 20
@@ -46,6 +48,7 @@ async def _take_turn(
     own = _open(mine)
     other = _open(theirs)
     try:
+        started = anyio.current_time()
         tries = 0
         while not (_try_lock(own, fcntl.LOCK_SH) and _try_lock(other, fcntl.LOCK_EX)):
             if yields:
@@ -55,6 +58,8 @@ async def _take_turn(
                 waiting()
             await anyio.sleep(random.uniform(0.02, 0.08))
         fcntl.flock(other, fcntl.LOCK_UN)
+        if tries:
+            log.debug("lock wait", lock=theirs, seconds=round(anyio.current_time() - started, 2))
         yield
     finally:
         os.close(own)

@@ -19,6 +19,7 @@ from ireebench_async.device.logcat import follow_logcat
 from ireebench_async.device.probe import probe
 from ireebench_async.device.screen import turn_screen_off
 from ireebench_async.device.session import Session, hold, tidy_if_abandoned
+from ireebench_async.support import log
 from ireebench_async.support.tasks import background, task_group
 from ireebench_async.sweep.board import Board
 from ireebench_async.sweep.context import Sweep
@@ -51,7 +52,8 @@ class DeviceTask:
     async def run(self) -> None:
         """Never raises for a device's failure: its siblings go on."""
         try:
-            await self._serve()
+            with log.bound(device=self._device.name):
+                await self._serve()
         except DeviceError as error:
             self._retire(error)
         else:

@@ -22,6 +22,7 @@ from ireebench_async.instruments.memory import peak_bytes
 from ireebench_async.record.ceiling import share_of_ceiling
 from ireebench_async.runtime.base import Timing
 from ireebench_async.runtime.table import HARNESSES
+from ireebench_async.support import log
 from ireebench_async.sweep import sampling
 from ireebench_async.sweep.board import Board
 from ireebench_async.sweep.context import Sweep
@@ -77,7 +78,8 @@ class Lane:
         """What goes wrong in here costs this job alone."""
         self.current = job
         try:
-            yield
+            with log.bound(case=job.case.key):
+                yield
         except CaseError as error:
             self._fail(job, error.failure)
         self.current = None

@@ -14,6 +14,7 @@ from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.hardware import Profile
 from ireebench_async.runtime.base import Order
+from ireebench_async.support import log
 from ireebench_async.support.tasks import gather, task_group
 from ireebench_async.sweep.board import Board
 from ireebench_async.sweep.context import Sweep
@@ -89,7 +90,8 @@ class Supply:
         earlier_fingerprint = self._board.earlier.get(case.key)
         order = Order(sweep.workshop, case, self._device, self._profile, sweep.settings.verify)
         try:
-            job = await prepare_job(order)
+            with log.bound(case=case.key):
+                job = await prepare_job(order)
         except CaseError as error:
             if earlier_fingerprint and not _leaves_earlier_result_in_doubt(error.cause):
                 self._board.record(Kept(case.key))

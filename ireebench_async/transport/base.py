@@ -9,6 +9,7 @@ from pathlib import Path
 import anyio
 
 from ireebench_async.core.errors import DeviceError, DeviceLost
+from ireebench_async.support import log
 from ireebench_async.support.process import Completed
 from ireebench_async.transport.shell import Channel, OnOutput, Shell
 
@@ -64,6 +65,7 @@ class Transport(ABC):
 
         Cancelling kills its process group. A missed `timeout` is a lost device.
         """
+        started = anyio.current_time()
         with anyio.move_on_after(timeout):
             if self._idle:
                 shell = self._idle.pop()
@@ -78,6 +80,9 @@ class Transport(ABC):
                 self._idle.append(shell)
             else:
                 shell.close()
+            # Not the script itself, which may hold a device's `env`.
+            milliseconds = round((anyio.current_time() - started) * 1000)
+            log.debug("round trip", ms=milliseconds, sent=len(script), status=done.status)
             return done
         raise DeviceLost(f"no answer for {timeout:g} s")
 

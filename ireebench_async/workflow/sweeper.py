@@ -10,7 +10,7 @@ from ireebench_async.core.events import Emit, Reporter, RunStarted
 from ireebench_async.core.settings import Settings
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.suite.plans import Plan
-from ireebench_async.support import controller
+from ireebench_async.support import controller, log
 from ireebench_async.sweep.context import Sweep
 from ireebench_async.sweep.scheduler import run_sweep
 
@@ -40,7 +40,7 @@ async def sweep_here(
     request = folder.request
     controller.raise_open_file_limit()
     workshop = open_workshop(request.settings, folder.emit)
-    with anyio.CancelScope() as scope:
+    with anyio.CancelScope() as scope, log.using(folder.logs.logger):
         folder.on_write_error = scope.cancel  # what cannot be kept is not worth measuring
         names = tuple(device.name for device in request.devices)
         folder.emit(RunStarted(request.id, names, folder.resumed))

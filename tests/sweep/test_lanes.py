@@ -90,3 +90,12 @@ def test_a_dispatch_table_is_timed_under_the_same_lock_as_the_timings(cli, tmp_p
     run = cli.sweep(elementwise("f"), "--driver=local-sync", "--dispatches", *SIMULATED)
     assert run.result["dispatches"]
     assert log.read_text().splitlines() == ["timing held", "table held"]
+
+
+def test_logs_tie_round_trips_and_cache_misses_to_the_run_the_device_and_the_case(cli, own_cache):
+    run = cli.sweep(elementwise("f"), "--driver=local-sync", *SIMULATED)
+    lines = (run.folder / "logs/local.log").read_text().splitlines()
+    run_id = run.events("run_started")[0]["run"]
+    context = [f"run='{run_id}'", "device='local'", f"case='{run.result['case']}'"]
+    for event in ("round trip", "cache miss"):
+        assert any(all(word in line for word in [event, *context]) for line in lines), event
