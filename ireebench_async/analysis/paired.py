@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Literal
 
 from ireebench_async.core.result import Ratio, Verdict
 
@@ -13,6 +14,7 @@ _ALPHA_OF_EACH_LOOK = 0.001
 _ALPHA_OF_ONE_LOOK = 0.01
 # In logarithms: a factor of 22,000 each way. It says that nothing is known, and stays finite.
 _WIDEST_REACH = 10
+_OPPOSITES: dict[Verdict, Verdict] = {"slower": "faster", "faster": "slower"}
 
 
 @lru_cache(maxsize=4096)
@@ -29,6 +31,7 @@ def judge(
     margin: float = 0.02,
     comparisons: int = 1,
     sequential: bool = True,
+    better: Literal["lower", "higher"] = "lower",
 ) -> tuple[Verdict, Ratio]:
     """The verdict on B, and the ratio of B to A. `a[i]` and `b[i]` are one pair.
 
@@ -42,7 +45,10 @@ def judge(
     fewest = FEWEST_PAIRS if sequential else 2
     if len(logs) < fewest:
         return "inconclusive", ratio
-    return _verdict(ratio, margin), ratio
+    verdict = _verdict(ratio, margin)
+    if better == "higher":
+        verdict = _OPPOSITES.get(verdict, verdict)
+    return verdict, ratio
 
 
 def _trimmed_interval(ordered: list[float], alpha: float) -> tuple[float, float]:

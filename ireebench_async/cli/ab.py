@@ -35,7 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
             metavar="=FLAG",
             help="a compiler flag; repeatable",
         )
-    options.add_margin(parser)
+    options.add_verdicts(parser)
     options.add_sweep(parser)
 
 

@@ -7,8 +7,10 @@ from argparse import Namespace
 
 from ireebench_async.cli.running import run_async
 from ireebench_async.core.errors import UsageError
+from ireebench_async.core.result import LATENCY
 from ireebench_async.core.settings import Settings
 from ireebench_async.device.selection import Choice
+from ireebench_async.metrics.table import metric_named
 from ireebench_async.record.request import Request
 from ireebench_async.suite.suite import Suite
 from ireebench_async.support.config import Table
@@ -51,7 +53,6 @@ _PLAIN_SETTINGS = (
     "shard",
     "commit",
     "logcat",
-    "margin",
 )
 
 
@@ -98,8 +99,12 @@ def settings(args: Namespace) -> Settings:
     if args.json and args.jsonl:
         raise UsageError("--json and --jsonl both write to stdout. Choose one.")
     flags = vars(args)
+    metric = metric_named(flags.get("judge", LATENCY))
+    margin = flags.get("margin")
     return Settings(
         **{name: flags[name] for name in _PLAIN_SETTINGS if flags.get(name) is not None},
+        metric=metric.name,
+        margin=metric.margin if margin is None else margin,
         verify=not args.no_verify,
         trace=_traced(args),
         capture_tool=program(args.capture_tool, "--capture-tool") if args.capture_tool else None,

@@ -9,6 +9,7 @@ from ireebench_async.cli.running import print_json, run_async
 from ireebench_async.cli.terminal import prose, run_workflow
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.text import printable
+from ireebench_async.record.describe import in_words
 from ireebench_async.workflow.bisect import Bisected, bisect
 from ireebench_async.workflow.builds import Builds, GitBuilds, ReadyBuilds, commits_in
 
@@ -29,7 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="runs in a clone at each commit, "
         "and leaves a model or IREE's programs in $IREEBENCH_OUT",
     )
-    options.add_margin(parser)
+    options.add_verdicts(parser)
     options.add_sweep(parser)
 
 
@@ -46,16 +47,17 @@ def _builds(args: Namespace) -> Builds:
     return ReadyBuilds(args.sources, asked.suite_options(args))
 
 
-def _answer(bisected: Bisected) -> str:
+def _answer(bisected: Bisected, metric: str) -> str:
+    slower = in_words("slower", metric)
     if bisected.problem:
         return f"No answer: {bisected.problem}."
     if not bisected.ratio:
-        return "The newest is not slower than the oldest."
+        return f"The newest is not {slower} than the oldest."
     if len(bisected.first_slow) == 1:
         which = "The first slow one is"
     else:
         which = "This range could not be split. The first slow one is among"
-    lines = [f"The newest is {bisected.ratio - 1:.1%} slower than the oldest. {which}:"]
+    lines = [f"The newest is {bisected.ratio - 1:.1%} {slower} than the oldest. {which}:"]
     lines += [f"  {name}" for name in bisected.first_slow]
     if bisected.skipped:
         lines.append(f"Skipped as broken or unclear: {', '.join(bisected.skipped)}")
@@ -87,5 +89,6 @@ def main(args: Namespace) -> int:
                 "error": bisected.problem,
             }
         )
-    print(printable(f"\n{_answer(bisected)}\nResults: {outcome.folder.path}"), file=prose(args))
+    answer = _answer(bisected, request.settings.metric)
+    print(printable(f"\n{answer}\nResults: {outcome.folder.path}"), file=prose(args))
     return outcome.status

@@ -11,9 +11,11 @@ from ireebench_async.artifacts.cache import Cache
 from ireebench_async.cli import options, values
 from ireebench_async.cli.running import print_answer
 from ireebench_async.core.errors import UsageError, suggest
+from ireebench_async.core.result import LATENCY
 from ireebench_async.core.text import plural, printable, size
+from ireebench_async.metrics.table import METRICS
 from ireebench_async.record import trends
-from ireebench_async.record.history import ExpectedFailure, History, open_history
+from ireebench_async.record.history import ExpectedFailure, History, Point, open_history
 from ireebench_async.views.history import changes_table, points_table
 from ireebench_async.views.table import table
 from ireebench_async.workflow.archive import KEEP_DAYS, import_paths, prune
@@ -53,8 +55,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
     changes = command("changes", _changes, cases="*")
     changes.add_argument("--all", action="store_true", help="accepted ones too")
-    command("show", _show, cases="+")
-    command("accept", _accept, cases="+")
+    show = command("show", _show, cases="+")
+    accept = command("accept", _accept, cases="+")
+    for sub in (changes, show, accept):
+        options.add_metric(sub, "--metric", "which series")
     expect = command("expect-failure", _expect_failure, cases="*")
     expect.add_argument("--note", default="", help="why")
     expect.add_argument("--remove", action="store_true", help="expect it to pass again")
@@ -71,28 +75,34 @@ def _no_such_case(history: History, case: str) -> UsageError:
 
 def _changes(history: History, args: Namespace) -> _Answer:
     """list the steps in every series, largest first"""
-    changes = trends.changes(history, args.device, args.cases)
+    changes = trends.changes(history, args.device, args.cases, args.metric)
     if not args.all:
         changes = [change for change in changes if not change.accepted]
-    return _Answer(changes, changes_table(changes) or "No changes.")
+    return _Answer(changes, changes_table(changes, METRICS[args.metric]) or "No changes.")
+
+
+def _point_document(point: Point, note: str | None, metric: str) -> dict[str, object]:
+    document = {"time": point.time, "commit": point.label, "median": point.median, "note": note}
+    if metric == LATENCY:
+        document["median_ns"] = point.median
+    return dict(document)
 
 
 def _show(history: History, args: Namespace) -> _Answer:
     """list a case's timings, oldest first"""
     document = []
     blocks = []
-    for series in trends.find_series(history, args.device, args.cases):
+    for series in trends.find_series(history, args.device, args.cases, args.metric):
         points = history.points(series.id)
         if not points:
             continue
         noted = list(zip(points, trends.software_notes(points), strict=True))
-        listed = [
-            {"time": point.time, "commit": point.label, "median_ns": point.median, "note": note}
-            for point, note in noted
-        ]
+        listed = [_point_document(point, note, args.metric) for point, note in noted]
         document.append({"device": series.device, "case": series.case, "points": listed})
         conditions = ", ".join(map(" ".join, json.loads(series.conditions).items()))
-        blocks.append(f"{series.case} on {series.device} ({conditions})\n{points_table(noted)}")
+        blocks.append(
+            f"{series.case} on {series.device} ({conditions})\n{points_table(noted, METRICS[args.metric])}"
+        )
     if not document:
         raise _no_such_case(history, args.cases[0])
     return _Answer(document, "\n\n".join(blocks))
@@ -100,7 +110,7 @@ def _show(history: History, args: Namespace) -> _Answer:
 
 def _accept(history: History, args: Namespace) -> _Answer:
     """take a case's latest timing as its new baseline"""
-    count = trends.accept(history, args.device, args.cases)
+    count = trends.accept(history, args.device, args.cases, args.metric)
     if not count:
         raise _no_such_case(history, args.cases[0])
     return _Answer({"series": count}, f"Accepted the latest timing of {count:,} series.")

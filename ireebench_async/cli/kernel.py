@@ -40,7 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
     run = command("run", _run)
     run.add_argument("folder", type=values.path, metavar="DIR")
-    options.add_margin(run)
+    options.add_verdicts(run)
     options.add_devices(run, _SAME_DEVICE)
     options.add_measuring(run)
 

@@ -54,7 +54,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     schedule.add_argument("--now", action="store_true", help="also start it at once")
     schedule.add_argument("--delete", action="store_true", help="remove the schedule")
-    options.add_margin(schedule)
+    options.add_verdicts(schedule)
     for sub in (submit, schedule):
         sub.add_argument("sources", nargs="*", metavar="SUITE.toml | MODEL")
         sub.add_argument(

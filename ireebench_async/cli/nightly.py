@@ -32,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="URL",
         help="post the summary (default: $IREEBENCH_WEBHOOK)",
     )
-    options.add_margin(parser)
+    options.add_verdicts(parser)
     options.add_sweep(parser)
 
 

@@ -1,17 +1,19 @@
 """Flags that several commands share. `asked.py` reads them."""
 
 from argparse import ArgumentParser
+from collections.abc import Iterable
 
 from ireebench_async.cli.values import count, dimension, path, percent, seconds, shard, some_seconds
 from ireebench_async.core.case import DEFAULT_RUNTIME
 from ireebench_async.core.limits import MAX_LAUNCHES, MAX_REPETITIONS
+from ireebench_async.core.result import LATENCY
 from ireebench_async.core.text import listed
+from ireebench_async.metrics.table import METRICS
 from ireebench_async.runtime.table import RUNTIMES
 
 
-def _runtime_choices() -> str:
-    names = [f"{name} (default)" if name == DEFAULT_RUNTIME else name for name in RUNTIMES]
-    return listed(names, "or")
+def _choices(names: Iterable[str], default: str) -> str:
+    return listed([f"{name} (default)" if name == default else name for name in names], "or")
 
 
 def add_json(parser: ArgumentParser) -> None:
@@ -24,12 +26,23 @@ def add_history(parser: ArgumentParser) -> None:
     parser.add_argument("--history", type=path, metavar="FILE", help="the history database")
 
 
-def add_margin(parser: ArgumentParser) -> None:
+def add_metric(parser: ArgumentParser, flag: str, purpose: str) -> None:
+    parser.add_argument(
+        flag,
+        choices=list(METRICS),
+        default=LATENCY,
+        metavar="METRIC",
+        help=f"{purpose}: {_choices(METRICS, LATENCY)}",
+    )
+
+
+def add_verdicts(parser: ArgumentParser) -> None:
+    add_metric(parser, "--judge", "what is compared")
     parser.add_argument(
         "--margin",
         type=percent,
         metavar="PERCENT",
-        help='a difference within it is "same" (default 2)',
+        help='a difference within it is "same" (default 2 for latency)',
     )
 
 
@@ -97,7 +110,7 @@ def add_cases(parser: ArgumentParser) -> None:
         help="local-task, local-sync, cuda, hip, metal, vulkan, or gpu "
         "(default: local-task and each GPU)",
     )
-    add("--runtime", action="append", metavar="NAME", help=_runtime_choices())
+    add("--runtime", action="append", metavar="NAME", help=_choices(RUNTIMES, DEFAULT_RUNTIME))
     add("--litert-delegate", action="append", metavar="NAME", help="xnnpack (default), cpu or gpu")
     add(
         "--cores",

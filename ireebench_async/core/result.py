@@ -9,6 +9,7 @@ from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import slot_of
 
 RUN_FORMAT = 1
+LATENCY = "latency_ns"  # the metric that all is judged by, unless another is named
 Identity = tuple[str, str]  # a slot and a case's key. A run holds one result for each
 
 
@@ -60,6 +61,7 @@ class Launch(Struct, frozen=True, kw_only=True, omit_defaults=True):
     other_load: float | None = None  # cores kept busy by anything else
     pinned: bool = False
     throttled: str | None = None  # why it is left out
+    metrics: dict[str, float] = {}
 
 
 class Dispatch(Struct, frozen=True):
@@ -85,6 +87,7 @@ class Result(Struct, frozen=True, kw_only=True):
     error: str | None = None
     latency_ns: Interval | None = None
     trace: str | None = None
+    metrics: dict[str, Interval] = {}
     cause: str | None = None  # a `Cause`. As text, so that a later release's line is not dropped
     pool: str | None = None
     cores: str = ""
@@ -121,6 +124,13 @@ class Result(Struct, frozen=True, kw_only=True):
         return self.slot, self.case
 
     @property
+    def intervals(self) -> dict[str, Interval]:
+        """`metrics`, or for a result of a release without them, its latency alone."""
+        if self.latency_ns:
+            return {LATENCY: self.latency_ns} | self.metrics
+        return {}
+
+    @property
     def retryable(self) -> bool:
         return any(cause.is_retryable and cause == self.cause for cause in Cause)
 
@@ -129,7 +139,7 @@ Verdict = Literal["faster", "slower", "same", "inconclusive"]
 
 
 class Comparison(Struct, frozen=True, kw_only=True):
-    """B over A on one device."""
+    """B over A on one device. `slower` means worse, whichever way the metric points."""
 
     device: str
     verdict: Verdict
@@ -137,4 +147,5 @@ class Comparison(Struct, frozen=True, kw_only=True):
     case: str
     baseline: str
     pairs: int = 0
+    metric: str = LATENCY
     error: str | None = None

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ireebench_async.core.result import LATENCY
+
 Clock = Literal["top", "sustainable"]
 
 
@@ -31,6 +33,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     use_reservation: bool = False
     budget: float | None = None
     shard: tuple[int, int] | None = None  # I of N, counted from 1
+    metric: str = LATENCY  # what sampling, verdicts and nights go by
     margin: float = 0.02  # an A/B difference within it is "same"
     comparisons: int = 1  # how many A/B verdicts share the false alarm rate
     keep_raw: bool = False

@@ -18,9 +18,10 @@ from ireebench_async.device.clocks import Held
 from ireebench_async.device.lease import Holder, Lease
 from ireebench_async.device.store import Store
 from ireebench_async.instruments import sensors
-from ireebench_async.instruments.base import Placement
+from ireebench_async.instruments.base import Instrument, Placement
 from ireebench_async.instruments.rig import Rig
 from ireebench_async.instruments.table import INSTRUMENTS
+from ireebench_async.metrics.table import METRICS
 from ireebench_async.platforms.base import Platform
 from ireebench_async.platforms.table import platform_of
 from ireebench_async.support import controller, quiet
@@ -29,6 +30,13 @@ from ireebench_async.transport.base import Transport
 from ireebench_async.transport.shell import SHELL_MARK
 
 _UNDO_SECONDS = 3.0  # Ctrl-C must end a sweep within five
+
+
+def _all_instruments() -> list[Instrument]:
+    by_name = dict(INSTRUMENTS)  # so that one which two metrics bring runs once
+    for metric in METRICS.values():
+        by_name |= {instrument.name: instrument for instrument in metric.instruments}
+    return list(by_name.values())
 
 
 @dataclass
@@ -53,7 +61,7 @@ class Session:
         """The instruments for launches on these CPUs and this GPU."""
         if (cpus, gpu) not in self._rigs:
             placement = Placement(self.profile, self.platform, self.settings, cpus, gpu)
-            self._rigs[cpus, gpu] = Rig(INSTRUMENTS.values(), placement)
+            self._rigs[cpus, gpu] = Rig(_all_instruments(), placement)
         return self._rigs[cpus, gpu]
 
     async def read_sensors(self) -> Reading:

@@ -178,7 +178,7 @@ async def time_edit(
     request = replace(request, plan=StoredPlan({fleet.devices[0].name: [pair]}))
     folder = RunFolder.create(out, request, under=edit.bench.path / "runs")
     outcome = await conduct(folder, front_end, front_end.sweeper, status_of)
-    return Compared(outcome, all_comparisons(folder.state))
+    return Compared(outcome, all_comparisons(folder))
 
 
 async def _record(visit: Visit, job: Job, profiler: str, seconds: float, out: Path) -> None:

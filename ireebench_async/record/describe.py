@@ -6,10 +6,12 @@ from typing import NamedTuple
 from ireebench_async.analysis.intervals import CONFIDENCE
 from ireebench_async.core import events
 from ireebench_async.core.events import Event, Level, State
-from ireebench_async.core.result import Comparison, Result
+from ireebench_async.core.result import LATENCY, Comparison, Result
 from ireebench_async.core.text import latency, plural
+from ireebench_async.metrics.table import METRICS
 
 _BUSY_CORES = 0.75  # this much load from other programs is worth a remark
+_FOR_OTHER_METRICS = {"slower": "worse", "faster": "better"}
 _STATE_LEVELS: dict[State, Level] = {
     "failed": "error",
     "lost": "warning",
@@ -73,12 +75,21 @@ def describe_result(result: Result) -> str:
     return f"{timing} ({', '.join(notes)})"
 
 
+def in_words(verdict: str, metric: str) -> str:
+    """`slower` and `faster` fit latency alone."""
+    if metric == LATENCY:
+        return verdict
+    title = METRICS[metric].title if metric in METRICS else metric
+    return f"{_FOR_OTHER_METRICS.get(verdict, verdict)} in {title}"
+
+
 def describe_comparison(comparison: Comparison) -> str:
     ratio = comparison.ratio
+    verdict = in_words(comparison.verdict, comparison.metric)
     if not ratio:
-        return f"{comparison.verdict}: {comparison.error}"
+        return f"{verdict}: {comparison.error}"
     return (
-        f"{comparison.verdict}: B/A = {ratio.estimate:.3f} [{ratio.low:.3f}, {ratio.high:.3f}] "
+        f"{verdict}: B/A = {ratio.estimate:.3f} [{ratio.low:.3f}, {ratio.high:.3f}] "
         f"from {plural(comparison.pairs, 'pair')}"
     )
 

@@ -11,10 +11,11 @@ from typing import Any
 import msgspec
 import platformdirs
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ireebench_async.core.case import Recipe
 from ireebench_async.core.errors import UsageError
-from ireebench_async.core.result import Result
+from ireebench_async.core.result import LATENCY, Interval, Result
 from ireebench_async.record import history_schema
 
 # These measure other bytes on purpose, so their results are kept but are no part of any trend.
@@ -23,13 +24,14 @@ _LOCK_WAIT_SECONDS = 120
 
 
 class Series(Struct, frozen=True):
-    """One case on one device, under one set of conditions."""
+    """One metric of one case on one device, under one set of conditions."""
 
     id: int
     device: str
     case: str
     conditions: str  # as JSON
     accepted: float  # the time of the point that was last accepted as the baseline
+    metric: str
 
 
 class Point(Struct, frozen=True):
@@ -56,10 +58,11 @@ class Change(Struct, frozen=True):
     case: str
     commit: str | None  # of the first run at the new level
     ratio: float
-    before_ns: float
+    before_ns: float  # in the unit of its metric
     time: float
     note: str | None  # what else changed on the device just then
     accepted: bool
+    metric: str
 
 
 class ExpectedFailure(Struct, frozen=True):
@@ -79,6 +82,7 @@ class RunRecord:
     source: str
     results: Iterable[Result]
     confirmed: dict[tuple[str, str], float]  # ratios, by device and case
+    metric: str = LATENCY  # that was judged
 
 
 def default_path() -> Path:
@@ -120,11 +124,15 @@ class History:
 
     def _begin_run(self, run: RunRecord) -> int:
         [(run_id,)] = self._rows(
-            """INSERT INTO runs (name, time, label, source) VALUES (?, ?, ?, ?)
-            ON CONFLICT (name) DO UPDATE
-            SET time = excluded.time, label = excluded.label, source = excluded.source
+            """INSERT INTO runs (name, time, label, source, command) VALUES (?, ?, ?, ?, ?)
+            ON CONFLICT (name) DO UPDATE SET time = excluded.time, label = excluded.label,
+                source = excluded.source, command = excluded.command
             RETURNING id""",
-            *(run.name, run.time, run.label, run.source),
+            run.name,
+            run.time,
+            run.label,
+            run.source,
+            run.command,
         )
         self._rows(
             "UPDATE series SET analysed = 0 WHERE id IN (SELECT series FROM points WHERE run = ?)",
@@ -133,26 +141,41 @@ class History:
         self._rows("DELETE FROM points WHERE run = ?", run_id)
         return int(run_id)
 
-    def _add_result(self, run: RunRecord, run_id: int, result: Result) -> None:
-        watched = run.command not in _EXPERIMENTS
+    def _series_for(self, run: RunRecord, result: Result, metric: str) -> int:
+        """Made if it is new, and marked for its steps to be found again."""
+        is_watched = run.command not in _EXPERIMENTS
         conditions = result.conditions
-        if not watched:
+        if not is_watched:
             conditions = conditions | {"command": run.command}
         [(series_id,)] = self._rows(
-            """INSERT INTO series (device, name, conditions, watched) VALUES (?, ?, ?, ?)
-            ON CONFLICT (device, name, conditions) DO UPDATE SET analysed = 0
+            """INSERT INTO series (device, name, conditions, watched, metric) VALUES (?, ?, ?, ?, ?)
+            ON CONFLICT (device, name, conditions, metric) DO UPDATE SET analysed = 0
             RETURNING id""",
-            *(result.device, result.case, _as_json(conditions), watched),
+            result.device,
+            result.case,
+            _as_json(conditions),
+            is_watched,
+            metric,
         )
-        interval = result.latency_ns
-        self._rows(
-            "INSERT OR REPLACE INTO points VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            *(series_id, run_id, result.status),
-            *(msgspec.structs.astuple(interval) if interval else (None, None, None)),
-            result.fingerprint,
-            _as_json(result.software),
-            run.confirmed.get((result.device, result.case)),
-        )
+        return int(series_id)
+
+    def _add_result(self, run: RunRecord, run_id: int, result: Result) -> None:
+        # A result without a number is a point too, so that a failed night is not a missing one.
+        intervals: dict[str, Interval | None] = {LATENCY: None, **result.intervals}
+        software = _as_json(result.software)
+        confirmed = run.confirmed.get((result.device, result.case))
+        for metric, interval in intervals.items():
+            numbers = msgspec.structs.astuple(interval) if interval else (None, None, None)
+            self._rows(
+                "INSERT OR REPLACE INTO points VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                self._series_for(run, result, metric),
+                run_id,
+                result.status,
+                *numbers,
+                result.fingerprint,
+                software,
+                confirmed if metric == run.metric else None,
+            )
         if result.recipe:
             recipe = msgspec.json.encode(result.recipe)
             self._rows("INSERT OR IGNORE INTO recipes VALUES (?, ?)", result.fingerprint, recipe)
@@ -160,21 +183,25 @@ class History:
     # Series
 
     def _series_where(self, condition: str, *values: object) -> list[Series]:
-        query = f"SELECT id, device, name, conditions, accepted FROM series WHERE {condition}"
-        return [Series(*row) for row in self._rows(query, *values)]
+        columns = "id, device, name, conditions, accepted, metric"
+        rows = self._rows(f"SELECT {columns} FROM series WHERE {condition}", *values)
+        return [Series(*row) for row in rows]
 
-    def series_of(self, result: Result) -> Series | None:
+    def series_of(self, result: Result, metric: str = LATENCY) -> Series | None:
         matching = self._series_where(
-            "device = ? AND name = ? AND conditions = ?",
-            *(result.device, result.case, _as_json(result.conditions)),
+            "device = ? AND name = ? AND conditions = ? AND metric = ?",
+            result.device,
+            result.case,
+            _as_json(result.conditions),
+            metric,
         )
-        return matching[0] if matching else None
+        return next(iter(matching), None)
 
-    def watched_series(self) -> list[Series]:
-        return self._series_where("watched ORDER BY device, name")
+    def watched_series(self, metric: str = LATENCY) -> list[Series]:
+        return self._series_where("watched AND metric = ? ORDER BY device, name", metric)
 
-    def unanalysed_series(self) -> list[Series]:
-        return self._series_where("watched AND NOT analysed")
+    def unanalysed_series(self, metric: str) -> list[Series]:
+        return self._series_where("watched AND metric = ? AND NOT analysed", metric)
 
     def points(self, series_id: int) -> list[Point]:
         """Those with a number, oldest first."""
@@ -198,13 +225,16 @@ class History:
             self._rows("INSERT INTO steps VALUES (?, ?, ?, ?, ?)", series_id, *fields)
         self._rows("UPDATE series SET analysed = 1 WHERE id = ?", series_id)
 
-    def changes(self) -> list[Change]:
+    def changes(self, metric: str) -> list[Change]:
         rows = self._rows(
-            """SELECT device, series.name, label, ratio, before, time, note, time <= accepted
-            FROM steps JOIN series ON series.id = series JOIN runs ON runs.id = run"""
+            """SELECT device, series.name, label, ratio, before, time, note, time <= accepted, metric
+            FROM steps JOIN series ON series.id = series JOIN runs ON runs.id = run
+            WHERE metric = ?""",
+            metric,
         )
+        changes = [Change(*row) for row in rows]
         # SQLite gives a truth value as a number.
-        return [msgspec.structs.replace(Change(*row), accepted=bool(row[-1])) for row in rows]
+        return [replace(change, accepted=bool(change.accepted)) for change in changes]
 
     # Recipes
 

@@ -30,6 +30,18 @@ MIGRATIONS = (
     CREATE TABLE expected_failures (
         device TEXT NOT NULL, name TEXT NOT NULL, note TEXT NOT NULL, PRIMARY KEY (device, name))
     """,
+    # A run from before has no command. SQLite cannot change a constraint, so `series` is copied.
+    """
+    ALTER TABLE runs ADD COLUMN command TEXT;
+    CREATE TABLE series_by_metric (
+        id INTEGER PRIMARY KEY, device TEXT NOT NULL, name TEXT NOT NULL, conditions TEXT NOT NULL,
+        watched INTEGER NOT NULL, analysed INTEGER NOT NULL DEFAULT 0,
+        accepted REAL NOT NULL DEFAULT 0, metric TEXT NOT NULL,
+        UNIQUE (device, name, conditions, metric));
+    INSERT INTO series_by_metric SELECT *, 'latency_ns' FROM series;
+    DROP TABLE series;
+    ALTER TABLE series_by_metric RENAME TO series
+    """,
 )
 
 

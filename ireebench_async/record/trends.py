@@ -7,6 +7,7 @@ from statistics import median
 
 import msgspec
 
+from ireebench_async.core.result import LATENCY
 from ireebench_async.device.selection import matches
 from ireebench_async.record.history import Change, History, Point, Series, StoredStep
 
@@ -37,8 +38,8 @@ def _steps_in(points: list[Point]) -> Iterator[StoredStep]:
         yield StoredStep(points[step.index].run, step.ratio, level, note)
 
 
-def analyse(history: History) -> None:
-    stale = history.unanalysed_series()
+def analyse(history: History, metric: str = LATENCY) -> None:
+    stale = history.unanalysed_series(metric)
     for start in range(0, len(stale), _SERIES_IN_A_TRANSACTION):
         with history.writing():
             for series in stale[start : start + _SERIES_IN_A_TRANSACTION]:
@@ -53,31 +54,33 @@ def is_selected(name: str, patterns: Sequence[str]) -> bool:
 
 
 def changes(
-    history: History, devices: Sequence[str] = (), cases: Sequence[str] = ()
+    history: History, devices: Sequence[str] = (), cases: Sequence[str] = (), metric: str = LATENCY
 ) -> list[Change]:
     """Largest first."""
-    analyse(history)
+    analyse(history, metric)
     selected = [
         change
-        for change in history.changes()
+        for change in history.changes(metric)
         if is_selected(change.device, devices) and is_selected(change.case, cases)
     ]
     return sorted(selected, key=lambda change: -abs(math.log(change.ratio)))
 
 
-def find_series(history: History, devices: Sequence[str], cases: Sequence[str]) -> list[Series]:
+def find_series(
+    history: History, devices: Sequence[str], cases: Sequence[str], metric: str = LATENCY
+) -> list[Series]:
     return [
         series
-        for series in history.watched_series()
+        for series in history.watched_series(metric)
         if is_selected(series.device, devices) and is_selected(series.case, cases)
     ]
 
 
-def accept(history: History, devices: Sequence[str], cases: Sequence[str]) -> int:
+def accept(history: History, devices: Sequence[str], cases: Sequence[str], metric: str) -> int:
     """Make each series' latest result its baseline. Returns how many series that was."""
     count = 0
     with history.writing():
-        for series in find_series(history, devices, cases):
+        for series in find_series(history, devices, cases, metric):
             if points := history.points(series.id):
                 history.accept(series.id, points[-1].time)
                 count += 1

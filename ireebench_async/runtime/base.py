@@ -15,7 +15,7 @@ from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.hardware import Gpu, Profile
 from ireebench_async.core.matrix import Matrix
-from ireebench_async.core.result import Dispatch
+from ireebench_async.core.result import LATENCY, Dispatch
 from ireebench_async.core.settings import Settings
 from ireebench_async.core.text import file_name
 from ireebench_async.device.session import Session
@@ -49,6 +49,14 @@ class Timing:
     allocator: dict[str, dict[str, int]] = field(default_factory=dict)
     raw: Any = None
     metrics: Mapping[str, float] = field(default_factory=dict)  # any others, by their names
+
+    @property
+    def reported(self) -> dict[str, float]:
+        """All of it that a metric may read."""
+        values = {LATENCY: self.latency_ns, **self.metrics}
+        if self.cpu_time_ns:
+            values["cpu_time_ns"] = self.cpu_time_ns
+        return values
 
 
 def plain_failure(done: Completed) -> CaseError:

@@ -36,6 +36,9 @@ class Job:
     def latencies(self) -> list[float]:
         return [launch.latency_ns for launch in self.counted]
 
+    def values(self, metric: str) -> list[float]:
+        return [launch.metrics[metric] for launch in self.counted if metric in launch.metrics]
+
     @property
     def was_pinned(self) -> bool:
         return all(launch.pinned for launch in self.counted)

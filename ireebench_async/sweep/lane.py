@@ -19,6 +19,7 @@ from ireebench_async.core.result import Launch
 from ireebench_async.device.launch import Observed, timed_launch
 from ireebench_async.device.session import Session
 from ireebench_async.instruments.memory import peak_bytes
+from ireebench_async.metrics.table import metric_named, read_metrics
 from ireebench_async.record.ceiling import share_of_ceiling
 from ireebench_async.runtime.base import Timing
 from ireebench_async.runtime.table import HARNESSES
@@ -162,6 +163,10 @@ class Lane:
         timing, observed = await self._time(job)
         observation = observed.observation
         judgement = self._steadiness.judge(observation, job.recipe.cpus, self._gpu(job))
+        metrics = read_metrics(observation.metrics | timing.reported)
+        judged = metric_named(self._settings.metric)
+        if judged.name not in metrics:
+            raise CaseError(Cause.TOOL_FAILED, f"a launch gave no {judged.title} to judge it by")
         sample = Launch(
             latency_ns=timing.latency_ns,
             cpu_time_ns=timing.cpu_time_ns,
@@ -174,6 +179,7 @@ class Lane:
             other_load=observation.other_load,
             pinned=judgement.pinned,
             throttled=judgement.throttled,
+            metrics=metrics,
         )
         job.launches.append(sample)
         job.spent += observed.seconds

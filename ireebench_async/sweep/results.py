@@ -10,9 +10,10 @@ from ireebench_async.core.case import Case, digest_of
 from ireebench_async.core.cause import Failure
 from ireebench_async.core.device import Device
 from ireebench_async.core.hardware import Gpu, Profile
-from ireebench_async.core.result import Result
+from ireebench_async.core.result import Interval, Result
 from ireebench_async.core.settings import Settings
 from ireebench_async.core.text import cpu_mask, printable
+from ireebench_async.metrics.table import METRICS
 from ireebench_async.sweep.job import Job
 
 
@@ -88,12 +89,22 @@ def _gpu_label(gpu: Gpu) -> str:
     return f"{gpu.name} (software)" if gpu.software else gpu.name
 
 
+def _intervals(job: Job, *, adaptive: bool) -> dict[str, Interval]:
+    intervals = {}
+    for name in METRICS:
+        values = job.values(name)
+        if values:
+            intervals[name], _ = median_interval(values, adaptive=adaptive)
+    return intervals
+
+
 def measured(job: Job, device: Device, profile: Profile, settings: Settings) -> Result:
     """For a job with at least one launch that counts."""
     assert job.last
     counted = job.counted
     gpu = profile.gpu_at(job.case.gpu)
-    interval, confidence = median_interval(job.latencies, adaptive=settings.launches is None)
+    adaptive = settings.launches is None
+    interval, confidence = median_interval(job.latencies, adaptive=adaptive)
     too_few = confidence < CONFIDENCE or len(counted) < (settings.launches or 0)
     cpu_times = [launch.cpu_time_ns for launch in counted if launch.cpu_time_ns]
     peaks = [launch.peak_memory_bytes for launch in counted if launch.peak_memory_bytes]
@@ -101,6 +112,7 @@ def measured(job: Job, device: Device, profile: Profile, settings: Settings) -> 
         _with_job(_as_planned(job.case, device, settings), job),
         verification=job.verification,
         latency_ns=interval,
+        metrics=_intervals(job, adaptive=adaptive),
         confidence=confidence,
         noisy=too_few or not is_within(interval, settings.precision),
         pinned=job.was_pinned,

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from ireebench_async.analysis import paired
 from ireebench_async.analysis.intervals import FEWEST_ADAPTIVE, has_converged
-from ireebench_async.core.result import Comparison, Ratio, Verdict
+from ireebench_async.core.result import Comparison, Launch, Ratio, Verdict
 from ireebench_async.core.settings import Settings
+from ireebench_async.metrics.table import metric_named
 from ireebench_async.sweep.job import Job
 
 CASE_BUDGET_SECONDS = 8.0
@@ -14,55 +15,57 @@ _MOST_ADAPTIVE = 200
 _SPARE_LAUNCHES = 5  # how many throttled launches are repeated, at the least
 
 
-def _out_of_repeats(launched: int, counted: int, settings: Settings) -> bool:
-    return launched - counted > max(_SPARE_LAUNCHES, settings.launches or counted)
+def _is_out_of_repeats(launched: int, counted: int, settings: Settings) -> bool:
+    throttled = launched - counted
+    return throttled > max(_SPARE_LAUNCHES, settings.launches or counted)
 
 
 def is_sampled(job: Job, settings: Settings) -> bool:
-    latencies = job.latencies
-    if _out_of_repeats(len(job.launches), len(latencies), settings):
+    values = job.values(settings.metric)
+    if _is_out_of_repeats(len(job.launches), len(values), settings):
         return True
     if settings.launches:
-        return len(latencies) >= settings.launches
-    out_of_time = (
-        job.spent >= (settings.case_budget or CASE_BUDGET_SECONDS)
-        or len(latencies) >= _MOST_ADAPTIVE
-    )
-    return has_converged(latencies, settings.precision) or (
-        out_of_time and len(latencies) >= FEWEST_ADAPTIVE
-    )
+        return len(values) >= settings.launches
+    if len(values) >= _MOST_ADAPTIVE or has_converged(values, settings.precision):
+        return True
+    is_out_of_time = job.spent >= (settings.case_budget or CASE_BUDGET_SECONDS)
+    return is_out_of_time and len(values) >= FEWEST_ADAPTIVE
 
 
-def clean_pairs(jobs: Sequence[Job]) -> list[tuple[float, float]]:
+def clean_pairs(jobs: Sequence[Job]) -> list[tuple[Launch, Launch]]:
+    """A throttled launch takes its partner out too."""
     pairs = zip(jobs[0].launches, jobs[1].launches, strict=False)
-    return [(a.latency_ns, b.latency_ns) for a, b in pairs if not (a.throttled or b.throttled)]
+    return [(a, b) for a, b in pairs if not a.throttled and not b.throttled]
 
 
 def verdict_of(jobs: Sequence[Job], settings: Settings) -> tuple[Verdict, Ratio | None]:
-    if not (pairs := clean_pairs(jobs)):
+    pairs = clean_pairs(jobs)
+    if not pairs:
         return "inconclusive", None
-    a, b = zip(*pairs, strict=True)
+    metric = metric_named(settings.metric)
     return paired.judge(
-        a,
-        b,
+        [a.metrics[metric.name] for a, _ in pairs],
+        [b.metrics[metric.name] for _, b in pairs],
         margin=settings.margin,
         comparisons=settings.comparisons,
         sequential=not settings.launches,
+        better=metric.better,
     )
 
 
 def is_decided(jobs: Sequence[Job], settings: Settings) -> bool:
     count = len(clean_pairs(jobs))
-    if _out_of_repeats(len(jobs[0].launches), count, settings):
+    if _is_out_of_repeats(len(jobs[0].launches), count, settings):
         return True
     if settings.launches:
         return count >= settings.launches
     if count < paired.FEWEST_PAIRS:
         return False
-    out_of_time = jobs[0].spent + jobs[1].spent >= (settings.case_budget or PAIR_BUDGET_SECONDS)
-    return (
-        out_of_time or count >= paired.MOST_PAIRS or verdict_of(jobs, settings)[0] != "inconclusive"
-    )
+    spent = sum(job.spent for job in jobs)
+    if count >= paired.MOST_PAIRS or spent >= (settings.case_budget or PAIR_BUDGET_SECONDS):
+        return True
+    verdict, _ = verdict_of(jobs, settings)
+    return verdict != "inconclusive"
 
 
 def comparison_of(jobs: Sequence[Job], device: str, settings: Settings) -> Comparison:
@@ -75,4 +78,5 @@ def comparison_of(jobs: Sequence[Job], device: str, settings: Settings) -> Compa
         case=b.case.key,
         baseline=a.case.key,
         pairs=len(clean_pairs(jobs)),
+        metric=settings.metric,
     )

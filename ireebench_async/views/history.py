@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable
 
-from ireebench_async.core.text import latency
+from ireebench_async.metrics.base import Metric
 from ireebench_async.record.history import Change, Point
 from ireebench_async.views.table import table
 
@@ -12,7 +12,7 @@ def _minute(moment: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))
 
 
-def _change_row(change: Change) -> list[str]:
+def _change_row(change: Change, metric: Metric) -> list[str]:
     notes = [change.note] if change.note else []
     if change.accepted:
         notes.append("accepted")
@@ -20,21 +20,22 @@ def _change_row(change: Change) -> list[str]:
         f"{change.ratio - 1:+.1%}",
         change.device,
         change.case,
-        latency(change.before_ns),
+        metric.show(change.before_ns),
         change.commit or "",
         _minute(change.time),
         "; ".join(notes),
     ]
 
 
-def changes_table(changes: Iterable[Change]) -> str:
+def changes_table(changes: Iterable[Change], metric: Metric) -> str:
     header = ["change", "device", "case", "was", "commit", "when", "notes"]
-    return table(header, map(_change_row, changes), right=["change", "was"])
+    rows = [_change_row(change, metric) for change in changes]
+    return table(header, rows, right=["change", "was"])
 
 
-def points_table(noted_points: Iterable[tuple[Point, str | None]]) -> str:
+def points_table(noted_points: Iterable[tuple[Point, str | None]], metric: Metric) -> str:
     rows = (
-        [_minute(point.time), point.label or "", latency(point.median), note or ""]
+        [_minute(point.time), point.label or "", metric.show(point.median), note or ""]
         for point, note in noted_points
     )
-    return table(["when", "commit", "latency", "notes"], rows, right=["latency"], indent="  ")
+    return table(["when", "commit", metric.title, "notes"], rows, right=[metric.title], indent="  ")

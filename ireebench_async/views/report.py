@@ -8,6 +8,7 @@ from ireebench_async.core.hardware import Profile
 from ireebench_async.core.result import Comparison, Identity, Ratio, Result
 from ireebench_async.core.text import plural
 from ireebench_async.record import trends
+from ireebench_async.record.describe import in_words
 from ireebench_async.record.history import Change, History, Point
 from ireebench_async.record.journal import read_state
 from ireebench_async.record.verdict import Growth, NightlyVerdict, Suspect, read_verdict
@@ -102,7 +103,7 @@ def _comparison_item(comparison: Comparison, ratio: Ratio) -> Item:
         comparison.device,
         comparison.case,
         ratio.estimate,
-        label=f"A/B: {comparison.verdict}",
+        label=f"A/B: {in_words(comparison.verdict, comparison.metric)}",
         alarming=comparison.verdict == "slower",
         detail=f"{_between(ratio)}, from {comparison.pairs} pairs",
     )

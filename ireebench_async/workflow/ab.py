@@ -52,8 +52,10 @@ def _broken_pairs(state: RunState) -> list[Result]:
     return list(broken.values())
 
 
-def all_comparisons(state: RunState) -> list[Comparison]:
+def all_comparisons(folder: RunFolder) -> list[Comparison]:
     """The verdicts, and an inconclusive one for each pair that could not be measured."""
+    state = folder.state
+    metric = folder.request.settings.metric
     unmeasured = [
         Comparison(
             device=result.device,
@@ -61,6 +63,7 @@ def all_comparisons(state: RunState) -> list[Comparison]:
             ratio=None,
             case=result.case,
             baseline="",
+            metric=metric,
             error=result.error,
         )
         for result in _broken_pairs(state)
@@ -78,4 +81,4 @@ async def ab(request: Request, out: Path | None, front_end: FrontEnd) -> Compare
     """For a request from `pair_request`."""
     folder = RunFolder.create(out, request)
     outcome = await conduct(folder, front_end, front_end.sweeper, pair_status)
-    return Compared(outcome, all_comparisons(folder.state))
+    return Compared(outcome, all_comparisons(folder))

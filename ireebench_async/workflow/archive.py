@@ -31,9 +31,16 @@ def folder_record(folder: Path, results: list[Result]) -> RunRecord:
     source = str(folder.absolute())
     if (folder / REQUEST).exists():
         request = read_request(folder)
-        commit = request.settings.commit
+        settings = request.settings
         return RunRecord(
-            request.id, request.created, request.command, commit, source, results, confirmed
+            name=request.id,
+            time=request.created,
+            command=request.command,
+            label=settings.commit,
+            source=source,
+            results=results,
+            confirmed=confirmed,
+            metric=settings.metric,
         )
     # Only results.jsonl was kept.
     commit = next((result.commit for result in results if result.commit), None)

@@ -9,6 +9,7 @@ from ireebench_async.analysis.bisection import Finding, Step, find_first_slow
 from ireebench_async.core.errors import DeviceError
 from ireebench_async.core.events import Reporter
 from ireebench_async.core.status import Status, failed_if
+from ireebench_async.metrics.table import metric_named
 from ireebench_async.record.request import Request
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.record.state import RunState
@@ -34,7 +35,7 @@ def step_from(state: RunState) -> Step:
     if state.failed_devices and not comparisons:
         raise DeviceError("; ".join(f"{name}: {why}" for name, why in state.failed_devices.items()))
     slowdowns = [
-        comparison.ratio.estimate
+        metric_named(comparison.metric).cost(comparison.ratio.estimate)
         for comparison in comparisons
         if comparison.verdict == "slower" and comparison.ratio
     ]

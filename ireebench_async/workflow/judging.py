@@ -12,6 +12,7 @@ from ireebench_async.core.key import Side
 from ireebench_async.core.result import Identity, Result
 from ireebench_async.core.settings import Settings
 from ireebench_async.core.text import plural
+from ireebench_async.metrics.table import metric_named
 from ireebench_async.record.history import History, Point, open_history
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.record.state import RunState
@@ -40,6 +41,7 @@ class Judge:
         self._request = folder.request
         self._history_path = history
         self._sweeper = sweeper
+        self._metric = metric_named(folder.request.settings.metric)
         self._slots = {device.name: device.slot for device in folder.request.devices}
         self.verdict = NightlyVerdict()
 
@@ -84,7 +86,7 @@ class Judge:
                 verdict.warnings.append(f"{label} is expected to fail, and passes")
 
     def _earlier_points(self, history: History, result: Result) -> list[Point]:
-        series = history.series_of(result)
+        series = history.series_of(result, self._metric.name)
         if not series:
             return []
         points = history.points(series.id)
@@ -102,12 +104,14 @@ class Judge:
         nominees = []
         first_timers = 0
         for result in self._folder.state.results:
-            if not result.latency_ns:
+            if self._metric.name not in result.intervals:
                 continue
             points = self._earlier_points(history, result)
             if not points:
                 first_timers += 1
-            elif nominee := nominate(result, points, self._request.settings.margin, find_recipe):
+            elif nominee := nominate(
+                result, points, self._metric, self._request.settings.margin, find_recipe
+            ):
                 nominees.append(nominee)
         if first_timers:  # a history that is lost each night would otherwise pass for ever
             self.verdict.warnings.append(

@@ -5,8 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from msgspec.structs import replace
+
 from ireebench_async.core.case import Recipe
 from ireebench_async.core.result import Result
+from ireebench_async.metrics.base import Metric
 from ireebench_async.record.history import Point
 from ireebench_async.record.trends import software_change
 from ireebench_async.record.verdict import Suspect
@@ -73,10 +76,10 @@ def _still_slow(result: Result, tonight: float, slowdown: _OpenSlowdown) -> Nomi
 
 
 def nominate(
-    result: Result, earlier: Sequence[Point], margin: float, find_recipe: FindRecipe
+    result: Result, earlier: Sequence[Point], metric: Metric, margin: float, find_recipe: FindRecipe
 ) -> Nominee | None:
-    assert result.latency_ns
-    tonight = result.latency_ns.median
+    tonight = metric.cost(result.intervals[metric.name].median)
+    earlier = [replace(point, median=metric.cost(point.median)) for point in earlier]
     points, slowdown = _since_last_slowdown(earlier)
     level = _level_of(points)
     allowance = max(margin, min(2 * level.noise, _ALWAYS_SUSPECT))

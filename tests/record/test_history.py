@@ -3,6 +3,10 @@ import random
 import sqlite3
 from pathlib import Path
 
+from ireebench_async.core.result import Interval
+from ireebench_async.record import trends
+from ireebench_async.record.history import RunRecord, open_history
+from tests import samples
 from tests.helpers import SIMULATED, STAND_IN, data, modules
 
 
@@ -92,3 +96,15 @@ def test_foreign_newer_and_damaged_files_are_refused_untouched(cli):
             complaint in cli("history", "changes", f"--history={name}", status=2).stderr
             and Path(name).read_bytes() == before
         )
+
+
+def test_each_metric_has_a_series_of_its_own_with_its_own_steps():
+    with open_history(Path("h.db")) as history:
+        for night in range(12):
+            peak = 2e6 if night >= 6 else 1e6
+            metrics = {"peak_memory_bytes": Interval(peak, peak, peak)}
+            results = [samples.result(1000, metrics=metrics)]
+            history.add(RunRecord(f"n{night}", night + 1, "nightly", f"c{night}", "", results, {}))
+        assert trends.changes(history) == []
+        (change,) = trends.changes(history, metric="peak_memory_bytes")
+    assert (change.commit, round(change.ratio, 2)) == ("c6", 2.0)

@@ -1,0 +1,1 @@
+"""What a launch can be judged by. Each metric has its own series in the history."""
