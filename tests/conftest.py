@@ -94,7 +94,7 @@ def _isolated(tmp_path, shared_cache, monkeypatch):
     monkeypatch.setenv("IREEBENCH_CACHE", str(shared_cache))
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     monkeypatch.setenv("IREEBENCH_HISTORY", str(tmp_path / "history.db"))
-    # Workers share the cache but not the lease, so each test's `local` needs a work folder of its own.
+    # Workers share the cache but not the lease, so each test's `local` has its own work folder.
     (tmp_path / "devices.toml").write_text(
         f'[devices.local]\ntransport = "local"\nworkdir = "{tmp_path}/work"\n'
     )

@@ -37,17 +37,26 @@ NVIDIA_SMI = """#!/bin/sh
 echo "$@" >>/tmp/smi.log
 case $* in
 -L) for i in 0 1 2; do echo "GPU $i: NVIDIA H100 (UUID: GPU-a$i)"; done;;
-*index,name*) echo "index, name, compute_cap"; for i in 0 1 2; do echo "$i, NVIDIA H100, 9.0"; done;;
-*compute-apps*) echo "gpu_uuid, pid, process_name"; [ $2 != "$(cat /tmp/busy)" ] || echo "$2, 77, train.py";;
+*index,name*)
+  echo "index, name, compute_cap"
+  for i in 0 1 2; do echo "$i, NVIDIA H100, 9.0"; done;;
+*compute-apps*)
+  echo "gpu_uuid, pid, process_name"
+  [ $2 != "$(cat /tmp/busy)" ] || echo "$2, 77, train.py";;
 *supported-clocks*) echo 1980; echo 1400;;
-*clocks.sm*) echo "clocks.current.sm [MHz], power.draw [W], utilization.gpu [%], clocks_event_reasons.active"; echo "1980 MHz, 600.5 W, 99 %, 0x4";;
+*clocks.sm*)
+  echo "clocks.current.sm [MHz], power.draw [W], utilization.gpu [%], clocks_event_reasons.active"
+  echo "1980 MHz, 600.5 W, 99 %, 0x4";;
 esac
 """
 
 
 def fetch_arm_wheel(online):
     """Into the cache, since the lab has no network."""
-    code = "from ireebench_async.artifacts.tools import *; import anyio; anyio.run(lambda: foreign_programs(Workshop(), 'aarch64', 'linux'))"
+    code = (
+        "from ireebench_async.artifacts.tools import *; import anyio\n"
+        "anyio.run(lambda: foreign_programs(Workshop(), 'aarch64', 'linux'))"
+    )
     subprocess.run([*online, sys.executable, "-c", code], check=True)
 
 
@@ -159,7 +168,7 @@ def modules(count=1, prefix="m", **behaviour):
 
 
 def tools_with(script, *, real=STAND_IN, folder="tools"):
-    """A tools folder whose benchmark tool runs `script` first. In it, `$real` is the tool proper."""
+    """A tools folder whose benchmark tool runs `script` first. `$real` is the tool proper."""
     folder = Path(folder).absolute()
     write(folder / "real", Path(real, "iree-benchmark-module").read_bytes(), 0o755)
     write(

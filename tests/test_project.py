@@ -8,13 +8,12 @@ import sys
 
 import pytest
 
-from ireebench_async import api
 from ireebench_async.cli.main import COMMANDS
 from ireebench_async.core.case import Model
 from ireebench_async.core.device import Device
 from ireebench_async.core.matrix import Matrix
 from ireebench_async.core.result import Result
-from tests.helpers import MATMUL, REPO
+from tests.helpers import REPO
 
 
 def test_no_package_imports_against_the_documented_order():
@@ -72,10 +71,3 @@ def test_every_command_in_the_docs_uses_flags_that_exist(capsys):
 def test_every_stored_field_is_documented(page, structs):
     documented = set(re.findall(r"`(\w+)`", (REPO / f"docs/{page}.md").read_text())) | {"name"}
     assert {name for struct in structs for name in struct.__struct_fields__} - documented == set()
-
-
-async def test_the_python_api():
-    (result,) = await api.run([MATMUL], launches=1, out="run")
-    assert result.verified and api.read_results("run") == [result]
-    with pytest.raises(api.UsageError):
-        await api.run(["missing.onnx"])

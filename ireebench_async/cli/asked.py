@@ -92,7 +92,9 @@ def program(name: str, flag: str) -> str:
 def _traced(args: Namespace) -> tuple[str, ...]:
     if args.trace_only:
         return tuple(args.trace_only)
-    return ("*",) if args.trace or args.capture_tarball else ()
+    if args.trace or args.capture_tarball:
+        return ("*",)
+    return ()
 
 
 def settings(args: Namespace) -> Settings:
@@ -101,10 +103,12 @@ def settings(args: Namespace) -> Settings:
     flags = vars(args)
     metric = metric_named(flags.get("judge", LATENCY))
     margin = flags.get("margin")
+    if margin is None:
+        margin = metric.margin
     return Settings(
         **{name: flags[name] for name in _PLAIN_SETTINGS if flags.get(name) is not None},
         metric=metric.name,
-        margin=metric.margin if margin is None else margin,
+        margin=margin,
         verify=not args.no_verify,
         trace=_traced(args),
         capture_tool=program(args.capture_tool, "--capture-tool") if args.capture_tool else None,

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ireebench_async.cli.running import print_answer, run_async
 from ireebench_async.core.status import failed_if
-from ireebench_async.core.text import cpu_mask, plural
+from ireebench_async.core.text import plural
 from ireebench_async.record.request import Request
 from ireebench_async.views.lines import line_printer
 from ireebench_async.views.table import table
@@ -33,7 +33,7 @@ def show_preview(planned: Preview, args: Namespace) -> int:
         _Row(
             device,
             case.key,
-            mask=cpu_mask(case.cpus) if case.cpus else None,
+            mask=case.mask,
             threads=case.threads,
             target=case.target.name if case.target else None,
             skip=case.skip or planned.problems.get(device),

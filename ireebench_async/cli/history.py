@@ -100,9 +100,8 @@ def _show(history: History, args: Namespace) -> _Answer:
         listed = [_point_document(point, note, args.metric) for point, note in noted]
         document.append({"device": series.device, "case": series.case, "points": listed})
         conditions = ", ".join(map(" ".join, json.loads(series.conditions).items()))
-        blocks.append(
-            f"{series.case} on {series.device} ({conditions})\n{points_table(noted, METRICS[args.metric])}"
-        )
+        listing = points_table(noted, METRICS[args.metric])
+        blocks.append(f"{series.case} on {series.device} ({conditions})\n{listing}")
     if not document:
         raise _no_such_case(history, args.cases[0])
     return _Answer(document, "\n\n".join(blocks))

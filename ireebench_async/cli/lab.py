@@ -85,7 +85,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(args: Namespace) -> int:
     if not (find_spec("temporalio") and find_spec("fsspec")):
         raise UsageError(
-            "the shared queue needs the extra `lab`. In a clone: pip install '.[lab]', or use bench.py."
+            "the shared queue needs the extra `lab`. "
+            "In a clone: pip install '.[lab]', or use bench.py."
         )
     from ireebench_async.cli import lab_actions
 

@@ -118,7 +118,9 @@ def _dry_run(args: Namespace, pack: _Pack) -> int:
 def _announce(queued: StoredJob) -> None:
     request = queued.job.request
     names = [device.name for device in request.devices]
-    shown = names if len(names) <= _NAMES_SHOWN else [*names[:_NAMES_SHOWN], "..."]
+    shown = names[:_NAMES_SHOWN]
+    if len(names) > _NAMES_SHOWN:
+        shown = [*shown, "..."]
     print(f"queued {request.id} for {', '.join(shown)}", file=sys.stderr)
     if len(set(names)) < len(names):
         warning = "several workers have a device of the same name, and those share its cases"

@@ -106,8 +106,11 @@ def _parse(name: str, command: ModuleType, arguments: list[str]) -> argparse.Nam
 
 def _dispatch(arguments: list[str]) -> int:
     first = arguments[0] if arguments else ""
-    if first in ("-h", "--help", "help", "--version"):
-        print(f"ireebench {__version__}" if first == "--version" else overview())
+    if first == "--version":
+        print(f"ireebench {__version__}")
+        return Status.OK
+    if first in ("-h", "--help", "help"):
+        print(overview())
         return Status.OK
     if first in COMMANDS:
         name = arguments.pop(0)

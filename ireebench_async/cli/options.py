@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser
 from collections.abc import Iterable
+from typing import Any
 
 from ireebench_async.cli.values import count, dimension, path, percent, seconds, shard, some_seconds
 from ireebench_async.core.case import DEFAULT_RUNTIME
@@ -72,10 +73,12 @@ def add_devices(parser: ArgumentParser, title: str = "devices (default: all in t
 def add_build(parser: ArgumentParser, *, several_variants: bool = False) -> None:
     """`several_variants` lets one --variant take a list, where no model can follow it."""
     add = parser.add_argument_group("compiling").add_argument
+    repeating: dict[str, Any] = {"action": "append"}
+    if several_variants:
+        repeating = {"action": "extend", "nargs": "+"}
     add(
         "--variant",
-        action="extend" if several_variants else "append",
-        nargs="+" if several_variants else None,
+        **repeating,
         metavar="NAME",
         help="default, padfuse, mmt4d, im2col_mmt4d, fp16, or all that fit; repeatable",
     )

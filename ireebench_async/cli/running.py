@@ -23,7 +23,7 @@ def _signals_to_catch() -> list[signal.Signals]:
 def run_async(
     work: Callable[[], Awaitable[T]], interrupt: Callable[[int], bool] = lambda _: False
 ) -> T:
-    """A signal cancels the work, and exits. But `interrupt` gets its status first, and may take it."""
+    """A signal cancels the work and exits, unless `interrupt` takes its status."""
     status = 0
 
     async def watch(signals: AsyncIterator[signal.Signals], scope: anyio.CancelScope) -> None:

@@ -7,6 +7,8 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
+from ireebench_async.core.text import cpu_mask
+
 DEFAULT_RUNTIME = "iree"
 Positive = Annotated[int, Meta(ge=1)]
 CPU_LANE = "cpu"
@@ -127,6 +129,11 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
     skip: str | None = None
     error: str | None = None  # something that it needs could not be had
     as_given: bool = False  # the tool, and not our matching, says whether the module fits
+
+    @property
+    def mask(self) -> str | None:
+        """For `taskset`. None where the work is not held to any cores."""
+        return cpu_mask(self.cpus) if self.cpus else None
 
 
 class Group(Struct, frozen=True):

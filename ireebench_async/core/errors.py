@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 from ireebench_async.core.cause import Cause, Failure
 
+_MOST_CHOICES = 30
+
 
 class IreebenchError(Exception):
     """The base of all errors that ireebench raises on purpose."""
@@ -74,8 +76,8 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     known = sorted(choices)
     if close := difflib.get_close_matches(word.lower(), known, n=1):
         return f"Did you mean '{close[0]}'?"
-    return (
-        f"Choose from: {', '.join(known[:30])}{', ...' if len(known) > 30 else ''}."
-        if known
-        else ""
-    )
+    if not known:
+        return ""
+    if len(known) > _MOST_CHOICES:
+        known = [*known[:_MOST_CHOICES], "..."]
+    return f"Choose from: {', '.join(known)}."

@@ -15,7 +15,7 @@ _GPU_PLACE = re.compile(r"gpu(\d+)")
 
 
 class Side(StrEnum):
-    """What ends a key in a comparison. It is apart from `CaseKey`, as old configs name their own."""
+    """What ends a key in a comparison. It also ends the names that old configs give."""
 
     A = "@A"
     B = "@B"

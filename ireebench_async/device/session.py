@@ -75,14 +75,12 @@ class Session:
         return f"{self.lease.token}-{next(self._launches)}-"
 
     def undisturbed(self) -> AbstractAsyncContextManager[None]:
-        """Hold while timing. If the device is the controller itself, nothing is compiled meanwhile."""
-        if self.device.transport == "local" or self.profile.boot_id == (
-            controller.boot_id() or None
-        ):
-            return quiet.measuring(
-                lambda: self.report.state("building", "waiting for the compiler")
-            )
-        return nullcontext()
+        """Hold while timing. On the controller itself, nothing is compiled meanwhile."""
+        boot_id = self.profile.boot_id
+        shares_our_kernel = bool(boot_id) and boot_id == controller.boot_id()
+        if self.device.transport != "local" and not shares_our_kernel:
+            return nullcontext()
+        return quiet.measuring(lambda: self.report.state("building", "waiting for the compiler"))
 
     async def kill(self, mark: str) -> None:
         with cleanup(1.0):

@@ -1,4 +1,4 @@
-"""What a worker does for the workflows. Measuring is an ordinary sweep of one group on one device."""
+"""What a worker does for the workflows. To measure is to sweep one group on one device."""
 
 import secrets
 from collections.abc import AsyncIterator, Iterable

@@ -38,7 +38,9 @@ class Peak(Struct, frozen=True, kw_only=True):
 def hardware_key(profile: Profile, gpu: Gpu | None, driver: str) -> tuple[object, ...]:
     serial = profile.properties.get("ro.serialno") or profile.hostname
     gibibytes = (profile.memory_bytes or 0) >> 30  # the exact figure moves with the kernel
-    card = (driver, gpu.name, gpu.uuid, gpu.index, gpu.driver_version) if gpu else None
+    card = None
+    if gpu:
+        card = (driver, gpu.name, gpu.uuid, gpu.index, gpu.driver_version)
     return (serial, profile.model, profile.cpu), gibibytes, card
 
 
@@ -53,7 +55,9 @@ def share_of_ceiling(
     if not peak:
         return {}
     shares = {}
-    tflops = peak.compute_tflops_fp16 if case.variant.name == "fp16" else peak.compute_tflops_fp32
+    tflops = peak.compute_tflops_fp32
+    if case.variant.name == "fp16":
+        tflops = peak.compute_tflops_fp16
     if model.flops and tflops:
         shares["compute"] = round(model.flops / latency_ns / (tflops * 1e3), 4)
     if model.bytes_moved and peak.p90_gbps:

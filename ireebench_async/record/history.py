@@ -227,7 +227,8 @@ class History:
 
     def changes(self, metric: str) -> list[Change]:
         rows = self._rows(
-            """SELECT device, series.name, label, ratio, before, time, note, time <= accepted, metric
+            """SELECT device, series.name, label, ratio, before, time, note,
+                time <= accepted, metric
             FROM steps JOIN series ON series.id = series JOIN runs ON runs.id = run
             WHERE metric = ?""",
             metric,

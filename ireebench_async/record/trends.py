@@ -1,4 +1,4 @@
-"""What changed in the history. Steps are stored, and found again only where there are new points."""
+"""What changed in the history. Steps are stored, and found again where there are new points."""
 
 import math
 from collections.abc import Iterator, Sequence

@@ -78,7 +78,9 @@ def _cases_of(
 ) -> Iterator[Case]:
     backends_by_runtime = _backends(entry, module)
     # Beside a runtime that is held to one thread, its peers get one too.
-    default_threads = 1 if any(map(_has_only_one_thread, backends_by_runtime.values())) else None
+    default_threads = None
+    if any(map(_has_only_one_thread, backends_by_runtime.values())):
+        default_threads = 1
     for name, backends in backends_by_runtime.items():
         runtime = RUNTIMES[name]
         variants = [DEFAULT_VARIANT]
@@ -190,8 +192,10 @@ class _Line:
 
     def _on_gpus(self, device: Device, profile: Profile | None) -> list[Case]:
         wanted = self.backend.name
+        if not profile and self.backend.is_optional:
+            return []
         if not profile:
-            return [] if self.backend.is_optional else [self._gpu_case(wanted, 0)]
+            return [self._gpu_case(wanted, 0)]
         positions = _gpus_for(wanted, profile)
         obstacle = self.runtime.gpu_obstacle(device, profile)
         if self.backend.is_optional and (obstacle or not positions):
@@ -240,5 +244,7 @@ def _feeding_cpus(profile: Profile, position: int, rank: int) -> tuple[int, ...]
 
 def _no_such_gpu(backend: str, profile: Profile) -> str:
     problem = f"no GPU for {backend} was found"
+    if not profile.gpus:
+        return problem
     names = [f"{gpu.name} ({gpu.reason})" if gpu.reason else gpu.name for gpu in profile.gpus]
-    return f"{problem}. It has: {'; '.join(names)}" if names else problem
+    return f"{problem}. It has: {'; '.join(names)}"

@@ -199,7 +199,9 @@ def _model(table: Table, source: str, base: Path, where: str) -> Model:
         table["sha256"] = checksum["digits"]
         source = source[: checksum.start()]
     table["source"] = locate(source.strip(), base, where)
-    named_after = source.partition("?")[0] if is_remote(source) else table["source"]
+    named_after = table["source"]
+    if is_remote(source):
+        named_after, _, _query = source.partition("?")
     table.setdefault("name", Path(named_after).stem)
     model = convert({key: table[key] for key in _MODEL_KEYS if key in table}, Model, where)
     if not is_model(model.source):

@@ -44,7 +44,7 @@ def _try_lock(descriptor: int, mode: int) -> bool:
 async def _take_turn(
     mine: str, theirs: str, *, yields: bool, waiting: Callable[[], None]
 ) -> AsyncIterator[None]:
-    """The side that `yields` lets go of its own file while it waits, or both would wait for ever."""
+    """The side that `yields` frees its own file while it waits, or both would wait for ever."""
     own = _open(mine)
     other = _open(theirs)
     try:

@@ -110,8 +110,10 @@ class Lane:
                 for job in self._open(work):
                     with self._blaming(job):
                         await self._begin(job)
-                sample = self._sample_pairs if work.paired else self._sample
-                await sample(work)
+                if work.paired:
+                    await self._sample_pairs(work)
+                else:
+                    await self._sample(work)
             await self._conclude(work)
 
     async def _begin(self, job: Job) -> None:

@@ -12,7 +12,7 @@ from ireebench_async.core.device import Device
 from ireebench_async.core.hardware import Gpu, Profile
 from ireebench_async.core.result import Interval, Result
 from ireebench_async.core.settings import Settings
-from ireebench_async.core.text import cpu_mask, printable
+from ireebench_async.core.text import printable
 from ireebench_async.metrics.table import METRICS
 from ireebench_async.sweep.job import Job
 
@@ -28,7 +28,7 @@ def _as_planned(case: Case, device: Device, settings: Settings) -> Result:
         driver=case.driver,
         cores=case.cores,
         threads=case.threads,
-        mask=cpu_mask(case.cpus) if case.cpus else None,
+        mask=case.mask,
         status="ok",
         commit=settings.commit,
         finished=time.time(),
@@ -62,7 +62,7 @@ def unmeasured(
 def _conditions(job: Job, device: Device, profile: Profile, settings: Settings) -> dict[str, str]:
     """They name a series in the history, so a change here would cut every series short."""
     gpu = profile.gpu_at(job.case.gpu)
-    mask = cpu_mask(job.case.cpus) if job.case.cpus else "any"
+    mask = job.case.mask or "any"
     asked_clock = settings.pin_gpu if gpu else settings.pin_cpu
     inputs = [arg for arg in job.recipe.args if arg.startswith("--input")]
     conditions = {
@@ -85,8 +85,12 @@ def _software(profile: Profile, gpu: Gpu | None) -> dict[str, str]:
     return software
 
 
-def _gpu_label(gpu: Gpu) -> str:
-    return f"{gpu.name} (software)" if gpu.software else gpu.name
+def _gpu_label(gpu: Gpu | None) -> str | None:
+    if not gpu:
+        return None
+    if gpu.software:
+        return f"{gpu.name} (software)"
+    return gpu.name
 
 
 def _intervals(job: Job, *, adaptive: bool) -> dict[str, Interval]:
@@ -116,7 +120,7 @@ def measured(job: Job, device: Device, profile: Profile, settings: Settings) -> 
         confidence=confidence,
         noisy=too_few or not is_within(interval, settings.precision),
         pinned=job.was_pinned,
-        gpu=_gpu_label(gpu) if gpu else None,
+        gpu=_gpu_label(gpu),
         cpu_time_ns=median(cpu_times) if cpu_times else None,
         peak_memory_bytes=max(peaks, default=None),
         allocator=job.last.allocator,

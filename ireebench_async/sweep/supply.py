@@ -30,7 +30,9 @@ def longest_first(cache: Cache, groups: list[Group]) -> list[Group]:
     def length(group: Group) -> tuple[float, int]:
         seconds = max(cache.recall(DURATIONS, case.key, float) or math.inf for case in group.cases)
         source = group.cases[0].model.source
-        return seconds, os.path.getsize(source) if os.path.isfile(source) else 0
+        if not os.path.isfile(source):  # it is still to be downloaded
+            return seconds, 0
+        return seconds, os.path.getsize(source)
 
     return sorted(groups, key=length, reverse=True)
 

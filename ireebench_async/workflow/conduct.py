@@ -1,4 +1,4 @@
-"""What every workflow does around its sweeps: be watched, be interrupted, close the run, keep it."""
+"""What every workflow does around its sweeps: be watched and interrupted, close and keep a run."""
 
 import dataclasses
 import tarfile

@@ -137,7 +137,8 @@ class Judge:
         groups: dict[str, list[Group]] = {}
         for nominee in nominees:
             result = nominee.result
-            assert nominee.baseline and result.recipe
+            assert nominee.baseline
+            assert result.recipe
             last_good = stored_case(result, nominee.baseline, Side.A)
             tonight = stored_case(result, result.recipe, Side.B)
             groups.setdefault(result.device, []).append(Group((last_good, tonight), paired))

@@ -85,7 +85,7 @@ class PeakPlan(Struct, frozen=True):
         backend = "cpu" if place.gpu is None else place.driver
         if place.skip:
             return _Processor(Peak(device=device.name, backend=backend, error=place.skip), None, [])
-        gpu = None if place.gpu is None else profile.gpus[place.gpu]
+        gpu = profile.gpu_at(place.gpu)
         key = hardware_key(profile, gpu, place.driver)
         known = None if self.refresh else cache.recall(PEAKS, key, Peak)
         if known:

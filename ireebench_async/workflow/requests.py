@@ -38,7 +38,9 @@ class Fleet:
 
     def check_files(self, settings: Settings) -> None:
         """Refuse a missing file at once, and not case by case."""
-        keys = _ALWAYS_NEEDED + _NEEDED_TO_TRACE if settings.trace else _ALWAYS_NEEDED
+        keys = list(_ALWAYS_NEEDED)
+        if settings.trace:
+            keys += _NEEDED_TO_TRACE
         for device in (*self.devices, *self.workstations):
             _check_paths(device, keys)
 

@@ -43,7 +43,9 @@ def test_bad_input_gets_one_line_and_status_2(arguments, message, capsys):
     Path("typo.toml").write_text(f'[[models]]\nsource = "{MATMUL}"\ninput = "1"')
     assert main(arguments) == 2
     printed = capsys.readouterr()
-    assert message in printed.err and printed.err.count("\n") == 1 and not printed.out
+    assert message in printed.err
+    assert printed.err.count("\n") == 1
+    assert not printed.out
     assert not Path("runs").exists()
 
 
@@ -95,7 +97,8 @@ def test_the_launcher_installs_once_and_again_when_dependencies_or_extras_change
         False,
     ]
     Path("pyproject.toml").write_text("# changed")
-    assert installs() and Path("calls").read_text().strip().endswith("[lab]")
+    assert installs()
+    assert Path("calls").read_text().strip().endswith("[lab]")
 
 
 def test_a_built_wheel_runs_outside_the_checkout(online, tmp_path):
@@ -128,7 +131,8 @@ def test_a_built_wheel_runs_outside_the_checkout(online, tmp_path):
 
 
 def test_the_demo_sweeps_its_own_devices(lab, cli):
-    sweep = f'{sys.executable} -m ireebench_async {MATMUL} {" ".join(QUICK)} --devices-file "$LAB/devices.toml"'
+    command = f"{sys.executable} -m ireebench_async {MATMUL} {' '.join(QUICK)}"
+    sweep = f'{command} --devices-file "$LAB/devices.toml"'
     assert "2 ok" in cli("demo", "--phones=1", "--hosts=1", "--", "sh", "-c", sweep).stdout
 
 

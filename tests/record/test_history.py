@@ -23,11 +23,12 @@ def old_file(commit, latencies):
 
 
 def test_changes_are_ranked_reported_once_and_can_be_accepted(cli):
-    rng, odd = random.Random(1), "x'; DROP TABLE points; --"
-    levels = [
-        {f"calm{n}": 1 for n in range(200)} | {odd: 1 + (at >= 20), "small": 1 - 0.15 * (at >= 10)}
-        for at in range(30)
-    ]
+    rng = random.Random(1)
+    odd = "x'; DROP TABLE points; --"
+    calm = {f"calm{n}": 1 for n in range(200)}
+    levels = [calm | {odd: 1, "small": 1}] * 10
+    levels += [calm | {odd: 1, "small": 0.85}] * 10
+    levels += [calm | {odd: 2, "small": 0.85}] * 10
     files = [
         old_file(f"c{at}", {name: level * rng.gauss(1e6, 2e4) for name, level in night.items()})
         for at, night in enumerate(levels)
@@ -64,7 +65,8 @@ def test_concurrent_writers_lose_nothing(cli):
 def test_series_keep_conditions_apart_mark_a_new_os_and_rebuild_from_folders(lab, cli):
     phone = lab.add_phone(tools=STAND_IN)
     run = [*modules(), *SIMULATED, *cli.devices]
-    cli(*run), cli(*run, "--pin-cpu-freq")
+    cli(*run)
+    cli(*run, "--pin-cpu-freq")
     with (phone.root / "system/build.prop").open("a") as properties:
         properties.write("ro.build.fingerprint=new\n")
     cli(*run)
@@ -83,7 +85,8 @@ def test_foreign_newer_and_damaged_files_are_refused_untouched(cli):
         ("newer.db", "PRAGMA user_version = 99"),
         ("foreign.db", "CREATE TABLE mine (x)"),
     ):
-        (database := sqlite3.connect(name)).execute(statement)
+        database = sqlite3.connect(name)
+        database.execute(statement)
         database.close()
     Path("text.db").write_text("my notes " * 50)
     for name, complaint in (
@@ -92,10 +95,8 @@ def test_foreign_newer_and_damaged_files_are_refused_untouched(cli):
         ("text.db", "not a database"),
     ):
         before = Path(name).read_bytes()
-        assert (
-            complaint in cli("history", "changes", f"--history={name}", status=2).stderr
-            and Path(name).read_bytes() == before
-        )
+        assert complaint in cli("history", "changes", f"--history={name}", status=2).stderr
+        assert Path(name).read_bytes() == before
 
 
 def test_each_metric_has_a_series_of_its_own_with_its_own_steps():

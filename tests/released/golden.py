@@ -7,7 +7,7 @@ import pytest
 
 STORED = Path(__file__).parents[1] / "stored/format1"
 MODELS = STORED / "models"
-# Scripts that report a fixed time. Their bytes are the same on every machine, as no compiled tool's are.
+# Scripts that report a fixed time. Unlike a compiled tool's, their bytes never differ.
 FIXED_TOOLS = str(STORED / "fixed-tools")
 
 

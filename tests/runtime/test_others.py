@@ -1,4 +1,4 @@
-"""LiteRT and ONNX Runtime beside IREE. No package has their native programs, so those are stand-ins."""
+"""LiteRT and ONNX Runtime beside IREE. Their native programs are stand-ins."""
 
 import csv
 import io
@@ -65,11 +65,9 @@ def test_the_wheels_run_locally_and_on_a_host_interleaved_with_iree(lab, cli):
         folder=Path("run"),
     )
     measured = [result for result in run.results if result["status"] == "ok"]
-    assert (
-        len(measured) == 8
-        and len(run.results) == 12
-        and all(result["verified"] for result in measured)
-    )
+    assert len(measured) == 8
+    assert len(run.results) == 12
+    assert all(result["verified"] for result in measured)
     assert (
         len(
             {
@@ -94,7 +92,7 @@ def test_the_wheels_run_locally_and_on_a_host_interleaved_with_iree(lab, cli):
 
 
 def test_native_programs_on_a_phone_get_the_same_cores_and_inputs(lab, cli):
-    record = 'echo "$@" >>/data/local/tmp/args; ls ../store/*/test_data_set_0 >>/data/local/tmp/args 2>&1'
+    record = '{ echo "$@"; ls ../store/*/test_data_set_0; } >>/data/local/tmp/args 2>&1'
     write(
         Path("t/benchmark_model"),
         f"#!/bin/sh\n{record}\necho 'Inference timings in us: Init: 1, Inference (avg): 250.5' >&2",
@@ -152,6 +150,6 @@ def test_csv_keeps_text_as_text_and_failures_empty(lab, cli):
     ] * 2
     old = cli("export", run.folder, "--old-columns=mobile").stdout.splitlines()
     assert (
-        old[0]
-        == "device,model,runtime,driver/delegate,taskset,threads,latency (ms),vmhwm (KB),vmrss (KB),rssfile (KB)"
+        old[0] == "device,model,runtime,driver/delegate,taskset,threads,"
+        "latency (ms),vmhwm (KB),vmrss (KB),rssfile (KB)"
     )

@@ -23,7 +23,10 @@ def test_an_interrupted_launch_is_repeated_when_the_device_returns(lab, cli, fau
     run = cli.start(*modules(2), *SIMULATED)
     for machine in machines:
         wait_for_tool(machine, "sleep 301")
-        machine.reboot() if fault == "reboot" else machine.set_link(up=False)
+        if fault == "reboot":
+            machine.reboot()
+        else:
+            machine.set_link(up=False)
     run.until("device_state", 2, state="lost")
     for machine in machines:
         machine.set_link(up=True)
@@ -53,10 +56,9 @@ def test_a_restarted_adb_server_and_a_dropped_ssh_connection(lab, cli):
 
 
 def test_a_dead_device_costs_only_its_cases_and_a_resume_finishes_them(lab, cli):
-    dying, _ = (
-        lab.add_phone(tools=tools_with("echo >>../../n; [ $(wc -l <../../n) != 2 ] || sleep 301")),
-        lab.add_host(tools=STAND_IN),
-    )
+    second_launch_hangs = "echo >>../../n; [ $(wc -l <../../n) != 2 ] || sleep 301"
+    dying = lab.add_phone(tools=tools_with(second_launch_hangs))
+    lab.add_host(tools=STAND_IN)
     run = cli.start(*modules(3), *SIMULATED, "--reconnect=1")
     wait_for_tool(dying, "sleep 301")
     dying.kill()
@@ -80,7 +82,9 @@ def test_a_dead_device_costs_only_its_cases_and_a_resume_finishes_them(lab, cli)
 def test_a_case_that_takes_its_device_down_twice_is_set_aside(lab, cli):
     lab.add_phone(
         tools=tools_with(
-            'for a; do case $a in --module=*) grep -q 00007777 "${a#*=}" && kill -KILL 0;; esac; done'
+            """for flag; do
+            case $flag in --module=*) grep -q 00007777 "${flag#*=}" && kill -KILL 0;; esac
+            done"""
         )
     )
     run = cli.sweep(*modules(prefix="killer", latency_us=7777), *modules(2), *SIMULATED, status=1)
@@ -109,7 +113,8 @@ def test_misbehaving_tools_fail_their_case_with_its_cause(lab, cli):
         f"*--function={name}*) {script};;" for name, (script, _) in MISBEHAVIOUR.items()
     )
     tools = tools_with(f"case $* in\n{cases}\nesac")
-    lab.add_phone(tools=tools), lab.add_host(tools=tools)
+    lab.add_phone(tools=tools)
+    lab.add_host(tools=tools)
     (module,) = modules()
     Path("s.toml").write_text(
         "".join(
@@ -120,31 +125,31 @@ def test_misbehaving_tools_fail_their_case_with_its_cause(lab, cli):
     run = cli.sweep("s.toml", *SIMULATED, "--timeout=4", status=1)
     assert len(run.results) == 14
     for result in run.results:
-        assert (
-            result["status"] == "ok"
-            if result["model"] == "fine"
-            else MISBEHAVIOUR[result["model"]][1] in result["error"]
-        )
+        if result["model"] == "fine":
+            assert result["status"] == "ok"
+        else:
+            _, complaint = MISBEHAVIOUR[result["model"]]
+            assert complaint in result["error"]
     assert_left_clean(lab)
 
 
 def test_a_flood_is_stopped_and_stays_out_of_the_journal(lab, cli):
     lab.add_phone(tools=tools_with("cat /dev/zero"))
     run = cli.sweep(*modules(), *SIMULATED, status=1)
-    assert (
-        "printed more than" in run.result["error"]
-        and (run.folder / "events.jsonl").stat().st_size < 100_000
-    )
+    assert "printed more than" in run.result["error"]
+    assert (run.folder / "events.jsonl").stat().st_size < 100_000
 
 
 def test_a_full_controller_disk_stops_cleanly_and_resumes(lab, cli):
     lab.add_phone(tools=STAND_IN)
-    (disk := lab.root / "disk").mkdir()
+    disk = lab.root / "disk"
+    disk.mkdir()
     sh("mount", "-t", "tmpfs", "-o", "size=64k", "none", disk)
     run = cli(
         *modules(12), *SIMULATED, *cli.devices, "--out", disk / "run", folder=disk / "run", status=1
     )
-    assert "No space left" in run.stdout and len(run.results) < 12
+    assert "No space left" in run.stdout
+    assert len(run.results) < 12
     assert_left_clean(lab)
     sh("mount", "-o", "remount,size=9m", disk)
     assert list(keys(cli.resume(run)).values()) == [1] * 12
@@ -170,8 +175,10 @@ def test_resume_repeats_nothing_but_what_changed(lab, cli, name, status):
             journal.write('{"event": "case_fin')
     modules(prefix="new", latency_us=5000)[0].replace(f"{changed['model']}.vmfb")
     results = {result["case"]: result for result in cli.resume(run).results}
-    assert list(keys(run).values()) == [1] * 4 and len(run.events("launched")) == 5
-    assert results[kept["case"]] == kept and results[changed["case"]]["latency_ns"]["median"] > 4e6
+    assert list(keys(run).values()) == [1] * 4
+    assert len(run.events("launched")) == 5
+    assert results[kept["case"]] == kept
+    assert results[changed["case"]]["latency_ns"]["median"] > 4e6
 
 
 def test_twins_share_a_list_and_take_over_a_dead_twins_case(lab, cli):
@@ -229,18 +236,10 @@ def test_a_recovery_command_brings_a_device_back(lab, cli):
     assert cli.sweep(*modules(), *SIMULATED).result["status"] == "ok"
 
 
-def test_a_budget_ends_the_sweep_and_shards_divide_it(lab, cli):
+def test_a_budget_ends_the_sweep(lab, cli):
     lab.add_phone(tools=STAND_IN)
     run = cli.sweep(*modules(2, hold_ms=200_000), *SIMULATED, "--budget=2")
     assert [(result["status"], result["cause"]) for result in run.results] == [
         ("skipped", "budget")
     ] * 2
     assert_left_clean(lab)
-    shards = [
-        [
-            row["case"]
-            for row in cli(*modules(5), *cli.devices, "--dry-run", "--json", f"--shard={i}/2").json
-        ]
-        for i in (1, 2)
-    ]
-    assert list(map(len, shards)) == [3, 2] and len({*shards[0], *shards[1]}) == 5

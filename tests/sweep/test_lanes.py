@@ -82,7 +82,8 @@ def test_a_dispatch_table_is_timed_under_the_same_lock_as_the_timings(cli, tmp_p
     log = tmp_path / "locks"
     tools = tools_with(
         f"""flock -n -x {SHARED_FOLDER}/measuring.lock true && state=free || state=held
-        case $* in *dispatch_statistics*) echo table $state;; *) echo timing $state;; esac >>{log}""",
+        case $* in *dispatch_statistics*) kind=table;; *) kind=timing;; esac
+        echo $kind $state >>{log}""",
         real=WHEEL_TOOLS,
     )
     with open("devices.toml", "a") as file:

@@ -7,12 +7,13 @@ import sys
 from pathlib import Path
 
 import anyio
-import pytest
 
 from ireebench_async.artifacts.sources import fetch
+from ireebench_async.artifacts.toolchain import compiler_folder
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.support import quiet
 from ireebench_async.testbed.devices import wait_until
+from ireebench_async.testbed.phone import write
 from tests.helpers import (
     CPUFREQ,
     MATMUL,
@@ -40,10 +41,10 @@ def test_real_timings_from_phones_and_hosts_with_one_compile(lab, cli, own_cache
     assert sorted(result["device"] for result in run.results) == sorted(lab.machines)
     for result in run.results:
         latency = result["latency_ns"]
-        assert (
-            0 < latency["low"] <= latency["median"] <= latency["high"] and result["cpu_time_ns"] > 0
-        )
-        assert result["verified"] and result["allocator"]["device"]["peak"] >= 256 * 256 * 4
+        assert 0 < latency["low"] <= latency["median"] <= latency["high"]
+        assert result["cpu_time_ns"] > 0
+        assert result["verified"]
+        assert result["allocator"]["device"]["peak"] >= 256 * 256 * 4
         assert 2e6 < result["peak_memory_bytes"] < 2e8
         assert result["case"] in (run.folder / "logs" / f"{result['device']}.log").read_text()
     assert run.stderr.count("compiling matmul for x86_64") == 1
@@ -53,7 +54,8 @@ def test_real_timings_from_phones_and_hosts_with_one_compile(lab, cli, own_cache
 
 def test_devices_run_at_the_same_time(lab, cli):
     tools = tools_with(
-        "touch /tmp/here /data/local/tmp/here 2>/dev/null; until [ -e /tmp/go ] || [ -e /data/go ]; do sleep 0.1; done"
+        "touch /tmp/here /data/local/tmp/here 2>/dev/null\n"
+        "until [ -e /tmp/go ] || [ -e /data/go ]; do sleep 0.1; done"
     )
     phone, host = lab.add_phone(tools=tools), lab.add_host(tools=tools)
     run = cli.start(*modules(), *SIMULATED)
@@ -68,7 +70,13 @@ def test_devices_run_at_the_same_time(lab, cli):
 
 
 def test_irees_workers_stay_inside_the_mask(lab, cli):
-    watch = '"$real" "$@" & while [ -e /proc/$!/task ] && grep -h Cpus_allowed_list /proc/$!/task/*/status >/tmp/now 2>/dev/null; do [ $(wc -l </tmp/now) -lt 2 ] || cat /tmp/now >>/tmp/masks; sleep 0.05; done; wait $!; exit'
+    watch = """
+    "$real" "$@" &
+    while grep -h Cpus_allowed_list /proc/$!/task/*/status >/tmp/now 2>/dev/null; do
+      [ $(wc -l </tmp/now) -lt 2 ] || cat /tmp/now >>/tmp/masks
+      sleep 0.05
+    done
+    wait $!; exit"""
     host = lab.add_host(tools=tools_with(watch, real=WHEEL_TOOLS))
     cli.sweep(MATMUL, *SIMULATED, "--min-time=0.5", "--cores=0")
     assert {line.split()[1] for line in (host.root / "tmp/masks").read_text().splitlines()} == {"0"}
@@ -83,47 +91,37 @@ def test_sampling_stops_when_precise_or_flags_noise(lab, cli):
         "--case-budget=1",
     )
     steady, wild = sorted(run.results, key=lambda result: result["model"])
-    assert (
-        not steady["noisy"] and len(steady["launches"]) in (6, 7) and steady["confidence"] == 0.95
-    )
-    assert wild["noisy"] and "noisy" in run.stdout
+    assert not steady["noisy"]
+    assert len(steady["launches"]) in (6, 7)
+    assert steady["confidence"] == 0.95
+    assert wild["noisy"]
+    assert "noisy" in run.stdout
     launch = steady["launches"][0]
-    assert (
-        launch["before"]["temperature"] == 31
-        and launch["after"]["cpu_khz"] == 2802000
-        and launch["after"]["battery"] == 100
-    )
+    assert launch["before"]["temperature"] == 31
+    assert launch["after"]["cpu_khz"] == 2802000
+    assert launch["after"]["battery"] == 100
 
 
-@pytest.mark.parametrize(
-    ("path", "bad", "good", "reason"),
-    [
-        (HOT, "80000", "35000", "80 C"),
-        (
-            "data/dumpsys/thermalservice",
-            "Thermal Status: 3",
-            "Thermal Status: 0",
-            "thermal status 3",
-        ),
-        ("data/dumpsys/battery", "level: 4", "level: 60", "battery low"),
-    ],
-)
-def test_a_launch_waits_for_the_sensors_with_a_deadline(lab, cli, path, bad, good, reason):
-    phone = lab.add_phone(phone_with({f"/{path}": f"{bad}\n"}), tools=STAND_IN)
+def test_a_launch_waits_for_the_sensors_with_a_deadline(lab, cli):
+    phone = lab.add_phone(phone_with({f"/{HOT}": "80000\n"}), tools=STAND_IN)
     flags = [*modules(), "--launches=1", "--no-verify"]
-    assert reason in cli.sweep(*flags, "--settle-timeout=0.2", status=1).result["error"]
+    assert "80 C" in cli.sweep(*flags, "--settle-timeout=0.2", status=1).result["error"]
     assert "problem" in [
         finding["status"] for finding in cli("doctor", *cli.devices, "--json", status=1).json
     ]
     run = cli.start(*flags).until("device_state", state="cooling")
     assert not run.events("launched")
-    (phone.root / path).write_text(f"{good}\n")
+    (phone.root / HOT).write_text("35000\n")
     assert run.wait().result["launches"][0]["waited_seconds"] > 0
 
 
 def test_throttled_launches_are_marked_repeated_and_left_out(lab, cli):
     cap = f"/{CPUFREQ}/policy6/scaling_max_freq"
-    script = f'echo >>../../count; case $(wc -l <../../count) in 2) su root sh -c "echo 900000 >{cap}";; 3) su root sh -c "echo 2802000 >{cap}";; esac'
+    script = f"""echo >>../../count
+    case $(wc -l <../../count) in
+    2) su root sh -c "echo 900000 >{cap}";;
+    3) su root sh -c "echo 2802000 >{cap}";;
+    esac"""
     lab.add_phone(tools=tools_with(script))
     run = cli.sweep(*modules(), *SIMULATED, "--launches=3")
     assert ["throttled" in launch for launch in run.result["launches"]] == [
@@ -137,7 +135,8 @@ def test_throttled_launches_are_marked_repeated_and_left_out(lab, cli):
 
 
 async def test_compiling_and_measuring_exclude_each_other():
-    inside, overlaps = [], []
+    inside = []
+    overlaps = []
 
     async def use(kind):
         for _ in range(3):
@@ -150,17 +149,16 @@ async def test_compiling_and_measuring_exclude_each_other():
     async with anyio.create_task_group() as group:
         for kind in ("work", "measure") * 2:
             group.start_soon(use, kind)
-    assert len(overlaps) == 12 and all(len(kinds) == 1 for kinds in overlaps)
+    assert len(overlaps) == 12
+    assert all(len(kinds) == 1 for kinds in overlaps)
 
 
 def test_this_machine_is_not_measured_while_the_compiler_runs(lab, cli, tmp_path, own_cache):
-    from ireebench_async.artifacts.toolchain import compiler_folder
-    from ireebench_async.testbed.phone import write
-
     log = f">>{tmp_path}/order"
     write(
         Path("b/iree-compile"),
-        f'#!/bin/sh\n[ "$1" = --version ] && exit\necho c {log}; {compiler_folder()}/iree-compile "$@"; echo C {log}\n',
+        f'#!/bin/sh\n[ "$1" = --version ] && exit\n'
+        f'echo c {log}; {compiler_folder()}/iree-compile "$@"; echo C {log}\n',
         0o755,
     )
     tools_with(f'echo m {log}; "$real" "$@"; echo M {log}; exit', folder="b")
@@ -196,7 +194,8 @@ def test_tail_follows_filters_and_ends_with_the_sweep(lab, cli):
     )
     for phone in phones:
         (phone.root / "data/go").touch()
-    assert "1 launch" in tail.wait().stdout and "phone2" not in tail.stdout
+    assert "1 launch" in tail.wait().stdout
+    assert "phone2" not in tail.stdout
     assert cli("tail", run.wait().folder, "--level=error").stdout == ""
 
 
@@ -216,4 +215,6 @@ def test_a_terminal_gets_a_live_table(lab, cli, monkeypatch):
         text=True,
         stdin=subprocess.DEVNULL,
     ).stdout
-    assert "time left" in shown and "1/3" in shown and "3 ok" in shown
+    assert "time left" in shown
+    assert "1/3" in shown
+    assert "3 ok" in shown

@@ -1,4 +1,4 @@
-"""Real Tracy captures. Traced programs broadcast, so every test here asks for the lab and its private network."""
+"""Real Tracy captures. Traced programs broadcast, so each test asks for the lab's own network."""
 
 import socket
 import sys
@@ -31,12 +31,10 @@ def capture_tool(script):
 
 
 def test_four_devices_at_once_each_get_their_own_trace(lab, cli, tmp_path):
-    (
-        lab.add_phone(tools=WHEEL_TOOLS, traced_tools=TRACED_TOOLS),
-        lab.add_phone(),
-        lab.add_host(),
-        lab.add_host(),
-    )
+    lab.add_phone(tools=WHEEL_TOOLS, traced_tools=TRACED_TOOLS)
+    lab.add_phone()
+    lab.add_host()
+    lab.add_host()
     foreign = lab.adb(
         "-s", lab.machines["phone1"].entry["serial"], "forward", "tcp:0", "tcp:8086"
     ).strip()
@@ -46,7 +44,10 @@ def test_four_devices_at_once_each_get_their_own_trace(lab, cli, tmp_path):
             for n in lab.machines
         )
     )
-    together = f'touch {tmp_path}/at.$5; until [ $(ls {tmp_path}/at.* | wc -l) -ge 4 ]; do sleep 0.05; done; exec {CAPTURE} "$@"'
+    together = f"""touch {tmp_path}/at.$5
+    until [ $(ls {tmp_path}/at.* | wc -l) -ge 4 ]; do sleep 0.05; done
+    exec {CAPTURE} "$@"
+    """
     run = cli.sweep(
         "s.toml", *QUICK, "--trace", "--capture-tarball=traces.tgz", capture_tool(together)
     )
@@ -55,12 +56,11 @@ def test_four_devices_at_once_each_get_their_own_trace(lab, cli, tmp_path):
         assert [name for name in lab.machines if f"on_{name}_dispatch_0".encode() in content] == [
             result["device"]
         ]
-        assert len(result["launches"]) == 1 and (run.folder / result["trace"]).stat().st_size < 2e6
+        assert len(result["launches"]) == 1
+        assert (run.folder / result["trace"]).stat().st_size < 2e6
     with tarfile.open("traces.tgz") as archive:
-        assert (
-            sorted(archive.getnames()) == sorted(result["trace"] for result in run.results)
-            and len(run.results) == 4
-        )
+        assert sorted(archive.getnames()) == sorted(result["trace"] for result in run.results)
+        assert len(run.results) == 4
     lab.adb(
         "-s", lab.machines["phone1"].entry["serial"], "forward", "--remove", f"tcp:{foreign}"
     )  # fails if it is gone
@@ -70,7 +70,11 @@ def test_four_devices_at_once_each_get_their_own_trace(lab, cli, tmp_path):
 def test_locally_by_pattern_past_a_stranger_on_the_port(lab, cli):
     with socket.create_server(("127.0.0.1", 0)) as stranger:
         ports = f"iter([{stranger.getsockname()[1]}, 21999]).__next__"
-        code = f"import sys; from ireebench_async.runtime.iree import tracy; from ireebench_async.cli.main import main; tracy.choose_port = {ports}; sys.exit(main(sys.argv[4:]))"
+        code = (
+            "import sys; from ireebench_async.runtime.iree import tracy\n"
+            "from ireebench_async.cli.main import main\n"
+            f"tracy.choose_port = {ports}; sys.exit(main(sys.argv[4:]))"
+        )
         run = cli.sweep(
             MATMUL,
             elementwise("other"),
@@ -82,9 +86,8 @@ def test_locally_by_pattern_past_a_stranger_on_the_port(lab, cli):
         with pytest.raises(BlockingIOError):
             stranger.accept()
     traces = {result["model"]: result["trace"] for result in run.results}
-    assert traces["other"] is None and b"matmul_dispatch_0" in trace_bytes(
-        run.folder / traces["matmul"]
-    )
+    assert traces["other"] is None
+    assert b"matmul_dispatch_0" in trace_bytes(run.folder / traces["matmul"])
 
 
 KEEPS_A_LIBRARY = 'touch "$IREE_PRESERVE_DYLIB_TEMP_FILES/kept.so"; '
@@ -105,7 +108,9 @@ FAULTS = {
 
 def assert_only_the_timing_is_left(lab, run, reason):
     result = run.results[0]
-    assert result["status"] == "ok" and result["trace"] is None and reason in result["trace_error"]
+    assert result["status"] == "ok"
+    assert result["trace"] is None
+    assert reason in result["trace_error"]
     assert not [path for path in run.folder.glob("traces/**/*") if path.is_file()]
     assert not list(lab.root.glob("*/data/local/tmp/**/kept.so"))
     assert_left_clean(lab)
@@ -114,6 +119,7 @@ def assert_only_the_timing_is_left(lab, run, reason):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_failed_capture_keeps_the_timing_and_leaves_nothing(lab, cli, fault):
     tool, capture, reason = FAULTS[fault]
+    flags = [capture_tool(capture)] if capture else []
     lab.add_phone(
         tools=WHEEL_TOOLS, traced_tools=tools_with(KEEPS_A_LIBRARY + tool, real=TRACED_TOOLS)
     )
@@ -122,7 +128,7 @@ def test_a_failed_capture_keeps_the_timing_and_leaves_nothing(lab, cli, fault):
         *SIMULATED,
         "--trace",
         "--trace-timeout=6",
-        *[capture_tool(capture)] * bool(capture),
+        *flags,
         status=1,
     )
     assert_only_the_timing_is_left(lab, run, reason)
@@ -157,7 +163,8 @@ def test_a_protocol_mismatch_fails_once_with_its_remedy(lab, cli, tmp_path):
     )
     run = cli.sweep(MATMUL, elementwise("other"), *SIMULATED, "--trace", tool, status=1)
     assert_only_the_timing_is_left(lab, run, "from the same IREE build")
-    assert Path("tries").read_text() == "\n" and run.stderr.count("protocol version") == 1
+    assert Path("tries").read_text() == "\n"
+    assert run.stderr.count("protocol version") == 1
 
 
 def test_captures_are_bounded_by_memory():
@@ -168,12 +175,12 @@ def test_dispatch_tables_on_the_cpu_and_on_vulkan_over_ssh(lab, cli, needs):
     needs("/usr/share/vulkan/icd.d/lvp_icd.x86_64.json")
     lab.add_host()
     run = cli.sweep(MATMUL, *QUICK, "--dispatches", "--driver=local-task", "--driver=vulkan")
-    assert (
-        len(run.results) == 2
-        and "Where the time went" in run.stdout
-        and "software GPU" in run.stdout
-    )
+    assert len(run.results) == 2
+    assert "Where the time went" in run.stdout
+    assert "software GPU" in run.stdout
     for result in run.results:
         (dispatch,) = result["dispatches"]
-        assert result["verified"] and "matmul_256x256x256" in dispatch["name"]
-        assert (dispatch["calls"], dispatch["share"]) == (1, 1) and dispatch["time_ns"] > 1000
+        assert result["verified"]
+        assert "matmul_256x256x256" in dispatch["name"]
+        assert (dispatch["calls"], dispatch["share"]) == (1, 1)
+        assert dispatch["time_ns"] > 1000

@@ -11,16 +11,18 @@ from tests.traces import trace_bytes
 def two_dispatches(extra_work):
     """A matmul, and an elementwise step whose dispatch keeps its name however much it does."""
     steps = "\n".join(f"%v{n + 1} = math.sin %v{n} : f32" for n in range(extra_work))
+    square = "tensor<64x64xf32>"
+    long = "tensor<100000xf32>"
     Path("net.mlir").write_text(f"""
-func.func @net(%a: tensor<64x64xf32>, %x: tensor<100000xf32>) -> (tensor<64x64xf32>, tensor<100000xf32>) {{
-  %zero = arith.constant dense<0.0> : tensor<64x64xf32>
-  %p = linalg.matmul ins(%a, %a : tensor<64x64xf32>, tensor<64x64xf32>) outs(%zero : tensor<64x64xf32>) -> tensor<64x64xf32>
-  %e = tensor.empty() : tensor<100000xf32>
-  %y = linalg.map ins(%x : tensor<100000xf32>) outs(%e : tensor<100000xf32>) (%v0: f32, %out: f32) {{
+func.func @net(%a: {square}, %x: {long}) -> ({square}, {long}) {{
+  %zero = arith.constant dense<0.0> : {square}
+  %p = linalg.matmul ins(%a, %a : {square}, {square}) outs(%zero : {square}) -> {square}
+  %e = tensor.empty() : {long}
+  %y = linalg.map ins(%x : {long}) outs(%e : {long}) (%v0: f32, %out: f32) {{
     {steps}
     linalg.yield %v{extra_work} : f32
   }}
-  return %p, %y : tensor<64x64xf32>, tensor<100000xf32>
+  return %p, %y : {square}, {long}
 }}""")
 
 
@@ -42,13 +44,12 @@ def test_a_planted_slowdown_is_confirmed_alone_with_its_dispatch(lab, cli):
     two_dispatches(40)
     run = cli.sweep(*night, "--commit=c3", status=3)
     (confirmed,) = (each for each in run.json["suspects"] if each["outcome"] == "confirmed")
-    assert confirmed["case"].startswith("net/") and "100000" in confirmed["dispatches"][0]["name"]
+    assert confirmed["case"].startswith("net/")
+    assert "100000" in confirmed["dispatches"][0]["name"]
     assert list(run.folder.rglob("*.tracy")) == [run.folder / confirmed["trace"]]
     assert b"net_dispatch" in trace_bytes(run.folder / confirmed["trace"])
-    assert (
-        "100000" in (run.folder / "report.md").read_text()
-        and 'failures="1"' in (run.folder / "junit.xml").read_text()
-    )
+    assert "100000" in (run.folder / "report.md").read_text()
+    assert 'failures="1"' in (run.folder / "junit.xml").read_text()
 
 
 def test_a_slowdown_is_announced_once_until_accepted_and_a_slow_device_is_not_blamed_on_the_build(
@@ -88,7 +89,8 @@ def test_expected_failures_the_webhook_and_pruning(lab, cli, own_cache):
     class Hook(http.server.BaseHTTPRequestHandler):
         def do_POST(self):
             posted.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
-            self.send_response(204), self.end_headers()
+            self.send_response(204)
+            self.end_headers()
 
     Path("broken.vmfb").write_text("no")
     night = ["nightly", write_module(Path("m.vmfb")), "broken.vmfb", "--launches=1"]
@@ -103,6 +105,7 @@ def test_expected_failures_the_webhook_and_pruning(lab, cli, own_cache):
             "'renamed' on '*' matches no case"
             in cli.sweep(*night, f"--webhook={url}/secret", status=0).stdout
         )
-    assert posted[0]["status"] == 0 and "expected failure" in posted[0]["text"]
+    assert posted[0]["status"] == 0
+    assert "expected failure" in posted[0]["text"]
     assert not (own_cache / "blobs" / ("0" * 64)).exists()
     cli("replay", first.folder, "m")
