@@ -11,6 +11,7 @@ from ireebench_async.core.errors import UsageError
 from ireebench_async.testbed.devices import Testbed, enter_private_network
 from tests.helpers import Cli
 
+pytest.register_assert_rewrite("tests.released.golden")
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
 _NO_TESTBED = pytest.StashKey[str | None]()

@@ -127,7 +127,7 @@ class Result(Struct, frozen=True, kw_only=True):
     def intervals(self) -> dict[str, Interval]:
         """`metrics`, or for a result of a release without them, its latency alone."""
         if self.latency_ns:
-            return {LATENCY: self.latency_ns} | self.metrics
+            return self.metrics | {LATENCY: self.latency_ns}
         return {}
 
     @property

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+from msgspec.structs import replace
+
 from ireebench_async.artifacts.signature import ModuleInfo
 from ireebench_async.artifacts.tools import Tool
 from ireebench_async.artifacts.workshop import Workshop
-from ireebench_async.core.case import Case, Model, Recipe
+from ireebench_async.core.case import Case, Model, Recipe, Target
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError
@@ -157,7 +159,7 @@ class Runtime(Protocol):
 
     def fit(self, case: Case, profile: Profile, module: ModuleInfo | None) -> Case:
         """Give a placed case its target, or its reason to be skipped. Pure."""
-        return case
+        return replace(case, target=Target(profile.cpu.arch, "cpu", flags=()))
 
     @abstractmethod
     async def prepare(self, order: Order) -> Prepared:

@@ -19,18 +19,19 @@ _SOURCE_PLACE = re.compile(r"\S+\.cc?:\d+: (?=[A-Z_]+;)")
 Row = dict[str, Any]
 
 
-def objects_after(text: str, pattern: str) -> list[Row]:
-    """The JSON object that follows each match, where there is a whole one."""
+def objects_after(text: str, pattern: str, *, from_match: bool = False) -> list[Row]:
+    """The JSON object that follows each match, or starts with it, where there is a whole one."""
     values = []
     for match in re.finditer(pattern, text):
+        start = match.start() if from_match else match.end()
         with suppress(ValueError, RecursionError):
-            values.append(_DECODER.raw_decode(text, match.end())[0])
+            values.append(_DECODER.raw_decode(text, start)[0])
     return [value for value in values if isinstance(value, dict)]
 
 
 def read_rows(text: str) -> list[Row]:
     """Each row by itself, so that a driver's chatter between them does no harm."""
-    return objects_after(text, r'(?=\{\s*"name"\s*:)')
+    return objects_after(text, r'\{\s*"name"\s*:', from_match=True)
 
 
 def nanoseconds(row: Row, field: str) -> float | None:
