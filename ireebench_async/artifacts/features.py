@@ -1,6 +1,6 @@
 """CPU features, in LLVM's names and in the kernel's."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from ireebench_async.core.hardware import Cpu
 
@@ -58,9 +58,9 @@ def usable_features(cpu: Cpu) -> list[str]:
     ]
 
 
-def missing_features(cpu: Cpu, needed: Iterable[str], *, strict: bool = False) -> list[str]:
+def missing_features(cpu: Cpu, needed: Collection[str], *, strict: bool = False) -> list[str]:
     """Those that the CPU is known to lack. `strict` also counts names that the table lacks."""
-    if not cpu.features:
+    if not cpu.features or not needed:
         return []
     names = _KERNEL_NAMES.get(cpu.arch, {})
     judged = [feature for feature in needed if strict or feature in names]

@@ -1,6 +1,7 @@
 """Compile targets and variants, and the flags that they stand for."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from ireebench_async.artifacts.features import usable_features
 from ireebench_async.core.case import Target, Variant
@@ -62,6 +63,7 @@ def _llvm_cpu(cpu: Cpu) -> str:
     return highest
 
 
+@lru_cache  # each case of each device asks
 def cpu_target(cpu: Cpu, *, android: bool = False) -> Target:
     """For exactly the features that it reports: a named CPU may imply some that a VM hides."""
     if cpu.arch not in _TRIPLES:

@@ -128,6 +128,8 @@ def parse_reading(text: str) -> Reading:
 
 
 def _number_after(label: str, text: str) -> int | None:
+    if label not in text:  # most are absent, and this is far quicker than the search
+        return None
     line = re.search(rf"(?m)^\s*{label} (?P<number>\d{{1,18}})\s*$", text)
     if not line:
         return None

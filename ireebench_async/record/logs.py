@@ -24,8 +24,8 @@ def _timestamp(moment: datetime) -> str:
 
 def _to_line(logger: object, level: str, entry: _Entry) -> dict[str, str]:
     """structlog's last step, whose keys are the arguments of `Logs.msg`."""
-    entry.setdefault("time", _timestamp(datetime.now()))
-    entry.setdefault("level", level)
+    if "time" not in entry:
+        entry.update(time=_timestamp(datetime.now()), level=level)
     device = entry.setdefault("device", "")
     return {"device": device, "line": _RENDER(logger, level, entry)}
 
@@ -40,10 +40,11 @@ class Logs:
 
     def add(self, event: Event) -> None:
         level, case, text = describe(event)
-        logger = self.logger.bind(device=event.device)
+        moment = _timestamp(datetime.fromtimestamp(event.time))
+        entry = {"time": moment, "level": level, "device": event.device}
         if case:
-            logger = logger.bind(case=case)
-        logger.msg(text, time=_timestamp(datetime.fromtimestamp(event.time)), level=level)
+            entry["case"] = case
+        self.logger.msg(text, **entry)
 
     def msg(self, device: str, line: str) -> None:
         if device not in self._files:
