@@ -93,7 +93,7 @@ def integer(text: str | None) -> int | None:
 def latency(ns: float) -> str:
     """To four significant digits, in the unit that suits it."""
     for unit, scale in (("s", 1e9), ("ms", 1e6), ("us", 1e3)):
-        if ns >= scale * 0.99995:  # the next smaller unit would round this up to 1000
+        if ns >= min(scale * 0.99995, scale - 0.5):  # the next unit would round it up to 1000
             number = f"{ns / scale:#.4g}".rstrip(".")
             return f"{number} {unit}"
     return f"{ns:.0f} ns"
@@ -101,7 +101,7 @@ def latency(ns: float) -> str:
 
 def size(count: float) -> str:
     for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if abs(count) >= scale:
+        if abs(count) >= scale * 0.99995:
             return f"{count / scale:.1f} {unit}"
     return f"{count:.0f} B"
 

@@ -47,7 +47,7 @@ def parse_toml(path: Path, text: str, keys: Collection[str], newest_format: int)
 
 
 def _toml_hint(text: str, error: str) -> str:
-    place = re.search(r"line (?P<number>\d+)", error)
+    place = re.search(r"\(at line (?P<number>\d+), column \d+\)$", error)
     if not place:
         return ""
     lines = text.split("\n")
