@@ -70,7 +70,7 @@ def _in_plain_words(error: Exception) -> str:
     """Such as "Connection refused", where asyncio says only "Connect call failed"."""
     # The resolver's numbers are not errno values.
     is_from_system = isinstance(error, OSError) and not isinstance(error, socket.gaierror)
-    if is_from_system and type(error.args[0]) is int:
+    if is_from_system and error.args and type(error.args[0]) is int:
         return os.strerror(error.args[0])
     return str(error)
 
