@@ -66,12 +66,14 @@ async def launch(
     rig = session.rig(cpus, gpu)
     if cpus:
         argv = ["taskset", cpu_mask(cpus), *argv]
-    script = _script(session, rig, argv, {**env, leftovers.MARK: mark}, divider)
+    script = _script(rig, argv, {**env, leftovers.MARK: mark}, divider)
 
     started = anyio.current_time()
     with anyio.move_on_after(session.settings.timeout) as scope:
         relay = _Relay(session.report, case, rig, divider, watch, scope)
-        reply = await session.transport.run(script, timeout=None, on_output=relay.feed)
+        reply = await session.transport.run(
+            script, timeout=None, on_output=relay.feed, functions=_functions(session, rig)
+        )
     if scope.cancelled_caught:
         await session.lease.beat()  # a silent device is not the tool's fault
         await session.kill(mark)
@@ -102,15 +104,21 @@ async def timed_launch(
         return await launch(session, case, argv, cpus, env, gpu=gpu)
 
 
-def _script(
-    session: Session, rig: Rig, argv: Sequence[str], env: Mapping[str, str], divider: str
-) -> str:
-    frame = _FRAME.with_variables(launch_divider=divider, launch_folder=session.store.scratch)
+def _functions(session: Session, rig: Rig) -> str:
+    """All that one launch has in common with the next."""
+    frame = _FRAME.with_variables(launch_folder=session.store.scratch)
     return (
         f"is_leased() {{ {session.lease.fence}; }}\n"
         f"renew_lease() {{ {session.lease.renewal}; }}\n"
+        f"{rig.functions}\n"
+        f"launch_frame() {{ {frame}\n}}"
+    )
+
+
+def _script(rig: Rig, argv: Sequence[str], env: Mapping[str, str], divider: str) -> str:
+    return (
         f"run_tool() {{ {rig.wrapper} {words(argv)}; }}\n"
-        f"{rig.functions}\n{exports(env)}{frame}"
+        f"{exports(env)}launch_divider={divider}; launch_frame"
     )
 
 

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# The frame of a launch. Every launch sends it, so it is kept short, and it forks nothing.
+# The frame of a launch. It forks nothing.
 #
 # Takes $launch_divider and $launch_folder, and these functions:
 #   is_leased, renew_lease            from the lease

@@ -45,6 +45,8 @@ class Logs:
         if case:
             entry["case"] = case
         self.logger.msg(text, **entry)
+        if level != "debug":  # the journal has those at once
+            self._files[event.device].flush()
 
     def msg(self, device: str, line: str) -> None:
         if device not in self._files:
@@ -52,12 +54,13 @@ class Logs:
             name = file_name(device) if device else "+sweep"
             self._folder.mkdir(exist_ok=True)
             path = self._folder / f"{name}.log"
-            self._files[device] = path.open("a", buffering=1, encoding="utf-8", errors="replace")
+            self._files[device] = path.open("a", encoding="utf-8", errors="replace")
         self._files[device].write(line + "\n")
 
     def debug(self, device: str, line: str) -> None:
         with suppress(OSError):  # a full disk is reported where the journal meets it
             self.msg(device, line)
+            self._files[device].flush()
 
     def close(self) -> None:
         for file in self._files.values():

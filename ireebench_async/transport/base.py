@@ -60,10 +60,12 @@ class Transport(ABC):
         *,
         timeout: float | None = COMMAND_TIMEOUT,
         on_output: OnOutput | None = None,
+        functions: str = "",
     ) -> Completed:
         """Run a POSIX script.
 
-        Cancelling kills its process group. A missed `timeout` is a lost device.
+        Cancelling kills its process group. A missed `timeout` is a lost device. `functions`
+        defines some for the script. A shell reads a byte at a time, so it gets them only once.
         """
         started = anyio.current_time()
         with anyio.move_on_after(timeout):
@@ -72,7 +74,7 @@ class Transport(ABC):
             else:
                 shell = await Shell.start(self.open, self._env, self.mark)
             try:
-                done = await shell.run(script, on_output)
+                done = await shell.run(script, on_output, functions)
             except BaseException:
                 shell.close()
                 raise

@@ -86,6 +86,7 @@ class MarkedStream:
 class Shell:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
+        self._functions = ""  # as they were last defined
         self.close = channel.close
 
     @classmethod
@@ -102,9 +103,13 @@ class Shell:
             raise
         return shell
 
-    async def run(self, script: str, on_output: OnOutput | None) -> Completed:
+    async def run(self, script: str, on_output: OnOutput | None, functions: str = "") -> Completed:
         # The subshell and eval keep `exit`, `cd` and syntax errors from reaching the shell itself.
-        return await self._exchange(f"(eval {quote(script)}) </dev/null", on_output)
+        command = f"(eval {quote(script)}) </dev/null"
+        if functions and functions != self._functions:
+            self._functions = functions
+            command = f"command eval {quote(functions)}; {command}"
+        return await self._exchange(command, on_output)
 
     async def _exchange(self, command: str, on_output: OnOutput | None) -> Completed:
         marker = new_marker()

@@ -40,6 +40,7 @@ def line_printer(stream: TextIO, least: Level = "info") -> Emit:
         lines = lines_of(event, least)
         if lines:
             with suppress(OSError):  # a reader that went away must not end the sweep
-                print(lines.text, file=stream, flush=True)
+                stream.write(f"{lines.text}\n")  # `print` would make two system calls
+                stream.flush()
 
     return show
