@@ -13,7 +13,7 @@ from ireebench_async.core.result import Comparison, Interval, Ratio, Result
 from ireebench_async.core.settings import Settings
 from ireebench_async.device.selection import Choice
 from ireebench_async.record import journal
-from ireebench_async.record.request import Request
+from ireebench_async.record.request import NightOptions, Request
 from ireebench_async.record.verdict import NightlyVerdict
 from ireebench_async.suite.suite import Suite, load_suite
 from ireebench_async.workflow import ab as comparing
@@ -146,7 +146,7 @@ async def nightly(
     """Sweep, judge by that history, and write the reports. Nothing is traced."""
     settings = Settings(launches=launches, commit=commit)
     request = await _request("nightly", _suite(*sources), devices, devices_file, settings)
-    options = nights.NightOptions(trace=False)
+    options = NightOptions(trace=False)
     night = await nights.nightly(request, _path(out), FrontEnd(Path(history)), options)
     _check_written(night.outcome)
     assert night.verdict

@@ -58,6 +58,9 @@ class Cache:
     def blob(self, digest: str) -> Path:
         return self.root / "blobs" / digest
 
+    def has(self, digest: str) -> bool:
+        return self._refresh(digest)
+
     def named(self, digest: str, name: str) -> Path:
         """A link to a blob, for programs and people that go by a file's name."""
         link = self.root / "named" / digest[:16] / name

@@ -7,7 +7,7 @@ from functools import partial
 from ireebench_async.cli import asked, options
 from ireebench_async.cli.dry_run import dry_run
 from ireebench_async.cli.running import print_json
-from ireebench_async.cli.terminal import prose, run_workflow, warn_if_forgotten
+from ireebench_async.cli.terminal import prose, run_workflow
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.key import Side
 from ireebench_async.record.describe import describe_comparison
@@ -60,7 +60,6 @@ def main(args: Namespace) -> int:
     if args.dry_run:
         return dry_run(request, args)
     compared = run_workflow(args, partial(ab, request, args.out))
-    warn_if_forgotten(compared.outcome)
     if args.json:
         print_json(compared.comparisons)
     rows = (
@@ -68,5 +67,7 @@ def main(args: Namespace) -> int:
         for comparison in compared.comparisons
     )
     verdicts = table(["device", "case", "B against A"], rows)
-    print(f"\n{verdicts}\n\nResults: {compared.outcome.folder.path}", file=prose(args))
-    return compared.outcome.status
+    outcome = compared.outcome
+    print(f"\n{verdicts}\n\nResults: {outcome.folder.path}", file=prose(args))
+    print(outcome.verdict_text, file=prose(args))
+    return outcome.status

@@ -123,12 +123,3 @@ def request(args: Namespace, command: str, chosen_suite: Suite) -> Request:
     chosen_fleet = fleet(args)
     chosen_fleet.check_files(chosen_settings)
     return new_request(command, chosen_fleet, chosen_settings, chosen_suite)
-
-
-def refuse_other_cases(args: Namespace) -> None:
-    """Beside --resume or --rerun-failed."""
-    if args.sources or suite_options(args).overrides:
-        raise UsageError(
-            f"{args.resume or args.rerun_failed} brings its own models and cases. "
-            "Remove the others, or start a new run."
-        )

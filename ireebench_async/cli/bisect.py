@@ -91,4 +91,6 @@ def main(args: Namespace) -> int:
         )
     answer = _answer(bisected, request.settings.metric)
     print(printable(f"\n{answer}\nResults: {outcome.folder.path}"), file=prose(args))
+    if outcome.conclusion.details and not bisected.problem:
+        print(outcome.verdict_text, file=prose(args))
     return outcome.status

@@ -9,25 +9,33 @@ from itertools import product
 
 from ireebench_async.artifacts.cache import Cache
 from ireebench_async.cli import options, values
-from ireebench_async.cli.running import print_answer
+from ireebench_async.cli.running import print_answer, warn
 from ireebench_async.core.errors import UsageError, suggest
 from ireebench_async.core.result import LATENCY
+from ireebench_async.core.status import Status
 from ireebench_async.core.text import plural, printable, size
 from ireebench_async.metrics.table import METRICS
 from ireebench_async.record import trends
 from ireebench_async.record.history import ExpectedFailure, History, Point, open_history
-from ireebench_async.views.history import changes_table, points_table
+from ireebench_async.record.request import KEEP_DAYS
+from ireebench_async.views.history import alerts_table, changes_table, points_table
 from ireebench_async.views.table import table
-from ireebench_async.workflow.archive import KEEP_DAYS, import_paths, prune
+from ireebench_async.workflow.archive import import_paths
+from ireebench_async.workflow.pruning import prune
 
 
 @dataclass(frozen=True)
 class _Answer:
     document: object  # for --json
     text: str
+    status: Status = Status.OK
 
 
 _Action = Callable[[History, Namespace], _Answer]
+_ALERT_FIELDS = (
+    *("id", "state", "device", "case", "metric", "commit", "time"),
+    *("ratio", "low", "high", "last_good", "fixed_at"),
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -55,6 +63,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
     changes = command("changes", _changes, cases="*")
     changes.add_argument("--all", action="store_true", help="accepted ones too")
+    alerts = command("alerts", _alerts, cases="*")
+    alerts.add_argument("--all", action="store_true", help="fixed and accepted ones too")
     show = command("show", _show, cases="+")
     accept = command("accept", _accept, cases="+")
     for sub in (changes, show, accept):
@@ -79,6 +89,19 @@ def _changes(history: History, args: Namespace) -> _Answer:
     if not args.all:
         changes = [change for change in changes if not change.accepted]
     return _Answer(changes, changes_table(changes, METRICS[args.metric]) or "No changes.")
+
+
+def _alerts(history: History, args: Namespace) -> _Answer:
+    """list the suspects and slowdowns that nights have found, newest first"""
+    alerts = [
+        alert
+        for alert in reversed(history.alerts.all())
+        if trends.is_selected(alert.device, args.device)
+        and trends.is_selected(alert.case, args.cases)
+        and (args.all or alert.state not in ("fixed", "accepted"))
+    ]
+    document = [{name: getattr(alert, name) for name in _ALERT_FIELDS} for alert in alerts]
+    return _Answer(document, alerts_table(alerts) or "No alerts.")
 
 
 def _point_document(point: Point, note: str | None, metric: str) -> dict[str, object]:
@@ -123,7 +146,7 @@ def _expect_failure(history: History, args: Namespace) -> _Answer:
             if not args.remove:
                 history.expect_failure(ExpectedFailure(device, case, args.note))
                 if not trends.find_series(history, [device], [case]):
-                    print(f"warning: no case in the history matches {named}", file=sys.stderr)
+                    warn(f"no case in the history matches {named}")
             elif not history.expect_success(device, case):
                 raise UsageError(
                     f"{named} is not expected to fail. Run this without a case to see what is."
@@ -135,10 +158,14 @@ def _expect_failure(history: History, args: Namespace) -> _Answer:
 
 def _import(history: History, args: Namespace) -> _Answer:
     """add run folders, folders of runs, or IREE's old result files, oldest first"""
-    runs, results = import_paths(history, args.paths)
+    imported = import_paths(history, args.paths)
+    for error in imported.errors:
+        print(printable(f"ireebench: {error}"), file=sys.stderr)
     trends.analyse(history)
-    text = f"Imported {plural(results, 'result')} from {plural(runs, 'run')}."
-    return _Answer({"runs": runs, "results": results}, text)
+    text = f"Imported {plural(imported.results, 'result')} from {plural(imported.runs, 'run')}."
+    if not imported.errors:
+        return _Answer(imported, text)
+    return _Answer(imported, f"{text} {len(imported.errors):,} could not be read.", Status.USAGE)
 
 
 def _prune(history: History, args: Namespace) -> _Answer:
@@ -148,7 +175,7 @@ def _prune(history: History, args: Namespace) -> _Answer:
 
 
 def main(args: Namespace) -> int:
-    with open_history(args.history or args.outer_history) as history:
-        answer = args.action(history, args)
+    with open_history(args.history or args.outer_history, warn) as history:
+        answer: _Answer = args.action(history, args)
     print_answer(answer.document, printable(answer.text), as_json=args.json)
-    return 0
+    return answer.status

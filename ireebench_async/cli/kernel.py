@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ireebench_async.cli import asked, options, values
 from ireebench_async.cli.running import print_answer, print_json, run_async
-from ireebench_async.cli.terminal import prose, run_workflow, warn_if_forgotten
+from ireebench_async.cli.terminal import prose, run_workflow
 from ireebench_async.core.errors import CaseError, UsageError
 from ireebench_async.core.text import printable
 from ireebench_async.kernel import jittor, profilers, trials
@@ -113,7 +113,6 @@ def _run(args: Namespace) -> int:
     compared = run_workflow(args, partial(trials.time_edit, fleet, edit, settings, args.out))
     if compared.outcome.interrupted:
         return compared.outcome.status
-    warn_if_forgotten(compared.outcome)
     comparison = compared.comparisons[0]
     if args.json:
         print_json(
@@ -129,6 +128,7 @@ def _run(args: Namespace) -> int:
         outputs = f"The outputs DIFFER from the original's: {edit.difference}"
     speed = f"Edited (B) against original (A): {describe_comparison(comparison)}"
     print(printable(f"\n{outputs}.\n{speed}."), file=prose(args))
+    print(compared.outcome.verdict_text, file=prose(args))
     return compared.outcome.status
 
 

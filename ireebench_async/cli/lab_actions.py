@@ -11,15 +11,19 @@ from temporalio.client import ScheduleSpec
 from temporalio.service import RPCError, RPCStatusCode
 
 from ireebench_async.cli import asked
+from ireebench_async.cli.again import rerun_request, resumed_request
 from ireebench_async.cli.dry_run import show_preview
+from ireebench_async.cli.nightly import finish_night
 from ireebench_async.cli.running import print_answer, print_json, run_async
-from ireebench_async.cli.terminal import run_workflow, show_nothing_failed, show_run
+from ireebench_async.cli.terminal import run_workflow, show_nothing_failed, show_results, show_run
 from ireebench_async.core.case import digest_of
 from ireebench_async.core.errors import IreebenchError, UsageError
 from ireebench_async.core.settings import Settings
 from ireebench_async.device.selection import Choice
 from ireebench_async.lab import follow, submitting
 from ireebench_async.lab.client import connect
+from ireebench_async.lab.job import read_job
+from ireebench_async.lab.night import QueueSweeper
 from ireebench_async.lab.status import lab_status
 from ireebench_async.lab.store import SharedStore, store_url
 from ireebench_async.lab.submitting import Order, StoredJob
@@ -30,7 +34,6 @@ from ireebench_async.views.lines import line_printer
 from ireebench_async.views.table import table
 from ireebench_async.workflow.conduct import Outcome
 from ireebench_async.workflow.dry_run import Preview
-from ireebench_async.workflow.earlier import earlier_request, request_for_failures
 from ireebench_async.workflow.run import resume, run
 
 _Pack = Callable[[], Awaitable[StoredJob]]
@@ -92,7 +95,8 @@ def _follow(args: Namespace, queued: StoredJob) -> int:
 
 
 def _resume(args: Namespace) -> int:
-    store = SharedStore(store_url(earlier_request(args.resume, "lab submit").queued))
+    request = resumed_request(args, "lab submit")
+    store = SharedStore(store_url(request.queued))
     if args.dry_run:
         raise UsageError(
             "on the queue, --dry-run cannot tell what a --resume has left to do. "
@@ -100,8 +104,14 @@ def _resume(args: Namespace) -> int:
         )
 
     async def sweeper(folder: RunFolder) -> None:
-        await follow.resume(await connect(args.server), store, args.priority, folder)
+        client = await connect(args.server)
+        if folder.resumed:
+            await follow.resume(client, store, args.priority, folder)
+        else:  # a night's rerun
+            await QueueSweeper(client, store, await read_job(store, request.id))(folder)
 
+    if request.command == "nightly":
+        return show_results(finish_night(args, sweeper).outcome, args)
     return _show_followed(run_workflow(args, partial(resume, args.resume), sweeper), args)
 
 
@@ -148,10 +158,9 @@ def _submit_packed(args: Namespace, pack: _Pack) -> int:
 def _submit(args: Namespace) -> int:
     if not args.resume and not args.rerun_failed:
         return _submit_packed(args, partial(submitting.pack, _order(args, "lab")))
-    asked.refuse_other_cases(args)
     if args.resume:
         return _resume(args)
-    failures = request_for_failures(args.rerun_failed, "lab submit")
+    failures = rerun_request(args, "lab submit")
     if not failures:
         return show_nothing_failed(args)
     return _submit_packed(args, partial(submitting.pack_failures, args.rerun_failed, failures))

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ireebench_async.artifacts.sources import is_remote
 from ireebench_async.cli import asked, options, values
 from ireebench_async.cli.running import print_answer, print_json, run_async
-from ireebench_async.cli.terminal import prose, run_workflow, warn_if_forgotten
+from ireebench_async.cli.terminal import prose, run_workflow
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.limits import MAX_LAUNCHES
 from ireebench_async.core.settings import Settings
@@ -239,7 +239,6 @@ def main(args: Namespace) -> int:
     request = new_request("legacy", fleet, settings)
     plan = legacy.OldPlan(cases, _translation(args))
     old_run = run_workflow(args, partial(legacy.run_old_cases, request, plan, _files(args)))
-    warn_if_forgotten(old_run.outcome)
     print(f"\n{old_run.summary}", file=prose(args))
     if args.json:
         print_json(old_run.outcome.results)

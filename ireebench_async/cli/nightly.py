@@ -2,22 +2,26 @@
 report."""
 
 import os
-import sys
 from argparse import ArgumentParser, Namespace
+from functools import partial
 
 from ireebench_async.cli import asked, options, values
+from ireebench_async.cli.again import resumed_request
 from ireebench_async.cli.dry_run import dry_run
 from ireebench_async.cli.running import print_json
 from ireebench_async.cli.terminal import prose, run_workflow, show_summary
+from ireebench_async.core.errors import UsageError
 from ireebench_async.core.text import size
+from ireebench_async.record.request import KEEP_DAYS, NightOptions
 from ireebench_async.views.text_reports import night_summary
-from ireebench_async.workflow.archive import KEEP_DAYS
-from ireebench_async.workflow.nightly import NightOptions, nightly
+from ireebench_async.workflow.nightly import Night, nightly, resume_night
+from ireebench_async.workflow.sweeper import Sweeper, sweep_here
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("sources", nargs="*", metavar="SUITE.toml | MODEL", help="default: the default suite")
+    add("--resume", type=values.path, metavar="DIR", help="finish that night, and judge it")
     add("--no-trace", action="store_true", help="do not trace confirmed slowdowns")
     add(
         "--keep-days",
@@ -26,32 +30,52 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="N",
         help=f"prune older cached files (default {KEEP_DAYS})",
     )
-    add(
-        "--webhook",
-        default=os.environ.get("IREEBENCH_WEBHOOK"),
-        metavar="URL",
-        help="post the summary (default: $IREEBENCH_WEBHOOK)",
-    )
+    add("--webhook", metavar="URL", help="post the summary (default: $IREEBENCH_WEBHOOK)")
     options.add_verdicts(parser)
     options.add_sweep(parser)
 
 
-def main(args: Namespace) -> int:
-    request = asked.request(args, "nightly", asked.suite(args))
-    if args.dry_run:
-        return dry_run(request, args)
-    chosen = NightOptions(trace=not args.no_trace, keep_days=args.keep_days, webhook=args.webhook)
-    night = run_workflow(args, lambda front_end: nightly(request, args.out, front_end, chosen))
+def _show(night: Night, args: Namespace) -> None:
     show_summary(night.outcome, args)
     if not night.verdict:
-        return night.outcome.status
-    if night.webhook_error:
-        warning = f"warning: the webhook did not take the summary: {night.webhook_error}"
-        print(warning, file=sys.stderr)
-    closing = f"Report: {night.outcome.folder.path / 'report.html'}."
+        return
+    page = night.outcome.folder.path / "report.html"
+    closing = [f"Report: {page}."] if page.exists() else []
     if night.freed_bytes:
-        closing += f" Pruned {size(night.freed_bytes)} from the cache."
-    print(f"\n{night_summary(night.verdict)}\n{closing}", file=prose(args))
-    if args.json:
+        closing.append(f"Pruned {size(night.freed_bytes)} from the cache.")
+    blocks = filter(None, [night_summary(night.verdict), " ".join(closing)])
+    print("", *blocks, sep="\n", file=prose(args))
+
+
+def finish_night(args: Namespace, sweeper: Sweeper = sweep_here) -> Night:
+    """For each command that has --resume."""
+    resuming = partial(
+        resume_night,
+        args.resume,
+        webhook=vars(args).get("webhook"),
+        usual_webhook=os.environ.get("IREEBENCH_WEBHOOK"),
+    )
+    night = run_workflow(args, resuming, sweeper)
+    _show(night, args)
+    return night
+
+
+def main(args: Namespace) -> int:
+    if args.resume:
+        request = resumed_request(args, "run")
+        if request.command != "nightly":
+            raise UsageError(f"{args.resume} is no night. Give it to `ireebench run --resume`.")
+    else:
+        request = asked.request(args, "nightly", asked.suite(args))
+    if args.dry_run:
+        return dry_run(request, args)
+    if args.resume:
+        night = finish_night(args)
+    else:
+        webhook = args.webhook or os.environ.get("IREEBENCH_WEBHOOK")
+        chosen = NightOptions(trace=not args.no_trace, keep_days=args.keep_days, webhook=webhook)
+        night = run_workflow(args, lambda front_end: nightly(request, args.out, front_end, chosen))
+        _show(night, args)
+    if args.json and night.verdict:
         print_json(night.verdict)
     return night.outcome.status

@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ireebench_async.cli import options, values
+from ireebench_async.cli.running import warn
 from ireebench_async.record.history import open_history
 from ireebench_async.support.files import write_atomically
 from ireebench_async.views.html import html_report
@@ -32,7 +33,7 @@ def _write(path: Path, text: str) -> None:
 
 
 def main(args: Namespace) -> int:
-    with open_history(args.history) as history:
+    with open_history(args.history, warn) as history:
         report = gather_report(args.folder, history)
     html = args.html
     if not (args.html or args.markdown or args.junit):

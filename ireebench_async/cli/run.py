@@ -5,11 +5,11 @@ from functools import partial
 
 from ireebench_async.artifacts.formats.table import ENDINGS
 from ireebench_async.cli import asked, options
+from ireebench_async.cli.again import rerun_request, resumed_request
 from ireebench_async.cli.dry_run import dry_run
-from ireebench_async.cli.terminal import run_workflow, show_nothing_failed, show_run
+from ireebench_async.cli.terminal import run_workflow, show_nothing_failed, show_results, show_run
 from ireebench_async.core.text import listed
 from ireebench_async.record.request import Request
-from ireebench_async.workflow.earlier import earlier_request, request_for_failures
 from ireebench_async.workflow.run import resume, run
 
 
@@ -26,12 +26,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def _request(args: Namespace) -> Request | None:
-    if not args.resume and not args.rerun_failed:
-        return asked.request(args, "run", asked.suite(args))
-    asked.refuse_other_cases(args)
     if args.resume:
-        return earlier_request(args.resume, "run")
-    return request_for_failures(args.rerun_failed, "run")
+        return resumed_request(args, "run")
+    if args.rerun_failed:
+        return rerun_request(args, "run")
+    return asked.request(args, "run", asked.suite(args))
 
 
 def main(args: Namespace) -> int:
@@ -40,6 +39,10 @@ def main(args: Namespace) -> int:
         return show_nothing_failed(args)
     if args.dry_run:
         return dry_run(request, args)
+    if args.resume and request.command == "nightly":
+        from ireebench_async.cli.nightly import finish_night  # it loads the reports' libraries
+
+        return show_results(finish_night(args).outcome, args)
     if args.resume:
         return show_run(run_workflow(args, partial(resume, args.resume)), args)
     return show_run(run_workflow(args, partial(run, request, args.out)), args)

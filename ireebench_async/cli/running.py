@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import anyio
 
+from ireebench_async.core.text import printable
 from ireebench_async.support.files import to_json
 from ireebench_async.support.tasks import background
 
@@ -64,3 +65,7 @@ def print_answer(document: object, text: str, *, as_json: bool) -> None:
         print_json(document)
     else:
         print(text)
+
+
+def warn(text: str) -> None:
+    print(printable(f"warning: {text}"), file=sys.stderr)

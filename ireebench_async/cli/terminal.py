@@ -5,11 +5,13 @@ from argparse import Namespace
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from typing import TextIO, TypeVar
 
-from ireebench_async.cli.running import print_json, run_async
+from ireebench_async.cli.running import print_json, run_async, warn
 from ireebench_async.core.events import CaseFinished, Event, Level
 from ireebench_async.record.history import default_path
+from ireebench_async.record.request import read_request
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.support.files import to_json
 from ireebench_async.views.lines import line_printer
@@ -51,29 +53,37 @@ def _watching(args: Namespace, folder: RunFolder) -> Iterator[None]:
         folder.views.remove(show)
 
 
+def _history(args: Namespace) -> Path:
+    """A run that is resumed goes on in its own, if that is on this machine."""
+    flags = vars(args)
+    if flags.get("history"):
+        return Path(args.history)
+    own = read_request(args.resume).history if flags.get("resume") else None
+    if own and Path(own).parent.is_dir():
+        return Path(own)
+    return default_path()
+
+
 def run_workflow(
     args: Namespace, workflow: Callable[[FrontEnd], Awaitable[T]], sweeper: Sweeper = sweep_here
 ) -> T:
-    history = getattr(args, "history", None) or default_path()
-    front_end = FrontEnd(history, partial(_watching, args), sweeper)
+    front_end = FrontEnd(_history(args), partial(_watching, args), sweeper, warn)
     return run_async(partial(workflow, front_end), front_end.interruption.deliver)
 
 
-def warn_if_forgotten(outcome: Outcome) -> None:
-    if outcome.history_error:
-        print(f"warning: this run is not in the history: {outcome.history_error}", file=sys.stderr)
-
-
 def show_summary(outcome: Outcome, args: Namespace) -> None:
-    warn_if_forgotten(outcome)
-    print(f"\n{outcome.write_summary()}", file=prose(args))
+    print(f"\n{outcome.summary()}", file=prose(args))
+
+
+def show_results(outcome: Outcome, args: Namespace) -> int:
+    if args.json:
+        print_json(outcome.results)
+    return outcome.status
 
 
 def show_run(outcome: Outcome, args: Namespace) -> int:
     show_summary(outcome, args)
-    if args.json:
-        print_json(outcome.results)
-    return outcome.status
+    return show_results(outcome, args)
 
 
 def show_nothing_failed(args: Namespace) -> int:

@@ -60,17 +60,6 @@ class Unsupported(CaseError):
         super().__init__(Cause.UNSUPPORTED, message)
 
 
-class GpuBusy(CaseError):
-    """Someone else's work is on the GPU. That is a skip, since leases do not bind strangers."""
-
-    def __init__(self, message: str) -> None:
-        super().__init__(Cause.BUSY, message)
-
-    @property
-    def failure(self) -> Failure:
-        return Failure(self.cause, str(self), excused=True)
-
-
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The sentence that follows a complaint about an unknown word."""
     known = sorted(choices)

@@ -71,8 +71,24 @@ class Compared(_Event, frozen=True, tag="compared"):
     comparison: Comparison
 
 
+class Problem(_Event, frozen=True, tag="problem"):
+    """Work that was not done, and that no result speaks for. The run cannot end as all well."""
+
+    summary: str  # a few words, for the headline
+    detail: str
+    resumable: bool = False  # a resume would try it again
+
+
+class Conclusion(Struct, frozen=True):
+    status: int
+    headline: str
+    details: tuple[str, ...] = ()
+
+
 class RunFinished(_Event, frozen=True, tag="run_finished"):
     status: int
+    headline: str = ""
+    details: tuple[str, ...] = ()
 
 
 Event = (
@@ -86,6 +102,7 @@ Event = (
     | Note
     | CaseFinished
     | Compared
+    | Problem
     | RunFinished
 )
 Emit = Callable[[Event], None]
@@ -95,11 +112,18 @@ class Reporter:
     """Emits one device's events."""
 
     def __init__(self, emit: Emit, device: str = "") -> None:
-        self.emit, self.device = emit, device
+        self.emit = emit
+        self.device = device
         self._running = False
 
     def note(self, level: Level, text: str, case: str = "") -> None:
         self.emit(Note(level, text, case, device=self.device))
+
+    def warn(self, text: str) -> None:
+        self.note("warning", text)
+
+    def problem(self, summary: str, detail: str, *, resumable: bool = False) -> None:
+        self.emit(Problem(summary, detail, resumable, device=self.device))
 
     def state(self, state: State, detail: str = "") -> None:
         if not (self._running and state == "running"):

@@ -106,7 +106,17 @@ async def choose_devices(inventory: Inventory, choice: Choice, warn: Warn) -> li
         devices += await unlisted_phones(inventory, warn)
     _check_patterns(choice, devices, inventory)
     _check_tags(choice, devices, inventory)
-    return [device for device in devices if choice.includes(device)] or [LOCAL]
+    chosen = [device for device in devices if choice.includes(device)]
+    if not chosen:
+        raise UsageError(_no_device_at_all(inventory, choice))
+    return chosen
+
+
+def _no_device_at_all(inventory: Inventory, choice: Choice) -> str:
+    problem = f"{inventory.path} lists no device to measure"
+    if choice.everything:
+        problem += ", and no phone is attached"
+    return f"{problem}. Add one, or use --device local for this machine."
 
 
 def _check_patterns(choice: Choice, devices: list[Device], inventory: Inventory) -> None:

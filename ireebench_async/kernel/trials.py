@@ -16,16 +16,16 @@ from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import CPU_DRIVERS, Bundle, Case, Group
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, DeviceError, UsageError
-from ireebench_async.core.events import Emit
+from ireebench_async.core.events import Emit, Reporter
 from ireebench_async.core.key import Side
 from ireebench_async.core.result import Dispatch
 from ireebench_async.core.settings import Settings
-from ireebench_async.core.status import Status
 from ireebench_async.device.launch import timed_launch
 from ireebench_async.kernel import profilers
 from ireebench_async.kernel.binutils import ARCHITECTURES
 from ireebench_async.kernel.folder import Workbench, create_workbench, index_rows, write_index
 from ireebench_async.platforms.table import platform_of
+from ireebench_async.record.conclusion import Findings
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.runtime.base import Order, Subject
 from ireebench_async.runtime.check import Check
@@ -39,8 +39,8 @@ from ireebench_async.suite.suite import Suite
 from ireebench_async.sweep.job import Job, prepare_job
 from ireebench_async.sweep.verify import fetch_outputs
 from ireebench_async.transport.shell import words
-from ireebench_async.workflow.ab import Compared, all_comparisons, pair_status
-from ireebench_async.workflow.conduct import FrontEnd, conduct, sweep_status
+from ireebench_async.workflow.ab import Compared, all_comparisons
+from ireebench_async.workflow.conduct import FrontEnd, conduct
 from ireebench_async.workflow.requests import Fleet, new_request
 from ireebench_async.workflow.visit import Visit, visit_alone
 
@@ -166,18 +166,20 @@ async def time_edit(
     def as_side(job: Job, side: Side) -> Case:
         return replace(job.case, key=side.tag(job.case.key), recipe=job.recipe)
 
-    def status_of(folder: RunFolder) -> Status:
-        """The speed of a wrong answer is of no interest."""
-        if edit.difference or sweep_status(folder):
-            return Status.FAILED
-        return pair_status(folder)
+    async def sweep(folder: RunFolder) -> Findings | None:
+        await front_end.sweeper(folder)
+        if not edit.difference:
+            return None
+        # The speed of a wrong answer is of no interest.
+        Reporter(folder.emit).problem("the outputs differ", edit.difference)
+        return Findings()
 
     pair = Group((as_side(edit.original, Side.A), as_side(edit.edited, Side.B)), paired=True)
     settings = replace(settings, case_budget=settings.case_budget or _PAIR_BUDGET_SECONDS)
     request = new_request("kernel", fleet, settings)
     request = replace(request, plan=StoredPlan({fleet.devices[0].name: [pair]}))
     folder = RunFolder.create(out, request, under=edit.bench.path / "runs")
-    outcome = await conduct(folder, front_end, front_end.sweeper, status_of)
+    outcome = await conduct(folder, front_end, sweep)
     return Compared(outcome, all_comparisons(folder))
 
 

@@ -10,6 +10,7 @@ from datetime import timedelta
 import anyio
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
@@ -24,6 +25,8 @@ from ireebench_async.device.selection import Choice, fits
 from ireebench_async.lab.job import QueuedJob, job_file
 from ireebench_async.lab.store import SharedStore
 from ireebench_async.lab.workflows import MAIN_QUEUE, JobRef, Question, Roster, Share, Sweep
+from ireebench_async.record.request import Request
+from ireebench_async.suite.reach import models_left_out
 from ireebench_async.support import controller
 from ireebench_async.support.files import to_json
 
@@ -140,14 +143,21 @@ async def _served_devices(client: Client, job: JobRef) -> list[Device]:
     return [served.device for worker in workers for served in worker.devices]
 
 
-async def choose(client: Client, store: SharedStore, job: QueuedJob) -> tuple[Device, ...]:
-    """The job's devices, once every worker has shown that it can read the job."""
+def _on_chosen(job: QueuedJob, served: Sequence[Device]) -> Request:
+    chosen = chosen_among(served, job.choice)
+    others = [device for device in served if device not in chosen]
+    left_out = models_left_out(job.request.suite, chosen, others)
+    return replace(job.request, devices=chosen, left_out=left_out)
+
+
+async def with_devices(client: Client, store: SharedStore, job: QueuedJob) -> Request:
+    """The job's request with its devices, once every worker has shown that it can read the job."""
     ref = await _store_job(store, job)
     deadline = anyio.current_time() + _STARTUP_SECONDS
     while True:
         devices = await _served_devices(client, ref)
         try:
-            return chosen_among(devices, job.choice)
+            return _on_chosen(job, devices)
         except IreebenchError:
             if anyio.current_time() > deadline:
                 raise

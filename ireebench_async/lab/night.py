@@ -17,15 +17,15 @@ from ireebench_async.lab.job import QueuedJob, read_job
 from ireebench_async.lab.store import SharedStore, blobs_of
 from ireebench_async.lab.workflows import JobRef
 from ireebench_async.record.history import default_path
-from ireebench_async.record.request import Request
+from ireebench_async.record.request import NightOptions, Request
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.suite.plans import StoredPlan
 from ireebench_async.views.night import REPORTS
 from ireebench_async.workflow.conduct import FrontEnd
-from ireebench_async.workflow.nightly import NightOptions, nightly
+from ireebench_async.workflow.nightly import nightly
 
 
-class _QueueSweeper:
+class QueueSweeper:
     """Makes a job of each sweep of one night."""
 
     def __init__(self, client: Client, store: SharedStore, night: QueuedJob) -> None:
@@ -52,7 +52,7 @@ class _QueueSweeper:
         for digest in blobs_of(case.recipe for case in plan.cases):
             await self._store.put_blob(digest, cache.blob(digest))
         twins = tuple(device for device in devices if device.slot in groups)
-        request = replace(request, plan=None, devices=twins)
+        request = replace(request, plan=None, devices=twins, history=None)
         return replace(self._night, request=request, groups=groups)
 
 
@@ -76,16 +76,16 @@ async def run_night(
     folder = runs / name
     shutil.rmtree(folder, ignore_errors=True)  # an earlier attempt's. The store has all of it
     template = await read_job(store, ref.id)
-    devices = await queue.choose(client, store, template)
-    request = replace(template.request, id=f"{name}-sweep", devices=devices)
+    request = replace(await queue.with_devices(client, store, template), id=f"{name}-sweep")
     job = await _as_first_submitted(store, replace(template, request=request))
-    front_end = FrontEnd(history_path or default_path(), sweeper=_QueueSweeper(client, store, job))
+    front_end = FrontEnd(history_path or default_path(), sweeper=QueueSweeper(client, store, job))
     night = await nightly(job.request, folder, front_end, NightOptions(webhook=webhook))
-    if night.verdict:
-        for report in REPORTS:
+    for report in REPORTS:
+        if (folder / report).exists():
             await store.upload(f"reports/{name}/{report}", folder / report)
     return {
         "status": int(night.outcome.status),
+        "headline": night.outcome.conclusion.headline,
         "confirmed": len(night.verdict.confirmed) if night.verdict else 0,
         "folder": str(folder),
         "webhook_error": night.webhook_error,

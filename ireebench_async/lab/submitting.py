@@ -73,8 +73,7 @@ async def enqueue(
     """Returns the job with its devices."""
     job = replace(packed.job, plan_only=plan_only)
     if not job.request.devices:
-        devices = await queue.choose(client, packed.store, job)
-        job = replace(job, request=replace(job.request, devices=devices))
+        job = replace(job, request=await queue.with_devices(client, packed.store, job))
     await queue.submit(client, packed.store, job, priority)
     return StoredJob(packed.store, job)
 
@@ -90,7 +89,7 @@ async def schedule_nightly(
 ) -> str:
     """Creates it, or replaces the one of that name. Returns the worker that keeps its history."""
     # This stores the template, and shows that some worker can run it.
-    await queue.choose(client, template.store, template.job)
+    await queue.with_devices(client, template.store, template.job)
     workers = [worker.name for worker in await queue.roster(client)]
     keeper = keeper or min(workers, default="")
     if keeper not in workers:

@@ -135,5 +135,8 @@ def describe(event: Event) -> Description:
         case events.RunStarted():
             verb = "resuming" if event.resumed else "starting"
             return Description("info", "", f"{verb} on {plural(len(event.devices), 'device')}")
+        case events.Problem():
+            return Description("error", "", event.detail)
         case events.RunFinished():
-            return Description("debug", "", f"finished with status {event.status}")
+            ending = ": ".join(filter(None, [f"status {event.status}", event.headline]))
+            return Description("debug", "", f"finished with {ending}")

@@ -1,12 +1,10 @@
-"""The history: every result of every run, in series. All SQL is here and in its schema."""
+"""The history: every result of every run, in series. All SQL is in the `history*` files."""
 
 import os
-import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import platformdirs
@@ -14,13 +12,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ireebench_async.core.case import Recipe
-from ireebench_async.core.errors import UsageError
 from ireebench_async.core.result import LATENCY, Interval, Result
 from ireebench_async.record import history_schema
+from ireebench_async.record.history_alerts import IS_NIGHT, Alerts
+from ireebench_async.record.history_database import Database, open_database
 
 # These measure other bytes on purpose, so their results are kept but are no part of any trend.
 _EXPERIMENTS = ("ab", "bisect", "replay", "kernel")
-_LOCK_WAIT_SECONDS = 120
 
 
 class Series(Struct, frozen=True):
@@ -32,6 +30,7 @@ class Series(Struct, frozen=True):
     conditions: str  # as JSON
     accepted: float  # the time of the point that was last accepted as the baseline
     metric: str
+    pool: str | None
 
 
 class Point(Struct, frozen=True):
@@ -41,7 +40,12 @@ class Point(Struct, frozen=True):
     median: float
     fingerprint: str | None
     software: str  # as JSON
-    confirmed: float | None  # the ratio, if a nightly's A/B confirmed a slowdown here
+    confirmed: float | None  # the ratio, if a night's A/B confirmed a step here, up or down
+    series: int = 0
+    low: float = 0.0
+    high: float = 0.0
+    is_night: bool = True
+    standing: bool = True  # it is part of the baseline: a night that was judged, or accepted
 
 
 class StoredStep(Struct, frozen=True):
@@ -63,6 +67,8 @@ class Change(Struct, frozen=True):
     note: str | None  # what else changed on the device just then
     accepted: bool
     metric: str
+    confirmed: bool = False  # by A/B
+    fixed_at: str | None = None
 
 
 class ExpectedFailure(Struct, frozen=True):
@@ -81,8 +87,10 @@ class RunRecord:
     label: str | None
     source: str
     results: Iterable[Result]
-    confirmed: dict[tuple[str, str], float]  # ratios, by device and case
-    metric: str = LATENCY  # that was judged
+    # The rest is for a night that is imported. The first two are by device and case.
+    confirmed: dict[tuple[str, str], float]  # ratios
+    undecided: Collection[tuple[str, str]] = ()
+    judged_metric: str | None = None
 
 
 def default_path() -> Path:
@@ -96,24 +104,15 @@ def _as_json(mapping: dict[str, str]) -> str:
 
 
 class History:
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
-
-    def _rows(self, query: str, *values: object) -> list[Any]:
-        return self._database.execute(query, values).fetchall()
-
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        """One transaction."""
-        # Taking the lock at once makes writers queue, where upgrading a reader's could deadlock.
-        self._rows("BEGIN IMMEDIATE")
-        with self._database:
-            yield
+    def __init__(self, database: Database) -> None:
+        self._rows = database.rows
+        self.writing = database.writing
+        self.alerts = Alerts(database)
 
     # Runs
 
     def add(self, run: RunRecord) -> int:
-        """Replaces what an earlier call stored for the same run. Returns the number of results."""
+        """A run that is there already loses no number. Returns the number of results."""
         count = 0
         with self.writing():
             run_id = self._begin_run(run)
@@ -134,11 +133,7 @@ class History:
             run.source,
             run.command,
         )
-        self._rows(
-            "UPDATE series SET analysed = 0 WHERE id IN (SELECT series FROM points WHERE run = ?)",
-            run_id,
-        )
-        self._rows("DELETE FROM points WHERE run = ?", run_id)
+        self._rows("DELETE FROM points WHERE run = ? AND median IS NULL", run_id)
         return int(run_id)
 
     def _series_for(self, run: RunRecord, result: Result, metric: str) -> int:
@@ -148,14 +143,17 @@ class History:
         if not is_watched:
             conditions = conditions | {"command": run.command}
         [(series_id,)] = self._rows(
-            """INSERT INTO series (device, name, conditions, watched, metric) VALUES (?, ?, ?, ?, ?)
-            ON CONFLICT (device, name, conditions, metric) DO UPDATE SET analysed = 0
+            """INSERT INTO series (device, name, conditions, watched, metric, pool)
+            VALUES (?, ?, ?, ?, ?, ?)
+            ON CONFLICT (device, name, conditions, metric)
+            DO UPDATE SET analysed = 0, pool = excluded.pool
             RETURNING id""",
             result.device,
             result.case,
             _as_json(conditions),
             is_watched,
             metric,
+            result.pool,
         )
         return int(series_id)
 
@@ -163,18 +161,26 @@ class History:
         # A result without a number is a point too, so that a failed night is not a missing one.
         intervals: dict[str, Interval | None] = {LATENCY: None, **result.intervals}
         software = _as_json(result.software)
-        confirmed = run.confirmed.get((result.device, result.case))
+        key = (result.device, result.case)
         for metric, interval in intervals.items():
             numbers = msgspec.structs.astuple(interval) if interval else (None, None, None)
+            was_judged = metric == run.judged_metric
+            # The same number keeps its verdict. A new one needs a new verdict.
             self._rows(
-                "INSERT OR REPLACE INTO points VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                """INSERT INTO points VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+                ON CONFLICT (series, run) DO UPDATE SET status = excluded.status,
+                    median = excluded.median, low = excluded.low, high = excluded.high,
+                    fingerprint = excluded.fingerprint, software = excluded.software,
+                    confirmed = excluded.confirmed, standing = excluded.standing
+                WHERE excluded.median IS NOT NULL AND excluded.median IS NOT median""",
                 self._series_for(run, result, metric),
                 run_id,
                 result.status,
                 *numbers,
                 result.fingerprint,
                 software,
-                confirmed if metric == run.metric else None,
+                run.confirmed.get(key) if was_judged else None,
+                was_judged and key not in run.undecided,
             )
         if result.recipe:
             recipe = msgspec.json.encode(result.recipe)
@@ -183,7 +189,7 @@ class History:
     # Series
 
     def _series_where(self, condition: str, *values: object) -> list[Series]:
-        columns = "id, device, name, conditions, accepted, metric"
+        columns = "id, device, name, conditions, accepted, metric, pool"
         rows = self._rows(f"SELECT {columns} FROM series WHERE {condition}", *values)
         return [Series(*row) for row in rows]
 
@@ -197,6 +203,18 @@ class History:
         )
         return next(iter(matching), None)
 
+    def with_twins(self, series: Series) -> list[Series]:
+        """Any twin may get a pool's case, so their series are judged as one."""
+        if not series.pool:
+            return [series]
+        return self._series_where(
+            "pool = ? AND name = ? AND conditions = ? AND metric = ?",
+            series.pool,
+            series.case,
+            series.conditions,
+            series.metric,
+        )
+
     def watched_series(self, metric: str = LATENCY) -> list[Series]:
         return self._series_where("watched AND metric = ? ORDER BY device, name", metric)
 
@@ -206,12 +224,26 @@ class History:
     def points(self, series_id: int) -> list[Point]:
         """Those with a number, oldest first."""
         rows = self._rows(
-            """SELECT run, time, label, median, fingerprint, software, confirmed
+            f"""SELECT run, time, label, median, fingerprint, software, confirmed,
+                series, low, high, {IS_NIGHT}, standing
             FROM points JOIN runs ON runs.id = run
             WHERE series = ? AND median > 0 ORDER BY time, run""",
             series_id,
         )
         return [Point(*row) for row in rows]
+
+    def run_number(self, name: str) -> int:
+        [(number,)] = self._rows("SELECT id FROM runs WHERE name = ?", name)
+        return int(number)
+
+    def let_stand(self, point: Point) -> None:
+        query = "UPDATE points SET standing = 1 WHERE series = ? AND run = ?"
+        self._rows(query, point.series, point.run)
+
+    def confirm_step(self, point: Point, ratio: float) -> None:
+        query = "UPDATE points SET confirmed = ? WHERE series = ? AND run = ?"
+        self._rows(query, ratio, point.series, point.run)
+        self._rows("UPDATE series SET analysed = 0 WHERE id = ?", point.series)
 
     def accept(self, series_id: int, time: float) -> None:
         self._rows("UPDATE series SET accepted = ? WHERE id = ?", time, series_id)
@@ -227,15 +259,22 @@ class History:
 
     def changes(self, metric: str) -> list[Change]:
         rows = self._rows(
-            """SELECT device, series.name, label, ratio, before, time, note,
-                time <= accepted, metric
-            FROM steps JOIN series ON series.id = series JOIN runs ON runs.id = run
+            """SELECT device, series.name, label, steps.ratio, steps.before, time, note,
+                time <= accepted, metric, confirmed IS NOT NULL, (
+                    SELECT coalesce(fixing.label, fixing.name)
+                    FROM alerts JOIN runs fixing ON fixing.id = fixing_run
+                    WHERE alerts.series = steps.series AND alerts.run = steps.run)
+            FROM steps JOIN points USING (series, run)
+                JOIN series ON series.id = steps.series JOIN runs ON runs.id = steps.run
             WHERE metric = ?""",
             metric,
         )
         changes = [Change(*row) for row in rows]
         # SQLite gives a truth value as a number.
-        return [replace(change, accepted=bool(change.accepted)) for change in changes]
+        return [
+            replace(change, accepted=bool(change.accepted), confirmed=bool(change.confirmed))
+            for change in changes
+        ]
 
     # Recipes
 
@@ -246,15 +285,18 @@ class History:
             return msgspec.json.decode(recipe, type=Recipe)
         return None
 
-    def recent_recipes(self, since: float, last_of_each_series: int) -> Iterator[Recipe]:
-        rows = self._database.execute(
+    def needed_recipes(self, since: float, last_of_each_series: int) -> Iterator[Recipe]:
+        """Those of recent points, of each baseline, and of the builds that open alerts go by."""
+        rows = self._rows(
             """SELECT recipe FROM recipes WHERE fingerprint IN (
                 SELECT fingerprint FROM (
-                    SELECT fingerprint, time, watched,
-                        row_number() OVER (PARTITION BY series ORDER BY time DESC) AS age
+                    SELECT fingerprint, time, watched, row_number() OVER (
+                        PARTITION BY series, standing ORDER BY time DESC) AS age
                     FROM points JOIN runs ON runs.id = run JOIN series ON series.id = series)
-                WHERE time >= ? OR (watched AND age <= ?))""",
-            (since, last_of_each_series),
+                WHERE time >= ? OR (watched AND age <= ?)
+                UNION SELECT baseline FROM alerts WHERE state NOT IN ('fixed', 'accepted'))""",
+            since,
+            last_of_each_series,
         )
         return (msgspec.json.decode(recipe, type=Recipe) for (recipe,) in rows)
 
@@ -275,23 +317,13 @@ class History:
 
 
 @contextmanager
-def open_history(path: Path | None) -> Iterator[History]:
+def open_history(
+    path: Path | None,
+    say: Callable[[str], None] = lambda _: None,
+    keep_waiting: Callable[[], None] = lambda: None,
+) -> Iterator[History]:
+    """The last two are as for `Database`."""
     path = path or default_path()
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        database = sqlite3.connect(path, timeout=_LOCK_WAIT_SECONDS, isolation_level=None)
-    except (OSError, sqlite3.Error) as error:
-        raise UsageError(f"{path}: cannot open the history there: {error}.") from None
-    with closing(database):
-        try:
-            history = History(database)
-            if not history_schema.is_current(database):
-                with history.writing():
-                    history_schema.migrate(database, path)
-            yield history
-        except (sqlite3.ProgrammingError, sqlite3.IntegrityError):
-            raise  # our own mistakes, and no fault of the file's
-        except sqlite3.DatabaseError as error:
-            raise UsageError(
-                f"{path}: {error}. `ireebench history import` rebuilds a history from run folders."
-            ) from None
+    with open_database(path, say, keep_waiting) as database:
+        history_schema.bring_up_to_date(database, path)
+        yield History(database)

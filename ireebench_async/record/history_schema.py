@@ -1,9 +1,13 @@
 """The history's tables, and bringing an older file up to them."""
 
-import sqlite3
+from contextlib import suppress
 from pathlib import Path
 
 from ireebench_async.core.errors import NewerFormat, UsageError
+from ireebench_async.record.history_alerts import Alerts
+from ireebench_async.record.history_database import Database
+from ireebench_async.record.request import read_request
+from ireebench_async.record.verdict import VERDICT
 
 _APPLICATION_ID = 0x49524542  # "IREB"
 # Entry N takes the schema from version N to N + 1. Released entries never change.
@@ -30,44 +34,81 @@ MIGRATIONS = (
     CREATE TABLE expected_failures (
         device TEXT NOT NULL, name TEXT NOT NULL, note TEXT NOT NULL, PRIMARY KEY (device, name))
     """,
-    # A run from before has no command. SQLite cannot change a constraint, so `series` is copied.
+    # SQLite cannot change a constraint, so `series` is copied.
     """
     ALTER TABLE runs ADD COLUMN command TEXT;
+    ALTER TABLE points ADD COLUMN standing INTEGER NOT NULL DEFAULT 1;
+    CREATE TABLE alerts (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, state TEXT NOT NULL,
+        series INTEGER NOT NULL, run INTEGER NOT NULL,
+        ratio REAL NOT NULL, low REAL, high REAL, before REAL NOT NULL, good_run INTEGER,
+        baseline TEXT, confirming_run INTEGER, fixing_run INTEGER, telling_run INTEGER,
+        attempts INTEGER NOT NULL DEFAULT 0);
+    CREATE INDEX alerts_by_series ON alerts (series, run);
     CREATE TABLE series_by_metric (
         id INTEGER PRIMARY KEY, device TEXT NOT NULL, name TEXT NOT NULL, conditions TEXT NOT NULL,
         watched INTEGER NOT NULL, analysed INTEGER NOT NULL DEFAULT 0,
-        accepted REAL NOT NULL DEFAULT 0, metric TEXT NOT NULL,
+        accepted REAL NOT NULL DEFAULT 0, metric TEXT NOT NULL, pool TEXT,
         UNIQUE (device, name, conditions, metric));
-    INSERT INTO series_by_metric SELECT *, 'latency_ns' FROM series;
+    INSERT INTO series_by_metric SELECT *, 'latency_ns', NULL FROM series;
     DROP TABLE series;
-    ALTER TABLE series_by_metric RENAME TO series
+    ALTER TABLE series_by_metric RENAME TO series;
+    CREATE INDEX series_by_pool ON series (pool, name) WHERE pool IS NOT NULL;
+    UPDATE series SET analysed = 0
     """,
 )
 
 
-def _version(database: sqlite3.Connection) -> int:
-    return int(database.execute("PRAGMA user_version").fetchone()[0])
+def _pragma(database: Database, name: str) -> int:
+    [(value,)] = database.rows(f"PRAGMA {name}")
+    return int(value)
 
 
-def _is_ours(database: sqlite3.Connection) -> bool:
-    return bool(database.execute("PRAGMA application_id").fetchone()[0] == _APPLICATION_ID)
+def _is_ours(database: Database) -> bool:
+    return _pragma(database, "application_id") == _APPLICATION_ID
 
 
-def is_current(database: sqlite3.Connection) -> bool:
-    return _version(database) == len(MIGRATIONS) and _is_ours(database)
-
-
-def migrate(database: sqlite3.Connection, path: Path) -> None:
-    """Within the caller's transaction, so that a file is migrated whole or not at all."""
-    has_tables = database.execute("SELECT 1 FROM sqlite_master").fetchone()
+def _version(database: Database, path: Path) -> int:
+    """Refuses a file that is not ours to change."""
+    has_tables = database.rows("SELECT 1 FROM sqlite_master LIMIT 1")
     if has_tables and not _is_ours(database):
         raise UsageError(f"{path}: another program's database. Choose another --history file.")
-    version = _version(database)
+    version = _pragma(database, "user_version")
     if version > len(MIGRATIONS):
         raise NewerFormat(f"{path}: has schema", version, len(MIGRATIONS))
-    for migration in MIGRATIONS[version:]:
-        # Not executescript, which commits first.
-        for statement in migration.split(";"):
-            database.execute(statement)
-    database.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
-    database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+    return version
+
+
+def _tell_nights_from_other_runs(database: Database) -> None:
+    """Version 1 kept no command, but the folders do. A run whose folder has gone may be a night."""
+    for run, name, source in database.rows("SELECT id, name, source FROM runs"):
+        folder = Path(source or "")
+        with suppress(UsageError):
+            request = read_request(folder)
+            if request.id != name:  # the folder has been used again
+                continue
+            database.rows("UPDATE runs SET command = ? WHERE id = ?", request.command, run)
+            if not (folder / VERDICT).exists():
+                database.rows(
+                    """UPDATE points SET standing = 0 WHERE run = ? AND NOT EXISTS (
+                        SELECT 1 FROM series, runs
+                        WHERE series.id = series AND runs.id = run AND accepted = time)""",
+                    run,
+                )
+
+
+def bring_up_to_date(database: Database, path: Path) -> None:
+    """In one transaction, so that a file is migrated whole or not at all."""
+    if _pragma(database, "user_version") == len(MIGRATIONS) and _is_ours(database):
+        return
+    with database.writing():
+        version = _version(database, path)
+        for migration in MIGRATIONS[version:]:
+            # Not executescript, which commits first.
+            for statement in migration.split(";"):
+                database.rows(statement)
+        if version == 1:
+            _tell_nights_from_other_runs(database)
+            Alerts(database).adopt()
+        database.rows(f"PRAGMA user_version = {len(MIGRATIONS)}")
+        database.rows(f"PRAGMA application_id = {_APPLICATION_ID}")

@@ -13,6 +13,13 @@ from ireebench_async.suite.plans import PairPlan, StoredPlan, SuitePlan
 from ireebench_async.suite.suite import Suite
 
 REQUEST = "run.json"
+KEEP_DAYS = 30
+
+
+class NightOptions(Struct, frozen=True, kw_only=True):
+    trace: bool = True  # what is confirmed
+    keep_days: int = KEEP_DAYS
+    webhook: str | None = None
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -27,6 +34,16 @@ class Request(Struct, frozen=True, kw_only=True):
     only: tuple[Identity, ...] | None = None  # when not all of the suite
     queued: str | None = None  # the store, for a job of the shared queue
     plan: PairPlan | StoredPlan | None = None  # when it is not simply the suite
+    left_out: tuple[str, ...] = ()  # models that are only for devices which were not chosen
+    history: str | None = None  # that it goes into
+    night: NightOptions | None = None
+
+    @property
+    def suites(self) -> tuple[Suite, ...]:
+        """Those whose cases it is to run."""
+        if isinstance(self.plan, PairPlan):
+            return self.plan.a, self.plan.b
+        return () if self.plan else (self.suite,)
 
     @property
     def chosen_plan(self) -> SuitePlan | PairPlan | StoredPlan:

@@ -8,12 +8,13 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from shlex import quote
 from typing import Self
 
 from msgspec.structs import replace
 
 from ireebench_async.core.errors import UsageError
-from ireebench_async.core.events import CaseFinished, Emit, Event, RunStarted
+from ireebench_async.core.events import CaseFinished, Emit, Event, Problem, RunStarted
 from ireebench_async.record.journal import JOURNAL, RESULTS, read_state
 from ireebench_async.record.logs import Logs
 from ireebench_async.record.request import REQUEST, Request, read_request
@@ -35,7 +36,8 @@ def is_running(folder: Path) -> bool:
 def check_unused(path: Path) -> None:
     if (path / REQUEST).exists() or (path / RESULTS).exists():
         raise UsageError(
-            f"{path}: already holds a run. Choose another --out, or finish it with --resume {path}."
+            f"{path}: already holds a run. Choose another --out, "
+            f"or finish it with --resume {quote(str(path))}."
         )
 
 
@@ -61,7 +63,8 @@ def _lock_journal(folder: Path) -> int:
         time.sleep(0.01)
     os.close(descriptor)
     raise UsageError(
-        f"{folder}: a sweep is still writing there. Follow it with `ireebench tail {folder}`."
+        f"{folder}: a sweep is still writing there. Follow it with "
+        f"`ireebench tail {quote(str(folder))}`."
     )
 
 
@@ -128,6 +131,12 @@ class RunFolder:
         return cls(path, read_request(path), resumed=True)
 
     def emit(self, event: Event) -> None:
+        self.record(event)
+        for listener in (*self.listeners, *self.views):
+            listener(event)
+
+    def record(self, event: Event) -> None:
+        """Without telling the listeners."""
         replaces_a_result = (
             isinstance(event, CaseFinished) and event.result.identity in self.state.by_identity
         )
@@ -142,13 +151,14 @@ class RunFolder:
                 self._rewrite_results()
             self.logs.add(event)
         except OSError as error:
-            self.write_error = (
-                f"cannot write to {self.path}: {error.strerror}. "
-                f"Free some space, then use --resume {self.path}"
-            )
-            self.on_write_error()
-        for listener in (*self.listeners, *self.views):
-            listener(event)
+            self._note_write_error(error)
+
+    def _note_write_error(self, error: OSError) -> None:
+        if not self.write_error:
+            self.write_error = f"cannot write to {self.path}: {error.strerror}. Free some space"
+            # Only in memory, since the journal is what cannot be written.
+            self.state.apply(Problem("results not written", f"Stopped: {self.write_error}", True))
+        self.on_write_error()
 
     def _rewrite_results(self) -> None:
         with replacing(self.path / RESULTS) as partial, partial.open("wb") as file:

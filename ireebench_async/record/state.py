@@ -21,6 +21,8 @@ class RunState:
     profiles: dict[str, Profile] = field(default_factory=dict)
     failed_devices: dict[str, str] = field(default_factory=dict)  # why, by name
     comparisons: list[Comparison] = field(default_factory=list)
+    problems: list[events.Problem] = field(default_factory=list)
+    conclusion: events.Conclusion | None = None  # once it is closed
     _ended: Counter[str] = field(default_factory=Counter)  # by slot, for the live table
 
     def apply(self, event: Event) -> None:
@@ -37,6 +39,10 @@ class RunState:
                 self.add(event.result)
             case events.Compared():
                 self.comparisons.append(event.comparison)
+            case events.Problem():
+                self.problems.append(event)
+            case events.RunFinished():
+                self.conclusion = events.Conclusion(event.status, event.headline, event.details)
 
     def add(self, result: Result) -> None:
         """A later result of a case replaces the earlier one."""
@@ -47,6 +53,8 @@ class RunState:
     def _reopen(self) -> None:
         """A resume tries every device again, and every case that is not settled."""
         self.failed_devices.clear()
+        self.problems.clear()
+        self.conclusion = None
         settled = list(filter(is_settled, self.by_identity.values()))
         self.by_identity.clear()
         self._ended.clear()

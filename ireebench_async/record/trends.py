@@ -12,6 +12,7 @@ from ireebench_async.device.selection import matches
 from ireebench_async.record.history import Change, History, Point, Series, StoredStep
 
 _SERIES_IN_A_TRANSACTION = 500  # so that other writers get their turn
+_POINTS_BEFORE = 3
 
 
 def software_change(before: str, after: str) -> str | None:
@@ -27,15 +28,33 @@ def software_notes(points: Sequence[Point]) -> list[str | None]:
     return [None, *(software_change(old.software, new.software) for old, new in pairwise(points))]
 
 
+def _step_at(points: list[Point], index: int, ratio: float) -> StoredStep:
+    before = points[max(index - _POINTS_BEFORE, 0) : index]
+    # A step's place is only known to a point or two.
+    around = points[max(index - 2, 0) : index + 2]
+    note = software_change(around[0].software, around[-1].software)
+    if not before:
+        return StoredStep(points[index].run, ratio, points[index].median / ratio, note)
+    return StoredStep(points[index].run, ratio, median(point.median for point in before), note)
+
+
 def _steps_in(points: list[Point]) -> Iterator[StoredStep]:
+    """What A/B has confirmed, and what the numbers alone show."""
     from ireebench_async.analysis.steps import SHORTEST_STRETCH, find_steps  # it loads numpy
 
+    nights = [point for point in points if point.is_night]
+    if len(nights) >= 2 * SHORTEST_STRETCH:  # other runs then only show what people have tried
+        points = nights
+    ratios = {index: point.confirmed for index, point in enumerate(points) if point.confirmed}
+    confirmed = dict(ratios)
     for step in find_steps([point.median for point in points]):
-        before = points[step.index - SHORTEST_STRETCH : step.index]
-        # A step's place is only known to a point or two.
-        note = software_change(points[step.index - 2].software, points[step.index + 1].software)
-        level = median(point.median for point in before)
-        yield StoredStep(points[step.index].run, step.ratio, level, note)
+        is_confirmed_already = any(
+            abs(index - step.index) < SHORTEST_STRETCH and (ratio > 1) == (step.ratio > 1)
+            for index, ratio in confirmed.items()
+        )
+        if not is_confirmed_already:
+            ratios.setdefault(step.index, step.ratio)
+    return (_step_at(points, index, ratio) for index, ratio in ratios.items())
 
 
 def analyse(history: History, metric: str = LATENCY) -> None:
@@ -76,12 +95,23 @@ def find_series(
     ]
 
 
+def _accept(history: History, twins: list[Series]) -> bool:
+    points = [point for series in twins for point in history.points(series.id)]
+    if not points:
+        return False
+    if sum(history.alerts.accept(series.id) for series in twins):
+        # It is the night's slowdown that is meant, and not what someone has tried since.
+        points = [point for point in points if point.is_night]
+    latest = max(points, key=lambda point: point.time)
+    history.let_stand(latest)
+    for series in twins:
+        history.accept(series.id, latest.time)
+    return True
+
+
 def accept(history: History, devices: Sequence[str], cases: Sequence[str], metric: str) -> int:
     """Make each series' latest result its baseline. Returns how many series that was."""
-    count = 0
     with history.writing():
-        for series in find_series(history, devices, cases, metric):
-            if points := history.points(series.id):
-                history.accept(series.id, points[-1].time)
-                count += 1
-    return count
+        chosen = find_series(history, devices, cases, metric)
+        pools = {frozenset(history.with_twins(series)) for series in chosen}
+        return sum(len(twins) for twins in pools if _accept(history, list(twins)))

@@ -14,23 +14,15 @@ from ireebench_async.core.device import Device
 from ireebench_async.core.errors import Unsupported
 from ireebench_async.core.hardware import Profile
 from ireebench_async.core.key import CaseKey, gpu_place
-from ireebench_async.core.matrix import Matrix
-from ireebench_async.device.selection import matches
 from ireebench_async.runtime.base import ANY_GPU, Backend, Runtime
 from ireebench_async.runtime.needs import unmet_need
 from ireebench_async.runtime.table import RUNTIMES
 from ireebench_async.suite.placement import choose_cpus, default_cores, gpu_lane_cpus
+from ireebench_async.suite.reach import is_for
 from ireebench_async.suite.suite import Entry, Suite
 
 _CORES_WITHOUT_TASKSET = ("big", "all", "fastest")  # where a scheduler puts heavy work anyway
 Ready = Mapping[str, ModuleInfo]  # what each compiled model was built for, by its source
-
-
-def is_for(matrix: Matrix, device: Device) -> bool:
-    names = (device.name, device.pool or "")
-    is_named = any(matches(name, pattern) for pattern in matrix.devices for name in names)
-    is_tagged = bool(set(matrix.tags) & set(device.tags))
-    return (is_named or not matrix.devices) and (is_tagged or not matrix.tags)
 
 
 def plan(suite: Suite, ready: Ready, device: Device, profile: Profile | None) -> list[Group]:

@@ -71,6 +71,8 @@ class Lane:
         return self._session.profile.gpu_at(job.case.gpu)
 
     def _fail(self, job: Job, failure: Failure) -> None:
+        if failure.cause == Cause.BUSY:
+            failure = replace(failure, excused=self._settings.skip_busy)
         result = unmeasured(job.case, self._device, self._settings, failure, job)
         self._board.record(Finished(result))
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import anyio
 
-from ireebench_async.core.errors import DeviceError, GpuBusy
+from ireebench_async.core.cause import Cause
+from ireebench_async.core.errors import CaseError, DeviceError
 from ireebench_async.core.hardware import Gpu
 from ireebench_async.core.result import Reading
 from ireebench_async.device.clocks import SAG_SHARE
@@ -106,13 +107,13 @@ class Steadiness:
         self._read_at = anyio.current_time()
 
     async def wait_for_gpu(self, gpu: Gpu) -> None:
-        """Raises `GpuBusy` if someone else stays on it."""
+        """Raises `CaseError` if someone else stays on it. Leases do not bind strangers."""
         patience = min(self._gpu_patience, self._session.settings.settle_timeout)
         deadline = anyio.current_time() + patience
         while users := await self._other_gpu_users(gpu):
             if anyio.current_time() >= deadline:
                 self._gpu_patience = _SHORT_GPU_WAIT_SECONDS
-                raise GpuBusy(f"{gpu.name} is in use by {users}")
+                raise CaseError(Cause.BUSY, f"{gpu.name} is in use by {users}")
             await anyio.sleep(_GPU_POLL_SECONDS)
 
     async def _other_gpu_users(self, gpu: Gpu) -> str | None:

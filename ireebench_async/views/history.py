@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from ireebench_async.metrics.base import Metric
 from ireebench_async.record.history import Change, Point
+from ireebench_async.record.history_alerts import Alert
 from ireebench_async.views.table import table
 
 
@@ -14,6 +15,10 @@ def _minute(moment: float) -> str:
 
 def _change_row(change: Change, metric: Metric) -> list[str]:
     notes = [change.note] if change.note else []
+    if change.confirmed:
+        notes.append("confirmed by A/B")
+    if change.fixed_at:
+        notes.append(f"fixed at {change.fixed_at}")
     if change.accepted:
         notes.append("accepted")
     return [
@@ -39,3 +44,14 @@ def points_table(noted_points: Iterable[tuple[Point, str | None]], metric: Metri
         for point, note in noted_points
     )
     return table(["when", "commit", metric.title, "notes"], rows, right=[metric.title], indent="  ")
+
+
+def _alert_row(alert: Alert) -> list[object]:
+    state = f"fixed at {alert.fixed_at}" if alert.state == "fixed" else alert.state
+    place = [alert.device, alert.case, alert.commit or "", alert.last_good or ""]
+    return [alert.id, state, f"{alert.ratio - 1:+.1%}", *place, _minute(alert.time)]
+
+
+def alerts_table(alerts: Iterable[Alert]) -> str:
+    header = ["id", "state", "change", "device", "case", "commit", "last good", "when"]
+    return table(header, map(_alert_row, alerts), right=["id", "change"])

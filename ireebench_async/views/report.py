@@ -1,16 +1,21 @@
 """Everything that a report says about a run, gathered once for all formats."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ireebench_async.core.errors import UsageError
+from ireebench_async.core.events import Conclusion, Problem
 from ireebench_async.core.hardware import Profile
 from ireebench_async.core.result import Comparison, Identity, Ratio, Result
-from ireebench_async.core.text import plural
 from ireebench_async.record import trends
+from ireebench_async.record.conclusion import Findings, conclude
 from ireebench_async.record.describe import in_words
 from ireebench_async.record.history import Change, History, Point
-from ireebench_async.record.journal import read_state
+from ireebench_async.record.journal import JOURNAL, read_state
+from ireebench_async.record.request import read_request
+from ireebench_async.record.state import RunState
 from ireebench_async.record.verdict import Growth, NightlyVerdict, Suspect, read_verdict
 
 # In the order in which they are listed.
@@ -19,6 +24,9 @@ _OUTCOMES = {
     "known": "still slower",
     "inconclusive": "suspect, not confirmed",
     "environment": "slower with the same bytes",
+    "fixed": "fixed",
+    "improved": "faster, by A/B",
+    "unconfirmed": "faster, not confirmed",
     "cleared": "cleared by A/B",
 }
 _RECENT_POINTS = 60
@@ -41,6 +49,7 @@ class Item:
 @dataclass
 class Report:
     folder: Path
+    conclusion: Conclusion
     results: list[Result] = field(default_factory=list)
     profiles: dict[str, Profile] = field(default_factory=dict)
     failed_devices: dict[str, str] = field(default_factory=dict)
@@ -61,11 +70,7 @@ class Report:
 
     @property
     def headline(self) -> str:
-        slower = sum(item.alarming for item in self.changed)
-        headline = plural(slower, "confirmed slowdown") if slower else "No confirmed slowdown"
-        if missing := self.count("failed") + len(self.never_run):
-            headline += f"; {plural(missing, 'case')} missing"
-        return headline
+        return self.conclusion.headline
 
 
 def _between(ratio: Ratio) -> str:
@@ -76,8 +81,13 @@ def _suspect_item(suspect: Suspect) -> Item:
     details = []
     if suspect.ratio:
         details.append(_between(suspect.ratio))
+    if suspect.outcome == "confirmed" and suspect.since:
+        details.append(f"since {suspect.since}")
     if suspect.last_good:
-        details.append(f"last good: {suspect.last_good}")
+        is_good_news = suspect.outcome in ("improved", "unconfirmed")
+        details.append(f"{'against' if is_good_news else 'last good:'} {suspect.last_good}")
+    if suspect.repeat:
+        details.append("this may have reached you before")
     if suspect.note:
         details.append(suspect.note)
     return Item(
@@ -94,8 +104,8 @@ def _suspect_item(suspect: Suspect) -> Item:
 
 def night_items(verdict: NightlyVerdict) -> list[Item]:
     order = list(_OUTCOMES)
-    suspects = sorted(verdict.suspects, key=lambda suspect: order.index(suspect.outcome))
-    return [_suspect_item(suspect) for suspect in suspects]
+    lines = verdict.suspects + verdict.improvements
+    return [_suspect_item(line) for line in sorted(lines, key=lambda it: order.index(it.outcome))]
 
 
 def _comparison_item(comparison: Comparison, ratio: Ratio) -> Item:
@@ -123,7 +133,7 @@ def _step_item(change: Change) -> Item:
     )
 
 
-def _add_history(report: Report, history: History) -> None:
+def add_history(report: Report, history: History) -> None:
     for result in report.results:
         series = history.series_of(result) if result.latency_ns else None
         if series:
@@ -136,21 +146,23 @@ def _add_history(report: Report, history: History) -> None:
         if not is_recent:
             continue
         report.steps.setdefault(key, []).append(change)
-        if not change.accepted and key not in already_listed:
+        is_over = change.accepted or change.fixed_at
+        if not is_over and key not in already_listed:
             step_items.append(_step_item(change))
     report.changed += sorted(step_items, key=lambda item: -abs(math.log(item.ratio)))
 
 
-def gather_report(folder: Path, history: History) -> Report:
-    state = read_state(folder)
-    verdict = read_verdict(folder) or NightlyVerdict()
+def report_of(
+    folder: Path, state: RunState, verdict: NightlyVerdict, conclusion: Conclusion
+) -> Report:
     compared = [
         _comparison_item(comparison, comparison.ratio)
         for comparison in state.comparisons
         if comparison.ratio
     ]
-    report = Report(
+    return Report(
         folder,
+        conclusion,
         results=state.results,
         profiles=state.profiles,
         failed_devices=state.failed_devices,
@@ -159,5 +171,27 @@ def gather_report(folder: Path, history: History) -> Report:
         verdict=verdict,
         changed=night_items(verdict) + compared,
     )
-    _add_history(report, history)
+
+
+def _conclusion_of(folder: Path, state: RunState, verdict: NightlyVerdict | None) -> Conclusion:
+    """The journal's. The first release left none there, and nor does a run that was killed."""
+    if state.conclusion and state.conclusion.headline:
+        return state.conclusion
+    request = None
+    with suppress(UsageError):
+        request = read_request(folder)
+    findings = None
+    if verdict:
+        findings = Findings(len(verdict.confirmed), expected_failures=verdict.expected_failures)
+    if not state.conclusion and (folder / JOURNAL).exists():
+        state.apply(Problem("unfinished", "The run is still going on, or was killed"))
+    return conclude(request, state, findings)
+
+
+def gather_report(folder: Path, history: History) -> Report:
+    state = read_state(folder)
+    verdict = read_verdict(folder)
+    conclusion = _conclusion_of(folder, state, verdict)
+    report = report_of(folder, state, verdict or NightlyVerdict(), conclusion)
+    add_history(report, history)
     return report

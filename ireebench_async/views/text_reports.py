@@ -7,6 +7,7 @@ from typing import Literal
 from xml.etree import ElementTree
 
 from ireebench_async.core.text import latency, printable
+from ireebench_async.record.conclusion import ALL_CLEAR
 from ireebench_async.record.describe import remarks, spread
 from ireebench_async.record.verdict import Growth, NightlyVerdict
 from ireebench_async.views.report import Item, Report, night_items
@@ -42,7 +43,9 @@ def _change_row(item: Item, details: str) -> Row:
 def night_summary(verdict: NightlyVerdict) -> str:
     items = night_items(verdict)
     rows = [_change_row(item, item.detail) for item in items]
-    lines = [table(_CHANGE_COLUMNS, rows, right=["change"]) or "Nothing got slower."]
+    lines = [table(_CHANGE_COLUMNS, rows, right=["change"])] if rows else []
+    if verdict.headline == ALL_CLEAR and not rows:
+        lines.append("Nothing got slower.")
     for item in items:
         grown = _grown_dispatches(item)
         if grown:
@@ -67,8 +70,9 @@ def markdown_report(report: Report) -> str:
     warnings = report.verdict.warnings[:_MOST_WARNINGS]
     timing_columns = ["device", "case", "latency", "interval", "notes"]
     blocks = [
-        f"## {report.headline}",
+        f"## {_inert(report.headline)}",
         _totals(report),
+        *map(_inert, report.conclusion.details[:_MOST_WARNINGS]),
         *(f"Warning: {_inert(text)}." for text in warnings),
         _section("What changed", _CHANGE_COLUMNS, _changed_rows(report)),
         _section("What is missing", ["device", "case", "status", "why"], _missing_rows(report)),
@@ -171,7 +175,18 @@ def junit_report(report: Report) -> str:
     return ElementTree.tostring(root, encoding="unicode", xml_declaration=True) + "\n"
 
 
-def _test_cases(report: Report) -> Iterator[_TestCase]:
+def _test_cases(report: Report) -> list[_TestCase]:
+    """The run as a whole is one more, if it has failed in a way that no case shows."""
+    tests = list(_tests_of_cases(report))
+    conclusion = report.conclusion
+    has_failure = any(test.problem == "failure" for test in tests)
+    if conclusion.status and (conclusion.details or not has_failure):
+        message = "\n".join([conclusion.headline, *conclusion.details])
+        tests.append(_TestCase("ireebench", "the run", 0, "failure", message))
+    return tests
+
+
+def _tests_of_cases(report: Report) -> Iterator[_TestCase]:
     slowdowns = {(item.device, item.case): item for item in report.changed if item.alarming}
     expected_failures = set(report.verdict.expected_failures)
     for result in report.results:

@@ -9,13 +9,12 @@ from msgspec.structs import replace
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.key import without_side
 from ireebench_async.core.result import Comparison, Result
-from ireebench_async.core.status import Status
 from ireebench_async.record.request import Request
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.record.state import RunState
 from ireebench_async.suite.plans import PairPlan
 from ireebench_async.suite.suite import Suite, most_cases
-from ireebench_async.workflow.conduct import FrontEnd, Outcome, conduct, sweep_status
+from ireebench_async.workflow.conduct import FrontEnd, Outcome, conduct
 
 
 @dataclass(frozen=True)
@@ -71,14 +70,8 @@ def all_comparisons(folder: RunFolder) -> list[Comparison]:
     return state.comparisons + unmeasured
 
 
-def pair_status(folder: RunFolder) -> Status:
-    if any(comparison.verdict == "slower" for comparison in folder.state.comparisons):
-        return Status.SLOWER
-    return sweep_status(folder)
-
-
 async def ab(request: Request, out: Path | None, front_end: FrontEnd) -> Compared:
     """For a request from `pair_request`."""
     folder = RunFolder.create(out, request)
-    outcome = await conduct(folder, front_end, front_end.sweeper, pair_status)
+    outcome = await conduct(folder, front_end, front_end.sweeper)
     return Compared(outcome, all_comparisons(folder))

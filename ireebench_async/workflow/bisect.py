@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from ireebench_async.analysis.bisection import Finding, Step, find_first_slow
 from ireebench_async.core.errors import DeviceError
 from ireebench_async.core.events import Reporter
-from ireebench_async.core.status import Status, failed_if
 from ireebench_async.metrics.table import metric_named
+from ireebench_async.record.conclusion import Findings
 from ireebench_async.record.request import Request
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.record.state import RunState
@@ -59,12 +59,12 @@ class _Search:
         self._steps = 0
         self.finding = Finding()
 
-    async def run(self, folder: RunFolder) -> None:
+    async def run(self, folder: RunFolder) -> Findings:
         margin = folder.request.settings.margin
         self.finding = await find_first_slow(len(self._builds.names), self._compare, margin)
-
-    def status(self, folder: RunFolder) -> Status:
-        return Status.SLOWER if self.finding.first_slow else failed_if(self.finding.problem)
+        if self.finding.problem:
+            self._report.problem("no answer", self.finding.problem)
+        return Findings(slowdowns=int(bool(self.finding.first_slow)), is_clear=True)
 
     async def _suite(self, position: int) -> Suite | None:
         """Built once. None for a build that is broken."""
@@ -88,9 +88,8 @@ class _Search:
         whole = self._folder.request
         settings = replace(whole.settings, margin=margin, capture_tarball=None)
         request = pair_request(replace(whole, settings=settings), a, b)
-        return step_from(
-            await side_sweep(self._folder, f"step{self._steps}", request, self._sweeper)
-        )
+        sweep = await side_sweep(self._folder, f"step{self._steps}", request, self._sweeper)
+        return step_from(sweep.state)
 
 
 async def bisect(
@@ -99,7 +98,7 @@ async def bisect(
     folder = RunFolder.create(out, request)
     search = _Search(folder, builds, front_end.sweeper)
     # Its own folder holds no result, so there is nothing for the history.
-    outcome = await conduct(folder, front_end.without_history(), search.run, search.status)
+    outcome = await conduct(folder, front_end.without_history(), search.run)
     finding = search.finding
     return Bisected(
         outcome,

@@ -1,38 +1,63 @@
-"""After a night's sweep: the history nominates suspects, and a paired rerun decides."""
+"""After a night's sweep: reruns for what is out of line, and the verdict that they come to.
 
+Each ruling goes into the history as soon as it is reached, so a night that is cut short loses
+none. The verdict's alerts are then read back from there, with those that other nights left untold.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
-import anyio.to_thread
-from msgspec.structs import replace
-
-from ireebench_async.artifacts.cache import Cache
-from ireebench_async.core.case import Group, Recipe
+from ireebench_async.core.case import Recipe
+from ireebench_async.core.errors import UsageError
 from ireebench_async.core.events import Reporter
-from ireebench_async.core.key import Side
-from ireebench_async.core.result import Identity, Result
-from ireebench_async.core.settings import Settings
 from ireebench_async.core.text import plural
-from ireebench_async.metrics.table import metric_named
-from ireebench_async.record.history import History, Point, open_history
+from ireebench_async.record.conclusion import Findings
+from ireebench_async.record.history import History
+from ireebench_async.record.history_alerts import Alert
 from ireebench_async.record.run_folder import RunFolder
-from ireebench_async.record.state import RunState
-from ireebench_async.record.trends import is_selected
-from ireebench_async.record.verdict import VERDICT, Growth, NightlyVerdict
-from ireebench_async.suite.plans import StoredPlan, stored_case
+from ireebench_async.record.verdict import VERDICT, NightlyVerdict, Suspect, read_verdict
 from ireebench_async.support.files import to_json, write_atomically
-from ireebench_async.workflow.conduct import side_sweep
-from ireebench_async.workflow.suspects import Nominee, nominate
+from ireebench_async.workflow.docket import (
+    Docket,
+    keep_ruling,
+    keep_suspicion,
+    open_docket,
+    recipe_at_hand,
+)
+from ireebench_async.workflow.expectations import note_expected_failures
+from ireebench_async.workflow.news import News
+from ireebench_async.workflow.remembering import with_history
+from ireebench_async.workflow.reruns import Pair, Reruns
+from ireebench_async.workflow.suspects import Answer, Inquiry, Questions
 from ireebench_async.workflow.sweeper import Sweeper
 
+T = TypeVar("T")
+_Key = tuple[str, str]  # a device and a case
 
-def growth(before: Result | None, after: Result | None) -> tuple[Growth, ...]:
-    """Each dispatch in both builds, the one that grew most first."""
-    if not (before and before.dispatches and after and after.dispatches):
-        return ()
-    old = {dispatch.name: dispatch.time_ns for dispatch in before.dispatches}
-    new = {dispatch.name: dispatch.time_ns for dispatch in after.dispatches}
-    rows = [Growth(name, old.get(name, 0), new.get(name, 0)) for name in new | old]
-    return tuple(sorted(rows, key=lambda row: row.before_ns - row.after_ns))
+
+class _Pending(NamedTuple):
+    inquiry: Inquiry
+    questions: Questions
+    older: Recipe | None = None  # None before its first question, and after its last
+
+    def advance(self, answer: Answer | None = None) -> "_Pending":
+        try:
+            older = next(self.questions) if answer is None else self.questions.send(answer)
+        except StopIteration:
+            older = None
+        return self._replace(older=older)
+
+
+def _earlier_lines(folder: Path) -> dict[_Key, Suspect]:
+    """What a night that is resumed had found. Its other lines come from the history."""
+    with suppress(UsageError):
+        if verdict := read_verdict(folder):
+            lines = verdict.suspects + verdict.improvements
+            return {(line.device, line.case): line for line in lines if line.outcome != "known"}
+    return {}
 
 
 class Judge:
@@ -40,158 +65,144 @@ class Judge:
         self._folder = folder
         self._request = folder.request
         self._history_path = history
-        self._sweeper = sweeper
-        self._metric = metric_named(folder.request.settings.metric)
-        self._slots = {device.name: device.slot for device in folder.request.devices}
-        self.verdict = NightlyVerdict()
+        self._reruns = Reruns(folder, sweeper)
+        self._report = Reporter(folder.emit)
+        self._docket = Docket()
+        self._lines = _earlier_lines(folder.path)
+        self.verdict = NightlyVerdict(is_whole=False)
+
+    async def _with_history(self, action: Callable[[History], T]) -> T:
+        return await with_history(self._history_path, self._report.warn, action)
 
     async def run(self, *, trace: bool) -> None:
-        nominees = await anyio.to_thread.run_sync(self._consult_history)
-        self.verdict.suspects = [nominee.suspect for nominee in nominees]
-        doubted = [nominee for nominee in nominees if nominee.baseline]
-        if doubted:
-            await self._confirm(doubted)
-        self._save()
-        if guilty := [nominee for nominee in doubted if nominee.suspect.outcome == "confirmed"]:
-            await self._explain(guilty, trace=trace)
-            self._save()
+        await self._with_history(self._open)
+        pending = [_Pending(each, each.questions()).advance() for each in self._docket.inquiries]
+        while True:
+            news = await self._with_history(partial(self._keep, pending))
+            pending = [each for each in pending if each.older]
+            if not pending:
+                break
+            text = f"checking {plural(len(pending), 'case')} against an earlier build"
+            self._report.note("info", text)
+            pairs = [Pair(each.inquiry.result, each.older) for each in pending if each.older]
+            answers = await self._reruns.compare(pairs)
+            pending = list(map(_Pending.advance, pending, answers))
+        self._report_failures()
+        self.verdict.is_whole = True
+        await self._explain(news, trace=trace)
 
-    def _save(self) -> None:
+    def _open(self, history: History) -> None:
+        results = self._folder.state.results
+        note_expected_failures(history.expected_failures(), results, self.verdict)
+        docket = self._docket = open_docket(history, self._request, results)
+        with history.writing():
+            for point in docket.first_timers:
+                history.let_stand(point)
+        warnings = self.verdict.warnings
+        if docket.first_timers:  # a history that is lost each night would otherwise pass for ever
+            count = plural(len(docket.first_timers), "result")
+            warnings.append(f"{count} had nothing earlier in the history to be compared with")
+        if docket.superseded:
+            count = plural(docket.superseded, "result")
+            warnings.append(f"{count} went unjudged, because a later night has been judged")
+
+    def _keep(self, pending: list[_Pending], history: History) -> News:
+        with history.writing():
+            for inquiry, _, older in pending:
+                if older:
+                    keep_suspicion(history, inquiry)
+                    continue
+                keep_ruling(history, inquiry)
+                key = (inquiry.result.device, inquiry.result.case)
+                self._lines.pop(key, None)
+                if inquiry.ruling.suspect:
+                    self._lines[key] = inquiry.ruling.suspect
+        alerts = history.alerts.all(self._request.settings.metric)
+        news = News(self._request, self._folder.state, alerts)
+        self._compose(news)
+        self.save()
+        return news
+
+    def _compose(self, news: News) -> None:
+        lines = dict(self._lines)
+        by_alert = {line.alert: line for line in lines.values()}
+        suspects = [news.confirmed_line(alert, by_alert.get(alert.id)) for alert in news.confirmed]
+        suspects += map(news.known_line, news.known)
+        improvements = []
+        for alert in news.fixed:
+            result = news.result_for(alert)
+            key = (result.device if result else alert.device, alert.case)
+            improvement = None
+            if key in lines and lines[key].outcome in ("improved", "unconfirmed", "fixed"):
+                improvement = lines.pop(key)
+            improvements.append(news.fixed_line(alert, improvement))
+        for line in lines.values():
+            if line.outcome in ("improved", "unconfirmed"):
+                improvements.append(line)
+            elif line.outcome not in ("confirmed", "fixed"):
+                suspects.append(line)
+        self.verdict.suspects = sorted(suspects, key=lambda line: -line.against_history)
+        self.verdict.improvements = sorted(improvements, key=lambda line: line.against_history)
+
+    def save(self) -> None:
         write_atomically(self._folder.path / VERDICT, to_json(self.verdict, indent=True))
 
-    def _consult_history(self) -> list[Nominee]:
-        """The worst first."""
-        with open_history(self._history_path) as history:
-            self._note_expected_failures(history)
-            nominees = self._nominate(history)
-        return sorted(nominees, key=lambda nominee: -nominee.suspect.against_history)
+    def _report_failures(self) -> None:
+        failed = [inquiry for inquiry in self._docket.inquiries if inquiry.ruling.failure]
+        if not failed:
+            return
+        details = [
+            f"{each.result.case} on {each.result.device} looks slower, and {each.ruling.failure}"
+            for each in failed
+        ]
+        details.append("It is tried again each night, until `ireebench history accept` ends that")
+        summary = f"{plural(len(failed), 'suspect')} could not be checked"
+        self._report.problem(summary, "\n".join(details), resumable=True)
 
-    def _note_expected_failures(self, history: History) -> None:
-        verdict = self.verdict
-        for rule in history.expected_failures():
-            named = [
-                result
-                for result in self._folder.state.results
-                if is_selected(result.device, [rule.device])
-                and is_selected(result.case, [rule.case])
-            ]
-            for result in named:
-                # A lost device is not the failure that was expected.
-                if result.status == "failed" and not result.retryable:
-                    verdict.expected_failures.append((result.device, result.case))
-            label = f"'{rule.case}' on '{rule.device}'"
-            if not named:
-                verdict.warnings.append(f"the expected failure {label} matches no case")
-            elif all(result.status == "ok" for result in named):
-                verdict.warnings.append(f"{label} is expected to fail, and passes")
-
-    def _earlier_points(self, history: History, result: Result) -> list[Point]:
-        series = history.series_of(result, self._metric.name)
-        if not series:
-            return []
-        points = history.points(series.id)
-        return [point for point in points if series.accepted <= point.time < self._request.created]
-
-    def _nominate(self, history: History) -> list[Nominee]:
-        cache = Cache()
-
-        def find_recipe(fingerprint: str | None) -> Recipe | None:
-            recipe = history.recipe(fingerprint)
-            if recipe and all(cache.blob(digest).exists() for digest in recipe.digests):
-                return recipe
-            return None
-
-        nominees = []
-        first_timers = 0
-        for result in self._folder.state.results:
-            if self._metric.name not in result.intervals:
-                continue
-            points = self._earlier_points(history, result)
-            if not points:
-                first_timers += 1
-            elif nominee := nominate(
-                result, points, self._metric, self._request.settings.margin, find_recipe
-            ):
-                nominees.append(nominee)
-        if first_timers:  # a history that is lost each night would otherwise pass for ever
-            self.verdict.warnings.append(
-                f"{plural(first_timers, 'result')} had nothing earlier in the history "
-                "to be compared with"
-            )
-        return nominees
-
-    def _rerun_settings(self) -> Settings:
-        return replace(
-            self._request.settings,
-            shard=None,
-            capture_tarball=None,
-            trace=(),
-            dispatches=False,
-            case_budget=None,
-        )
-
-    async def _rerun(
-        self, name: str, nominees: list[Nominee], settings: Settings, *, paired: bool
-    ) -> RunState:
-        """Each one's last good build as side A, and tonight's as side B."""
-        groups: dict[str, list[Group]] = {}
-        for nominee in nominees:
-            result = nominee.result
-            assert nominee.baseline
-            assert result.recipe
-            last_good = stored_case(result, nominee.baseline, Side.A)
-            tonight = stored_case(result, result.recipe, Side.B)
-            groups.setdefault(result.device, []).append(Group((last_good, tonight), paired))
-        plan = StoredPlan(groups)
-        request = replace(
-            self._request,
-            command="ab",
-            plan=plan,
-            settings=settings,
-            devices=plan.devices_among(self._request.devices),
-        )
-        return await side_sweep(self._folder, name, request, self._sweeper)
-
-    def _identity(self, device: str, key: str) -> Identity:
-        """By slot, because on the queue a twin may do the rerun."""
-        return self._slots[device], key
-
-    def _sides(self, rerun: RunState) -> dict[Identity, Result]:
-        return {self._identity(result.device, result.case): result for result in rerun.results}
-
-    async def _confirm(self, doubted: list[Nominee]) -> None:
-        announcement = f"checking {plural(len(doubted), 'suspect')} against the last good build"
-        Reporter(self._folder.emit).note("info", announcement)
-        settings = replace(self._rerun_settings(), launches=None, comparisons=len(doubted))
-        rerun = await self._rerun("confirm", doubted, settings, paired=True)
-        sides = self._sides(rerun)
-        comparisons = {
-            self._identity(comparison.device, comparison.case): comparison
-            for comparison in rerun.comparisons
+    async def _explain(self, news: News, *, trace: bool) -> None:
+        lines = {line.alert: line for line in self.verdict.confirmed}
+        # A sweep holds each case once, so of two alerts on one case the later is explained.
+        unexplained = {
+            news.identity(alert): alert
+            for alert in news.confirmed
+            if not lines[alert.id].dispatches and not lines[alert.id].trace
         }
-        for suspect in (nominee.suspect for nominee in doubted):
-            identities = [self._identity(suspect.device, side.tag(suspect.case)) for side in Side]
-            if comparison := comparisons.get(identities[-1]):
-                suspect.ratio = comparison.ratio
-                if comparison.verdict == "slower":
-                    suspect.outcome = "confirmed"
-                elif comparison.verdict != "inconclusive":
-                    suspect.outcome = "cleared"
-            for result in filter(None, map(sides.get, identities)):
-                if result.status == "failed":
-                    suspect.note = result.error
 
-    async def _explain(self, guilty: list[Nominee], *, trace: bool) -> None:
-        settings = replace(
-            self._rerun_settings(),
-            launches=1,
-            dispatches=True,
-            trace=(Side.B.tag("*"),) if trace else (),
+        def pairs_for(history: History) -> dict[Alert, Pair]:
+            pairs = {}
+            for alert in unexplained.values():
+                tonight = news.result_for(alert)
+                older = recipe_at_hand(history, alert.baseline)
+                if older and tonight and tonight.status == "ok":
+                    pairs[alert] = Pair(tonight, older)
+            return pairs
+
+        pairs = await self._with_history(pairs_for) if unexplained else {}
+        if not pairs:
+            return
+        explanations = await self._reruns.explain(list(pairs.values()), trace=trace)
+        for alert, explanation in zip(pairs, explanations, strict=True):
+            lines[alert.id].dispatches, lines[alert.id].trace = explanation
+
+    @property
+    def findings(self) -> Findings:
+        verdict = self.verdict
+        docket = self._docket
+        failed = sum(bool(inquiry.ruling.failure) for inquiry in docket.inquiries)
+        doubts = {
+            "still slower": len(verdict.with_outcome("known")),
+            "undecided": max(len(verdict.with_outcome("inconclusive")) - failed, 0),
+            "slower with the same bytes": len(verdict.with_outcome("environment")),
+            "not compared": len(docket.first_timers) + docket.superseded,
+        }
+        good_news = {
+            "fixed": len(verdict.with_outcome("fixed")),
+            "faster": len(verdict.with_outcome("improved")),
+        }
+        counts = doubts | good_news
+        return Findings(
+            slowdowns=len(verdict.confirmed),
+            is_clear=verdict.is_whole and not any(doubts.values()),
+            remarks=tuple(f"{count:,} {words}" for words, count in counts.items() if count),
+            expected_failures=verdict.expected_failures,
         )
-        sides = self._sides(await self._rerun("explain", guilty, settings, paired=False))
-        for suspect in (nominee.suspect for nominee in guilty):
-            before = sides.get(self._identity(suspect.device, Side.A.tag(suspect.case)))
-            after = sides.get(self._identity(suspect.device, Side.B.tag(suspect.case)))
-            suspect.dispatches = growth(before, after)
-            if after and after.trace:
-                suspect.trace = f"explain/{after.trace}"

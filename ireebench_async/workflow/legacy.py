@@ -168,7 +168,7 @@ async def run_old_cases(
         }
         pack_traces(files.capture_tarball, members)
     if outcome.status or files.keep or files.resume:
-        return OldRun(outcome, outcome.write_summary())
+        return OldRun(outcome, outcome.summary())
     shutil.rmtree(folder.path)
     return OldRun(outcome, outcome.summary(where=files.output or "in the history"))
 

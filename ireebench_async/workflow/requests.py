@@ -12,6 +12,7 @@ from ireebench_async.core.settings import Settings
 from ireebench_async.device.inventory import load_inventory
 from ireebench_async.device.selection import Choice, choose_devices, workstations
 from ireebench_async.record.request import Request
+from ireebench_async.suite.reach import models_left_out
 from ireebench_async.suite.suite import Suite, load_suite
 from ireebench_async.support.config import Table
 
@@ -35,6 +36,7 @@ class SuiteOptions:
 class Fleet:
     devices: tuple[Device, ...]
     workstations: tuple[Device, ...] = ()  # that some of the devices are attached to
+    others: tuple[Device, ...] = ()  # in the devices file, and not chosen
 
     def check_files(self, settings: Settings) -> None:
         """Refuse a missing file at once, and not case by case."""
@@ -62,17 +64,21 @@ async def choose_fleet(
     devices = await choose_devices(inventory, choice, warn)
     in_use = {device.via for device in devices}
     hosts = tuple(host for host in workstations(inventory) if host.name in in_use)
-    return Fleet(tuple(devices), hosts)
+    chosen = {device.name for device in devices}
+    others = tuple(device for device in inventory.devices if device.name not in chosen)
+    return Fleet(tuple(devices), hosts, others)
 
 
 def new_request(
     command: str, fleet: Fleet, settings: Settings, suite: Suite | None = None
 ) -> Request:
     """Without a suite, the command brings a plan of its own."""
+    suite = suite or Suite(entries=())
     return Request(
         command=command,
         settings=settings,
-        suite=suite or Suite(entries=()),
+        suite=suite,
         devices=fleet.devices,
         workstations=fleet.workstations,
+        left_out=models_left_out(suite, fleet.devices, fleet.others),
     )

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from ireebench_async.record.request import Request
 from ireebench_async.record.run_folder import RunFolder
-from ireebench_async.workflow.conduct import FrontEnd, Outcome, conduct
+from ireebench_async.workflow.conduct import FrontEnd, Outcome, conduct, new_folder
 
 
 async def run(request: Request, out: Path | None, front_end: FrontEnd) -> Outcome:
-    return await conduct(RunFolder.create(out, request), front_end, front_end.sweeper)
+    return await conduct(new_folder(out, request, front_end), front_end, front_end.sweeper)
 
 
 async def resume(path: Path, front_end: FrontEnd) -> Outcome:

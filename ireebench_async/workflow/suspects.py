@@ -1,109 +1,221 @@
-"""Which of a night's results the history casts doubt on, and which build each should beat."""
+"""The judgement of one result. The history nominates, and paired reruns decide. Pure.
 
-import statistics
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+An inquiry asks for each rerun by yielding the older build, and is sent the answer.
+"""
 
-from msgspec.structs import replace
+import math
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+from typing import NamedTuple
 
 from ireebench_async.core.case import Recipe
-from ireebench_async.core.result import Result
+from ireebench_async.core.result import Ratio, Result, Verdict
 from ireebench_async.metrics.base import Metric
 from ireebench_async.record.history import Point
+from ireebench_async.record.history_alerts import Alert
 from ireebench_async.record.trends import software_change
 from ireebench_async.record.verdict import Suspect
-from ireebench_async.support.files import to_json
+from ireebench_async.workflow.baseline import Baseline
 
-_WINDOW = 10
-_ALWAYS_SUSPECT = 0.05  # however noisy the series: the A/B is cheap, and a miss is not
+_FAR = 1.05  # a suspect however noisy the series: the A/B is cheap, and a miss is not
+_JUMP = 1.08  # from the night before, which shows a change while the level lags behind a device
+_GRAVE = 1.10  # to leave this much undecided fails the night
+_HARMLESS_MARGINS = 2.5  # a true change of about one margin never gets a verdict
+_NOISES_FAR_OUT = 4
+
+
+class Answer(NamedTuple):
+    verdict: Verdict = "inconclusive"
+    ratio: Ratio | None = None
+    error: str = ""  # why there is no ratio
+
+
 FindRecipe = Callable[[str | None], Recipe | None]  # by fingerprint, if its files are still there
+Questions = Generator[Recipe, Answer, None]
+
+
+@dataclass(frozen=True)
+class Rules:
+    metric: Metric
+    margin: float
+    find_recipe: FindRecipe
 
 
 @dataclass
-class Nominee:
-    suspect: Suspect
-    result: Result
-    baseline: Recipe | None = None  # without one, there is nothing to rerun it against
+class Ruling:
+    suspect: Suspect | None = None
+    step: Ratio | None = None  # confirmed, up or down
+    against: Point | None = None  # the build that it was last rerun against
+    is_undecided: bool = False  # it then stays out of the baseline
+    failure: str | None = None  # why, if that fails the night
+    fixed: list[Alert] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class _Level:
-    median: float  # of the recent points, so that one lucky night is no baseline
-    noise: float  # from one night to the next, as a share
+class Inquiry:
+    def __init__(
+        self,
+        result: Result,
+        point: Point,
+        baseline: Baseline,
+        alerts: Sequence[Alert],
+        rules: Rules,
+    ) -> None:
+        """`point` is the result's own, and `alerts` are those of its series."""
+        self.result = result
+        self.point = point
+        self.baseline = baseline
+        self.alerts = alerts
+        self.ruling = Ruling()
+        self._rules = rules
+        self._cost = rules.metric.cost
+        self._threshold = 1 + rules.margin
+        self._against_level = self._cost(point.median / baseline.level)
+        self._against_last = self._cost(point.median / baseline.points[-1].median)
 
+    @property
+    def looks_slower(self) -> bool:
+        noisy_threshold = min(1 + 2 * self.baseline.noise, _FAR)
+        is_above_level = self._against_level > max(self._threshold, noisy_threshold)
+        return is_above_level or self._against_last > max(self._threshold, _JUMP)
 
-def _level_of(points: Sequence[Point]) -> _Level:
-    values = [point.median for point in points[-_WINDOW:]]
-    moves = [abs(after / before - 1) for before, after in pairwise(values)]
-    noise = statistics.median(moves) if len(moves) > 2 else 0.0
-    return _Level(statistics.median(values), noise)
+    @property
+    def _looks_faster(self) -> bool:
+        is_below_level = 1 / self._against_level > max(self._threshold, _FAR)
+        return is_below_level or 1 / self._against_last > max(self._threshold, _JUMP)
 
+    @property
+    def _is_far_out(self) -> bool:
+        return self._against_level > max(_FAR, 1 + _NOISES_FAR_OUT * self.baseline.noise)
 
-@dataclass(frozen=True)
-class _OpenSlowdown:
-    """One that an earlier night confirmed."""
+    @property
+    def fingerprints(self) -> set[str | None]:
+        """Of the builds that it may ask for."""
+        wanted = {alert.baseline for alert in self.alerts if alert.is_unresolved}
+        if self.looks_slower or self._looks_faster:
+            wanted |= {point.fingerprint for point in self.baseline.points}
+        return wanted
 
-    since: str | None
-    level_before: float
-    halfway: float  # anything below has recovered
+    def first_point_at_new_level(self) -> Point:
+        """Tonight's, unless nights that were never judged were there before it."""
+        old = self.baseline.level
+        new = self.point.median
 
+        def is_at_new_level(point: Point) -> bool:
+            return abs(point.median - new) < abs(point.median - old)
 
-def _since_last_slowdown(points: Sequence[Point]) -> tuple[Sequence[Point], _OpenSlowdown | None]:
-    """A slowdown is announced once. From then on the series is watched at its new level."""
-    confirmed = [position for position, point in enumerate(points) if point.confirmed and position]
-    if not confirmed:
-        return points, None
-    start = confirmed[-1]
-    level_before = _level_of(points[:start]).median
-    halfway = level_before * (points[start].confirmed or 1) ** 0.5
-    for position in range(start + 1, len(points)):
-        if points[position].median < halfway:
-            return points[position:], None
-    return points[start:], _OpenSlowdown(points[start].label, level_before, halfway)
+        alike = list(takewhile(is_at_new_level, reversed(self.baseline.unjudged)))
+        return alike[-1] if alike else self.point
 
+    def questions(self) -> Questions:
+        # Both ways: a device that has got faster can hide a build that has got slower.
+        if self.looks_slower or self._looks_faster:
+            yield from self._compare()
+        for alert in self.alerts:
+            if alert.is_unresolved and self._may_be_fixed(alert):
+                yield from self._check_fix(alert)
 
-def _still_slow(result: Result, tonight: float, slowdown: _OpenSlowdown) -> Nominee:
-    since = slowdown.since or "an earlier run"
-    suspect = Suspect(
-        device=result.device,
-        case=result.case,
-        outcome="known",
-        against_history=tonight / slowdown.level_before,
-        note=f"confirmed at {since}. Fix it, or use `ireebench history accept`",
-    )
-    return Nominee(suspect, result)
+    def _is_tonights_build(self, fingerprint: str | None) -> bool:
+        return fingerprint == self.point.fingerprint
 
+    def _builds_to_compare(self) -> list[Point]:
+        """The last night's, and then the oldest.
 
-def nominate(
-    result: Result, earlier: Sequence[Point], metric: Metric, margin: float, find_recipe: FindRecipe
-) -> Nominee | None:
-    tonight = metric.cost(result.intervals[metric.name].median)
-    earlier = [replace(point, median=metric.cost(point.median)) for point in earlier]
-    points, slowdown = _since_last_slowdown(earlier)
-    level = _level_of(points)
-    allowance = max(margin, min(2 * level.noise, _ALWAYS_SUSPECT))
-    if tonight <= level.median * (1 + allowance):
-        if slowdown and tonight >= slowdown.halfway:
-            return _still_slow(result, tonight, slowdown)
-        return None
+        A change that noise hid for one night is in the last night's build already.
+        """
+        at_hand = [
+            point
+            for point in self.baseline.points
+            if self._is_tonights_build(point.fingerprint)
+            or self._rules.find_recipe(point.fingerprint)
+        ]
+        builds = at_hand[-1:]
+        is_far = max(self._against_level, 1 / self._against_level) > _FAR
+        if is_far and at_hand and at_hand[0].fingerprint != at_hand[-1].fingerprint:
+            builds.append(at_hand[0])
+        return builds
 
-    suspect = Suspect(
-        device=result.device,
-        case=result.case,
-        against_history=tonight / level.median,
-        note=software_change(points[-1].software, to_json(result.software).decode()),
-    )
-    slowest_good = level.median * (1 + max(margin, level.noise))
-    good = [point for point in reversed(points[-_WINDOW:]) if point.median <= slowest_good]
-    if good[0].fingerprint == result.fingerprint:
-        # The build cannot be the cause, so this is worth a line only when it is far out.
-        suspect.outcome = "environment"
-        is_far_out = suspect.against_history > 1 + max(_ALWAYS_SUSPECT, 4 * level.noise)
-        return Nominee(suspect, result) if is_far_out else None
-    for point in good:
-        if recipe := find_recipe(point.fingerprint):
-            suspect.last_good = point.label
-            return Nominee(suspect, result, recipe)
-    suspect.note = "the last good build is no longer in the cache"
-    return Nominee(suspect, result)
+    def _compare(self) -> Questions:
+        ruling = self.ruling
+        suspect = ruling.suspect = Suspect(
+            device=self.result.device,
+            case=self.result.case,
+            against_history=self._against_level,
+            note=software_change(self.baseline.points[-1].software, self.point.software),
+        )
+        builds = self._builds_to_compare()
+        if not builds:
+            why = "the last good build is no longer in the cache"
+            self._leave_undecided(suspect, why, is_failure=self._is_far_out)
+            return
+        for build in builds:
+            recipe = self._rules.find_recipe(build.fingerprint)
+            if not recipe or self._is_tonights_build(build.fingerprint):
+                continue
+            ruling.against = build
+            suspect.last_good = build.label
+            answer = yield recipe
+            suspect.ratio = answer.ratio
+            if not self._shows_no_change(answer):
+                self._take_answer(suspect, answer)
+                return
+        self._clear(suspect, has_same_bytes=self._is_tonights_build(builds[0].fingerprint))
+
+    def _shows_no_change(self, answer: Answer) -> bool:
+        if answer.verdict != "inconclusive" or not answer.ratio:
+            return answer.verdict == "same"
+        worst = max(self._cost(answer.ratio.low), self._cost(answer.ratio.high))
+        return worst <= 1 + _HARMLESS_MARGINS * self._rules.margin
+
+    def _take_answer(self, suspect: Suspect, answer: Answer) -> None:
+        if not answer.ratio:
+            self._leave_undecided(suspect, f"the rerun failed: {answer.error}", is_failure=True)
+        elif answer.verdict == "inconclusive":
+            is_grave = self._cost(answer.ratio.estimate) >= max(_GRAVE, self._threshold)
+            self._leave_undecided(suspect, "the rerun was too noisy to tell", is_failure=is_grave)
+        else:
+            self.ruling.step = answer.ratio
+            suspect.outcome = "confirmed" if answer.verdict == "slower" else "improved"
+
+    def _leave_undecided(self, suspect: Suspect, why: str, *, is_failure: bool) -> None:
+        suspect.note = why
+        if not self.looks_slower:  # a baseline that is too fast only costs reruns
+            suspect.outcome = "unconfirmed"
+            return
+        self.ruling.is_undecided = True
+        if is_failure:
+            self.ruling.failure = why
+
+    def _clear(self, suspect: Suspect, *, has_same_bytes: bool) -> None:
+        suspect.outcome = "cleared"
+        if has_same_bytes and self._is_far_out and not self._overlaps_the_baseline():
+            suspect.outcome = "environment"
+            suspect.ratio = None
+            suspect.last_good = None
+        elif not (suspect.ratio and self.looks_slower):
+            self.ruling.suspect = None
+
+    def _overlaps_the_baseline(self) -> bool:
+        level = self.baseline.level
+        typical = next(point for point in self.baseline.points if point.median == level)
+        return self.point.low <= typical.high and typical.low <= self.point.high
+
+    def _may_be_fixed(self, alert: Alert) -> bool:
+        suspect = self.ruling.suspect
+        if suspect and suspect.outcome == "improved":
+            return True
+        halfway = math.sqrt(self._cost(alert.ratio))
+        return self._cost(self.point.median / alert.before) < halfway
+
+    def _check_fix(self, alert: Alert) -> Questions:
+        """It is fixed once tonight's build is no slower than the last good one."""
+        recipe = self._rules.find_recipe(alert.baseline)
+        if self._is_tonights_build(alert.baseline):
+            is_fixed = True
+        elif recipe:
+            answer = yield recipe
+            is_fixed = answer.verdict == "faster" or self._shows_no_change(answer)
+        else:  # that build has gone, so the history has to do
+            is_fixed = self._cost(self.point.median / alert.before) <= self._threshold
+        if is_fixed:
+            self.ruling.fixed.append(alert)

@@ -1,5 +1,5 @@
 from ireebench_async.core.cause import Cause, Failure
-from ireebench_async.core.errors import CaseError, GpuBusy, Unsupported
+from ireebench_async.core.errors import CaseError, Unsupported
 from ireebench_async.core.events import CaseFinished
 from ireebench_async.record.journal import parse_event
 from ireebench_async.support.files import to_json
@@ -19,7 +19,6 @@ def test_only_what_does_not_apply_or_was_not_wanted_is_a_skip():
         "stopped",
     }
     assert Unsupported("").failure.is_skip
-    assert GpuBusy("").failure.is_skip
     assert not CaseError(Cause.BUSY, "").failure.is_skip
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ireebench_async.core.errors import DeviceError, GpuBusy
+from ireebench_async.core.errors import CaseError, DeviceError
 from ireebench_async.core.hardware import Cpu, Gpu
 from ireebench_async.core.result import GpuReading, Reading
 from ireebench_async.instruments.base import Observation
@@ -108,5 +108,5 @@ async def test_a_gpu_that_stays_in_use_is_busy():
     host = samples.profile(platform="linux", properties={"programs": "nvidia-smi"})
     answers = {"compute-apps": "gpu_uuid, pid, process_name\nGPU-a, 77, train.py"}
     steadiness = Steadiness(answering_session(host, answers, settle_timeout=0))
-    with pytest.raises(GpuBusy, match=r"H100 is in use by train\.py \(pid 77\)"):
+    with pytest.raises(CaseError, match=r"H100 is in use by train\.py \(pid 77\)"):
         await steadiness.wait_for_gpu(CARD)

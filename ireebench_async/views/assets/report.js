@@ -88,7 +88,7 @@ const titled = (title, plot) => plot && h("div", {}, h("p", { class: "muted" }, 
 
 function showChanges() {
   const section = byId("changed");
-  if (!data.changed.length) return section.append(h("p", { class: "muted" }, "Nothing changed against the history."));
+  if (!data.changed.length) return section.append(h("p", { class: "muted" }, "No change is on record."));
   const results = new Map(data.results.map((result) => [`${result.device}\n${result.case}`, result]));
   paged(section.appendChild(h("div", {})), section, data.changed, 10, (item) => {
     const grown = item.dispatches.map(([name, before, after]) => h("tr", {}, h("td", {}, name),
@@ -170,7 +170,7 @@ function showMissing() {
     ...data.neverRun.map(([slot, key]) => [slot, key, "never run", "the sweep was interrupted"]),
   ].sort((a, b) => (b[2] === "failed") - (a[2] === "failed"));
   const section = byId("missing");
-  if (!rows.length) return section.append(h("p", { class: "muted" }, "Nothing: every planned case has a timing."));
+  if (!rows.length) return section.append(h("p", { class: "muted" }, data.results.length ? "Every planned case has a timing." : "No case was planned."));
   section.append(table(["device", "case", ">status", "why"], []));
   paged(section.querySelector("tbody"), section, rows, PAGE, ([device, key, status, why]) =>
     h("tr", {}, h("td", {}, device), h("td", {}, key), number(status, status), h("td", {}, why)));

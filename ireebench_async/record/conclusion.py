@@ -1,0 +1,162 @@
+"""A run's status and headline, from what was asked for and what was done. Pure.
+
+Nothing else decides them. The journal keeps the conclusion, and the terminal, the reports, the
+webhook and the queue repeat it.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ireebench_async.core.cause import Cause
+from ireebench_async.core.events import Conclusion
+from ireebench_async.core.result import Result
+from ireebench_async.core.status import Status
+from ireebench_async.core.text import listed, plural
+from ireebench_async.device.selection import matches
+from ireebench_async.record.request import Request
+from ireebench_async.record.state import RunState
+from ireebench_async.suite.reach import unplaced_models
+
+ALL_CLEAR = "No confirmed slowdown"
+_MOST_NAMES = 3
+# These go by another tool's statuses, or measure in folders inside their own.
+_MAY_MEASURE_NOTHING = ("legacy", "bisect")
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What a workflow made of its measurements."""
+
+    slowdowns: int = 0  # that are confirmed, and new
+    is_clear: bool = False  # all was judged, and nothing is slower
+    remarks: tuple[str, ...] = ()  # for the headline. They fail nothing
+    expected_failures: Collection[tuple[str, str]] = ()  # by device and case
+
+
+class _Shortfall(NamedTuple):
+    """Something that was asked for and not done."""
+
+    summary: str
+    detail: str = ""  # empty where the results themselves say more
+
+
+def pair_findings(state: RunState) -> Findings:
+    verdicts = Counter(comparison.verdict for comparison in state.comparisons)
+    if verdicts["inconclusive"]:
+        remark = f"{plural(verdicts['inconclusive'], 'pair')} inconclusive"
+        return Findings(verdicts["slower"], remarks=(remark,))
+    return Findings(verdicts["slower"], is_clear=bool(verdicts))
+
+
+def _is_left_for_later(result: Result) -> bool:
+    """The user's own --budget or --skip-busy kept it from running."""
+    return result.status == "skipped" and result.cause in (Cause.BUDGET, Cause.BUSY)
+
+
+def _failures(state: RunState, findings: Findings) -> Iterator[_Shortfall]:
+    failed = {(result.device, result.case) for result in state.results if result.status == "failed"}
+    missing = len(failed - set(findings.expected_failures)) + len(state.never_run)
+    if missing:
+        yield _Shortfall(f"{plural(missing, 'case')} missing")
+    if state.failed_devices:
+        yield _Shortfall(f"{plural(len(state.failed_devices), 'device')} failed")
+    untraced = sum(bool(result.trace_error) for result in state.results)
+    if untraced:
+        yield _Shortfall(f"{plural(untraced, 'trace')} missing")
+
+
+def _may_measure_nothing(request: Request, results: list[Result]) -> bool:
+    if request.command in _MAY_MEASURE_NOTHING:
+        return True
+    if not results:  # there may be more shards than groups of cases
+        return request.settings.shard is not None
+    # To leave busy devices alone is what --skip-busy asks for, but that makes no night.
+    causes = {result.cause for result in results if result.status == "skipped"}
+    return Cause.BUSY in causes and Cause.BUDGET not in causes and request.command != "nightly"
+
+
+def _models_run_nowhere(request: Request, results: list[Result]) -> dict[str, str]:
+    """Why, by name. One that failed is not among them, since it is missing already."""
+    if request.only is not None:
+        return {}
+    reasons: dict[str, str] = {}
+    for suite in request.suites:
+        reasons |= unplaced_models(suite, request.devices)
+    if not request.settings.shard:  # another shard may run what this one skips
+        unsupported = [result for result in results if result.cause == Cause.UNSUPPORTED]
+        attempted = {result.model for result in results if result.cause != Cause.UNSUPPORTED}
+        for result in unsupported:
+            if result.model not in attempted:
+                reasons.setdefault(result.model, f"every case of it was skipped: {result.error}")
+    models = [entry.model for suite in request.suites for entry in suite.entries]
+    required = {model.name for model in models if not model.optional} - set(request.left_out)
+    return {name: why for name, why in reasons.items() if name in required}
+
+
+def _unmatched_trace_patterns(request: Request, results: list[Result]) -> list[str]:
+    if request.settings.shard or request.only is not None or not request.suites:
+        return []
+    names = {name for result in results for name in (result.case, result.model)}
+    patterns = request.settings.trace
+    return [pattern for pattern in patterns if not any(matches(name, pattern) for name in names)]
+
+
+def _omissions(request: Request, state: RunState) -> Iterator[_Shortfall]:
+    """What no failed result speaks for."""
+    results = state.results
+    is_empty = not any(result.status == "ok" for result in results)
+    if is_empty and not _may_measure_nothing(request, results):
+        yield _Shortfall("nothing was measured")
+    nowhere = _models_run_nowhere(request, results)
+    if nowhere:
+        who = listed(list(nowhere)) if len(nowhere) <= _MOST_NAMES else f"{len(nowhere):,} models"
+        details = (f"{name} ran nowhere: {why}" for name, why in nowhere.items())
+        advice = "Set `optional = true` on a model that may do so"
+        yield _Shortfall(f"{who} ran nowhere", "\n".join([*details, advice]))
+    if not is_empty:
+        for pattern in _unmatched_trace_patterns(request, results):
+            yield _Shortfall("nothing to trace", f"--trace-only {pattern} matches no case")
+
+
+def _headline(parts: list[str]) -> str:
+    text = "; ".join(dict.fromkeys(parts))
+    # A model's name keeps its spelling, wherever it comes.
+    return text.replace("nothing", "Nothing", 1) if text.startswith("nothing ") else text
+
+
+def conclude(
+    request: Request | None,
+    state: RunState,
+    findings: Findings | None = None,
+    interrupted: int | None = None,
+) -> Conclusion:
+    """`interrupted` is the signal's status. Only a folder that lost its run.json has no request."""
+    findings = findings or pair_findings(state)
+    shortfalls = list(_failures(state, findings))
+    if request and not interrupted:
+        shortfalls += _omissions(request, state)
+    shortfalls += [_Shortfall(problem.summary, problem.detail) for problem in state.problems]
+    postponed = sum(map(_is_left_for_later, state.results))
+
+    parts = []
+    if interrupted:
+        parts.append("Interrupted")
+    if findings.slowdowns:
+        parts.append(plural(findings.slowdowns, "confirmed slowdown"))
+    parts += [shortfall.summary for shortfall in shortfalls]
+    if not parts and findings.is_clear and not postponed:
+        parts.append(ALL_CLEAR)
+    elif not parts:
+        measured = sum(result.status == "ok" for result in state.results)
+        parts.append(f"{plural(measured, 'case')} measured")
+    if postponed:
+        parts.append(f"{plural(postponed, 'case')} not run")
+    parts += findings.remarks
+
+    status = Status.FAILED if shortfalls else Status.OK
+    if findings.slowdowns:
+        status = Status.SLOWER
+    details = tuple(line for shortfall in shortfalls for line in shortfall.detail.splitlines())
+    return Conclusion(int(interrupted or status), _headline(parts), details)

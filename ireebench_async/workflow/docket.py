@@ -1,0 +1,119 @@
+"""Between a night and its history: what is to be judged, and keeping the rulings."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from ireebench_async.artifacts.cache import Cache
+from ireebench_async.core.case import Recipe
+from ireebench_async.core.result import Result
+from ireebench_async.metrics.table import metric_named
+from ireebench_async.record.history import History, Point
+from ireebench_async.record.history_alerts import Alert, Slowdown
+from ireebench_async.record.request import Request
+from ireebench_async.workflow.baseline import baseline_of
+from ireebench_async.workflow.suspects import Inquiry, Rules
+
+
+@dataclass
+class Docket:
+    inquiries: list[Inquiry] = field(default_factory=list)
+    first_timers: list[Point] = field(default_factory=list)
+    superseded: int = 0  # results of a resumed night, where a later one has been judged
+
+
+def recipe_at_hand(history: History, fingerprint: str | None) -> Recipe | None:
+    cache = Cache()
+    recipe = history.recipe(fingerprint)
+    if recipe and all(map(cache.has, recipe.digests)):
+        return recipe
+    return None
+
+
+def open_docket(history: History, request: Request, results: list[Result]) -> Docket:
+    """Without the results that were judged before a resume."""
+    metric = metric_named(request.settings.metric)
+    recipes: dict[str | None, Recipe | None] = {}
+    rules = Rules(metric, request.settings.margin, recipes.get)
+    run = history.run_number(request.id)
+    alerts_of: defaultdict[int, list[Alert]] = defaultdict(list)
+    for alert in history.alerts.all(metric.name):
+        alerts_of[alert.series].append(alert)
+
+    docket = Docket()
+    for result in results:
+        series = history.series_of(result, metric.name)
+        if not series or metric.name not in result.intervals:
+            continue
+        twins = history.with_twins(series)
+        points = [point for twin in twins for point in history.points(twin.id)]
+        points.sort(key=lambda point: point.time)
+        own = next(point for point in points if (point.series, point.run) == (series.id, run))
+        alerts = [alert for twin in twins for alert in alerts_of[twin.id]]
+        fresh_starts = [twin.accepted for twin in twins]
+        fresh_starts += [alert.fixed_time for alert in alerts if alert.fixed_time]
+        baseline = baseline_of([point for point in points if point.time < own.time], fresh_starts)
+        if not baseline and own is points[0]:
+            docket.first_timers.append(own)
+        elif own.standing:
+            continue
+        elif any(point.standing and point.time > own.time for point in points):
+            docket.superseded += 1
+        elif baseline:
+            inquiry = Inquiry(result, own, baseline, alerts, rules)
+            docket.inquiries.append(inquiry)
+            # An inquiry is pure, so all that it may ask for is looked up now.
+            for fingerprint in inquiry.fingerprints - recipes.keys():
+                recipes[fingerprint] = recipe_at_hand(history, fingerprint)
+        else:
+            docket.first_timers.append(own)
+    return docket
+
+
+def _standing_suspect(history: History, inquiry: Inquiry) -> int | None:
+    series = {inquiry.point.series, *(point.series for point in inquiry.baseline.unjudged)}
+    series |= {alert.series for alert in inquiry.alerts}
+    return history.alerts.suspect_among(series)
+
+
+def _slowdown(inquiry: Inquiry, confirming_run: int | None = None) -> Slowdown:
+    first = inquiry.first_point_at_new_level()
+    good = inquiry.ruling.against or inquiry.baseline.points[-1]
+    step = inquiry.ruling.step
+    return Slowdown(
+        series=first.series,
+        run=first.run,
+        ratio=step.estimate if step else inquiry.point.median / inquiry.baseline.level,
+        low=step.low if step else None,
+        high=step.high if step else None,
+        before=inquiry.baseline.level,
+        good_run=good.run,
+        baseline=good.fingerprint,
+        confirming_run=confirming_run,
+    )
+
+
+def keep_suspicion(history: History, inquiry: Inquiry) -> None:
+    if inquiry.looks_slower:
+        history.alerts.put(_slowdown(inquiry), _standing_suspect(history, inquiry))
+
+
+def keep_ruling(history: History, inquiry: Inquiry) -> None:
+    """Call it inside a transaction."""
+    ruling = inquiry.ruling
+    first = inquiry.first_point_at_new_level() if ruling.step else inquiry.point
+    for alert in ruling.fixed:
+        history.alerts.fix(alert.id, first.run)
+    if ruling.is_undecided:
+        keep_suspicion(history, inquiry)
+        return
+    history.let_stand(inquiry.point)
+    if ruling.step:
+        history.confirm_step(first, ruling.step.estimate)
+    if not (ruling.suspect or inquiry.alerts or inquiry.looks_slower):
+        return
+    suspect_id = _standing_suspect(history, inquiry)
+    if ruling.suspect and ruling.suspect.outcome == "confirmed":
+        slowdown = _slowdown(inquiry, confirming_run=inquiry.point.run)
+        ruling.suspect.alert = history.alerts.put(slowdown, suspect_id)
+    elif suspect_id:
+        history.alerts.clear_suspect(suspect_id)

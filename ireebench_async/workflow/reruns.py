@@ -1,0 +1,116 @@
+"""Running older builds again beside tonight's, in folders inside the night's."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ireebench_async.core.case import Group, Recipe
+from ireebench_async.core.key import Side
+from ireebench_async.core.result import Identity, Result
+from ireebench_async.core.settings import Settings
+from ireebench_async.record.run_folder import RunFolder
+from ireebench_async.record.verdict import Growth
+from ireebench_async.suite.plans import StoredPlan, stored_case
+from ireebench_async.workflow.conduct import SideSweep, side_sweep
+from ireebench_async.workflow.suspects import Answer
+from ireebench_async.workflow.sweeper import Sweeper
+
+
+class Pair(NamedTuple):
+    tonight: Result  # side B
+    older: Recipe  # side A
+
+
+class Explanation(NamedTuple):
+    dispatches: tuple[Growth, ...]
+    trace: str | None
+
+
+def growth(before: Result | None, after: Result | None) -> tuple[Growth, ...]:
+    """Each dispatch in both builds, the one that grew most first."""
+    if not (before and before.dispatches and after and after.dispatches):
+        return ()
+    old = {dispatch.name: dispatch.time_ns for dispatch in before.dispatches}
+    new = {dispatch.name: dispatch.time_ns for dispatch in after.dispatches}
+    rows = [Growth(name, old.get(name, 0), new.get(name, 0)) for name in new | old]
+    return tuple(sorted(rows, key=lambda row: row.before_ns - row.after_ns))
+
+
+def _why_no_ratio(sides: Sequence[Result | None], failed_devices: dict[str, str]) -> str:
+    ended = [result for result in sides if result and result.error]
+    # The partner of a failed case is skipped, and has less to say.
+    errors = [result.error for result in sorted(ended, key=lambda each: each.status != "failed")]
+    return next(filter(None, [*errors, *failed_devices.values()]), "it measured no pair")
+
+
+class Reruns:
+    def __init__(self, folder: RunFolder, sweeper: Sweeper) -> None:
+        self._folder = folder
+        self._sweeper = sweeper
+        self._slots = {device.name: device.slot for device in folder.request.devices}
+        self._settings = replace(
+            folder.request.settings,
+            shard=None,
+            capture_tarball=None,
+            trace=(),
+            dispatches=False,
+            case_budget=None,
+        )
+
+    def _identity(self, device: str, key: str) -> Identity:
+        """By slot, because on the queue a twin may do the rerun."""
+        return self._slots[device], key
+
+    async def _sweep(
+        self, name: str, pairs: Sequence[Pair], settings: Settings, *, paired: bool
+    ) -> SideSweep:
+        groups: dict[str, list[Group]] = {}
+        for tonight, older in pairs:
+            assert tonight.recipe
+            a = stored_case(tonight, older, Side.A)
+            b = stored_case(tonight, tonight.recipe, Side.B)
+            groups.setdefault(tonight.device, []).append(Group((a, b), paired))
+        plan = StoredPlan(groups)
+        whole = self._folder.request
+        request = replace(
+            whole,
+            command="ab",
+            plan=plan,
+            settings=settings,
+            devices=plan.devices_among(whole.devices),
+            night=None,
+        )
+        return await side_sweep(self._folder, name, request, self._sweeper)
+
+    def _sides(self, rerun: SideSweep, pairs: Sequence[Pair]) -> list[list[Result | None]]:
+        """A's result and B's, for each pair."""
+        results = {self._identity(each.device, each.case): each for each in rerun.state.results}
+        return [
+            [results.get(self._identity(tonight.device, side.tag(tonight.case))) for side in Side]
+            for tonight, _ in pairs
+        ]
+
+    async def compare(self, pairs: Sequence[Pair]) -> list[Answer]:
+        settings = replace(self._settings, launches=None, comparisons=len(pairs))
+        rerun = await self._sweep("confirm", pairs, settings, paired=True)
+        state = rerun.state
+        comparisons = {self._identity(each.device, each.case): each for each in state.comparisons}
+        answers = []
+        for (tonight, _), sides in zip(pairs, self._sides(rerun, pairs), strict=True):
+            comparison = comparisons.get(self._identity(tonight.device, Side.B.tag(tonight.case)))
+            if comparison and comparison.ratio:
+                answers.append(Answer(comparison.verdict, comparison.ratio))
+            else:
+                answers.append(Answer(error=_why_no_ratio(sides, state.failed_devices)))
+        return answers
+
+    async def explain(self, pairs: Sequence[Pair], *, trace: bool) -> list[Explanation]:
+        traced = (Side.B.tag("*"),) if trace else ()
+        settings = replace(self._settings, launches=1, dispatches=True, trace=traced)
+        rerun = await self._sweep("explain", pairs, settings, paired=False)
+        explanations = []
+        for before, after in self._sides(rerun, pairs):
+            path = f"{rerun.name}/{after.trace}" if after and after.trace else None
+            explanations.append(Explanation(growth(before, after), path))
+        return explanations
