@@ -136,9 +136,9 @@ def show_steps(series: int) -> None:
 
 def show_ab(trials: int) -> None:
     print("\nA/B with 2% noise between launches, of 100 comparisons")
-    for slowdown in (0, 0.05):
+    for slowdown in (0, 0.015, 0.03, 0.05):
         shares, pairs = ab_scores(slowdown, trials)
-        print(f"  B is {slowdown:.0%} slower: {shares}; median {pairs:g} pairs")
+        print(f"  B is {slowdown:.1%} slower: {shares}; median {pairs:g} pairs")
 
 
 def show_intervals(trials: int) -> None:

@@ -77,8 +77,8 @@ def _verdict(ratio: Ratio, margin: float) -> Verdict:
     lower = 1 / upper
     if lower <= ratio.low and ratio.high <= upper:
         return "same"
-    if ratio.low > 1 and ratio.estimate > upper:
+    if ratio.low > upper:
         return "slower"
-    if ratio.high < 1 and ratio.estimate < lower:
+    if ratio.high < lower:
         return "faster"
     return "inconclusive"

@@ -2,11 +2,14 @@
 
 Under its root:
 
-    blobs/DIGEST        a file, named by its SHA-256. Its time is that of its last use
+    blobs/DIGEST        a file, named by its SHA-256. Its time is its last use, and its seal
     memos/KIND/KEY      JSON, which counts only while every blob that it names is there
     digests/STATE       the SHA-256 of a file elsewhere, by its path, inode, size and times
     named/.../NAME      links to blobs
     tmp/                scratch folders, from which a file becomes a blob by a rename
+    users/              a locked file for each process that is using the cache
+
+Whatever is damaged counts as absent, and so is made again.
 """
 
 import hashlib
@@ -24,6 +27,8 @@ import anyio.from_thread
 import anyio.to_thread
 import msgspec
 
+from ireebench_async.artifacts import seal
+from ireebench_async.artifacts.cache_users import CacheUser
 from ireebench_async.core.case import Bundle, digest_of
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
@@ -33,7 +38,8 @@ from ireebench_async.support.tasks import Once
 
 T = TypeVar("T")
 BLOB_NAME = re.compile(rb"\b[0-9a-f]{64}\b")
-_DIGEST_LENGTH = 64
+_LFS_POINTER = b"version https://git-lfs."
+_LONGEST_POINTER = 1024
 _CHUNK_BYTES = 1 << 20
 # A file changed more recently than this could change again within one tick of its clock.
 _SETTLED_SECONDS = 0.05
@@ -50,16 +56,54 @@ def _sha256(path: Path, copy: BinaryIO | None = None) -> str:
     return hasher.hexdigest()
 
 
+def _refuse_pointer(path: Path, size: int) -> None:
+    with suppress(OSError):
+        if size < _LONGEST_POINTER and path.read_bytes().startswith(_LFS_POINTER):
+            message = f"{path} is a Git LFS pointer, and not the file itself. Run `git lfs pull`"
+            raise CaseError(Cause.IMPORT, message)
+
+
 class Cache:
-    def __init__(self, root: Path | None = None) -> None:
+    def __init__(
+        self, root: Path | None = None, warn: Callable[[str], None] = lambda _: None
+    ) -> None:
         self.root = root or controller.cache_root()
         self.once = Once()  # in memory, so for this object's life only
+        self._warn = warn
+        self._unwritable: set[str] = set()  # kinds of memo
+        self._user: CacheUser | None = None
+        self._read_whole: set[tuple[str, int]] = set()  # blobs, with their ctimes
 
     def blob(self, digest: str) -> Path:
         return self.root / "blobs" / digest
 
     def has(self, digest: str) -> bool:
-        return self._refresh(digest)
+        """Whether a blob is there, and whole. This counts as a use, which pruning goes by."""
+        self._register()
+        path = self.blob(digest)
+        try:
+            stat = path.stat()
+            is_trusted = (
+                seal.is_sealed(stat, digest) or (digest, stat.st_ctime_ns) in self._read_whole
+            )
+            if not is_trusted and not seal.holds(path, digest):
+                path.unlink()
+                return False
+        except OSError:
+            return False
+        with suppress(OSError):  # it may be another user's, or on a disk with coarse times
+            self._read_whole.add((digest, stat.st_ctime_ns))
+            seal.seal(path, digest)
+            self._read_whole.add((digest, path.stat().st_ctime_ns))
+        return True
+
+    def _register(self) -> None:
+        self._user = self._user or CacheUser(self.root)
+
+    def sound_blob(self, digest: str) -> Path:
+        """Its path, where a damaged blob is no longer."""
+        self.has(digest)
+        return self.blob(digest)
 
     def named(self, digest: str, name: str) -> Path:
         """A link to a blob, for programs and people that go by a file's name."""
@@ -88,40 +132,32 @@ class Cache:
         note = self.root / "digests" / state
 
         async def read() -> str:
-            if noted := self._noted_digest(note, needs_blob=keep):
+            _refuse_pointer(path, stat.st_size)
+            if noted := await anyio.to_thread.run_sync(self._noted_digest, note, keep):
                 return noted
             settled = time.time() - stat.st_ctime > _SETTLED_SECONDS
             try:
                 digest = await anyio.to_thread.run_sync(self._hash, path, keep)
-                if settled:
-                    write_atomically(note, digest)
             except OSError as error:
                 message = f"cannot copy {path} to the cache {self.root}: {error.strerror}"
                 raise CaseError(Cause.DEVICE, message) from None
+            if settled:
+                self._note("digests", note, digest.encode())
             return digest
 
         return await self.once((state, keep), read)
 
-    def _noted_digest(self, note: Path, *, needs_blob: bool) -> str | None:
+    def _noted_digest(self, note: Path, needs_blob: bool) -> str | None:
         try:
-            digest = note.read_text()
+            noted = BLOB_NAME.fullmatch(note.read_bytes())
         except OSError:
             return None
-        if len(digest) != _DIGEST_LENGTH:
+        if not noted:
             return None
-        if needs_blob and not self._refresh(digest):
+        digest = noted[0].decode()
+        if needs_blob and not self.has(digest):
             return None
         return digest
-
-    def _refresh(self, digest: str) -> bool:
-        """Whether a blob is there. Its time is its last use, which pruning goes by."""
-        try:
-            os.utime(self.blob(digest))
-        except PermissionError:  # it is there, and another user's
-            return True
-        except OSError:
-            return False
-        return True
 
     def _hash(self, path: Path, keep: bool) -> str:
         """Runs in a thread. It copies as it reads, so a blob holds exactly what was hashed."""
@@ -135,7 +171,9 @@ class Cache:
 
     def adopt(self, path: Path, digest: str) -> None:
         """Move a file whose digest is known into the blobs."""
+        self._register()
         self.blob(digest).parent.mkdir(exist_ok=True)
+        seal.seal(path, digest)
         os.replace(path, self.blob(digest))
 
     async def keep(self, path: Path) -> str:
@@ -156,14 +194,23 @@ class Cache:
 
     def recall(self, kind: str, key: object, shape: type[T]) -> T | None:
         """A memo, if every blob that it names is still there."""
-        with suppress(OSError, msgspec.DecodeError):
+        with suppress(OSError, UnicodeDecodeError, msgspec.DecodeError):
             data = self._memo_path(kind, key).read_bytes()
-            if all(self._refresh(name.decode()) for name in BLOB_NAME.findall(data)):
+            if all(self.has(name.decode()) for name in BLOB_NAME.findall(data)):
                 return msgspec.json.decode(data, type=shape)
         return None
 
     def remember(self, kind: str, key: object, value: object) -> None:
-        write_atomically(self._memo_path(kind, key), msgspec.json.encode(value))
+        self._note(kind, self._memo_path(kind, key), msgspec.json.encode(value))
+
+    def _note(self, kind: str, path: Path, data: bytes) -> None:
+        """To do without a note costs only time."""
+        try:
+            write_atomically(path, data)
+        except OSError as error:
+            if kind not in self._unwritable:
+                self._unwritable.add(kind)
+                self._warn(f"cannot keep notes in {path.parent}: {error.strerror}")
 
     async def memo(
         self, kind: str, key: object, shape: type[T], make: Callable[[], Awaitable[T]]
@@ -171,7 +218,8 @@ class Cache:
         """What `make` produces for this key, made once and never again while it is cached."""
 
         async def recall_or_make() -> T:
-            known = self.recall(kind, key, shape)
+            # In a thread, since a blob without its seal has to be read.
+            known = await anyio.to_thread.run_sync(self.recall, kind, key, shape)
             if known is not None:
                 return known
             log.debug("cache miss", kind=kind, key=digest_of(key))

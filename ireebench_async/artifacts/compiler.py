@@ -56,7 +56,7 @@ def linker_script(path: Path, before: str = "", after: str = "", then: str = "")
     """
     linker = shlex.quote(str(compiler_folder() / "iree-lld"))
     text = f'#!/bin/sh\n{before}\n{linker} "$@" {after} || exit\n{then}\n'
-    if not path.exists() or path.read_text() != text:
+    if not path.exists() or path.read_bytes() != text.encode():
         write_atomically(path, text)
     path.chmod(0o755)
     return path
@@ -115,6 +115,7 @@ async def build_module(
     key = (model_format.import_key(model, source), flags, compiler.identity, named_files)
 
     async def make() -> Module:
+        workshop.begin()
         mlir = await model_format.to_mlir(workshop, model, source)
         return await _compile(
             workshop,

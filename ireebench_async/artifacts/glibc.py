@@ -129,7 +129,7 @@ async def _download_with_apt(workshop: Workshop, arch: str, folder: Path) -> lis
     if not shutil.which("apt-get"):
         return []
     packages = packages_for(arch)
-    workshop.say(f"downloading {', '.join(packages)} with apt")
+    workshop.begin(f"downloading {', '.join(packages)} with apt")
     argv = ["apt-get", "download", "-qq", *packages]
     done = await workshop.download(argv, timeout=300, cwd=folder)
     if done.status:

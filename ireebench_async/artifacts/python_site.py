@@ -58,7 +58,7 @@ async def _download_wheels(
     workshop: Workshop, package: str, arch: str, python: str, folder: Path
 ) -> None:
     wanted = f"{package} for Python {python} on {arch}"
-    workshop.say(f"downloading {wanted}")
+    workshop.begin(f"downloading {wanted}")
     version = package_version(package)
     requirement = f"{package}=={version}" if version else package
     platform = pip_platform_flags(arch, "linux", python)

@@ -124,7 +124,7 @@ async def _run_here(
     cache = workshop.cache
     argv = [
         str(in_build(build, RUN_TOOL) or runtime_folder() / RUN_TOOL),
-        f"--module={cache.blob(module_digest)}",
+        "--module=module.vmfb",  # IREE would split a whole path at any @ in it
         "--device=local-sync",
         *workload.args,
         *(f"--output=@{name}" for name in outputs),
@@ -134,6 +134,7 @@ async def _run_here(
         _link_bundles(cache, workload.bundles.values(), folder / "store")
         start = folder / "tmp"
         start.mkdir()
+        (start / "module.vmfb").symlink_to(cache.blob(module_digest))
         done = await workshop.run(argv, cwd=start)
         if done.status:
             raise CaseError(Cause.IMPORT, f"{RUN_TOOL} {done.problem}")

@@ -1,17 +1,21 @@
 """Getting a file from a path, a URL or Hugging Face."""
 
+import os
 import re
 from pathlib import Path
 
+from ireebench_async.artifacts.cache import Cache
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.limits import MAX_MODEL_BYTES
+from ireebench_async.core.secrets import without_secrets
 from ireebench_async.core.text import size
 from ireebench_async.support import quiet
 
 HUB_SOURCE = re.compile(r"hf://(?P<repo>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?/(?P<file>.+)")
 _CHUNK_BYTES = 1 << 20
+_HUB_DIGESTS = "hub_digests"
 
 
 def is_remote(source: str) -> bool:
@@ -44,48 +48,68 @@ async def _from_url(workshop: Workshop, url: str, sha256: str | None) -> str:
     """Download a file into the blobs, and return its digest."""
     import httpx
 
-    workshop.say(f"downloading {url}")
+    shown = without_secrets(url)
+    workshop.begin(f"downloading {shown}")
     with workshop.cache.scratch() as folder:
         try:
-            async with quiet.working():
+            async with quiet.working(workshop.say):
                 await _download(url, folder / "file")
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise CaseError(Cause.DOWNLOAD, f"cannot download {url}: {error}") from None
+            raise CaseError(
+                Cause.DOWNLOAD, f"cannot download {shown}: {without_secrets(str(error))}"
+            ) from None
         digest = await workshop.cache.take(folder / "file")
     if sha256:
-        _check(url, digest, sha256)
+        _check(shown, digest, sha256)
     else:
-        workshop.say(f'{url} has no checksum. To fix its content, set sha256 = "{digest}"')
+        workshop.say(f'{shown} has no checksum. To fix its content, set sha256 = "{digest}"')
     return digest
 
 
 async def _download(url: str, path: Path) -> None:
     import httpx
 
+    shown = without_secrets(url)
     async with (
         httpx.AsyncClient(follow_redirects=True, timeout=30) as client,
         client.stream("GET", url) as reply,
     ):
         if reply.status_code != httpx.codes.OK:
-            raise CaseError(Cause.DOWNLOAD, f"cannot download {url}: HTTP {reply.status_code}")
+            raise CaseError(Cause.DOWNLOAD, f"cannot download {shown}: HTTP {reply.status_code}")
         with path.open("wb") as file:
             async for chunk in reply.aiter_bytes(_CHUNK_BYTES):
                 file.write(chunk)
                 announced = int(reply.headers.get("content-length", 0))
                 if max(file.tell(), announced) > MAX_MODEL_BYTES:
-                    message = f"{url} is larger than the limit of {size(MAX_MODEL_BYTES)}"
+                    message = f"{shown} is larger than the limit of {size(MAX_MODEL_BYTES)}"
                     raise CaseError(Cause.MISSING_FILE, message)
+
+
+async def _short_digest(cache: Cache, path: Path) -> str:
+    """A whole one in a memo would be taken for the name of a blob."""
+    return (await cache.digest(path))[:32]
+
+
+async def _is_intact(cache: Cache, source: str, path: Path) -> bool:
+    """Removes a damaged download, which the hub's client would otherwise give out again."""
+    if not os.path.isfile(path):
+        return False
+    expected = cache.recall(_HUB_DIGESTS, source, str)
+    if expected in (None, await _short_digest(cache, path)):
+        return True
+    path.resolve().unlink()
+    return False
 
 
 async def _from_hub(workshop: Workshop, source: str) -> Path:
     cache = workshop.cache
     known = cache.recall("hub", source, str)
-    if known and (cache.root / known).exists():
+    if known and await _is_intact(cache, source, cache.root / known):
         return cache.root / known
 
     address = HUB_SOURCE.fullmatch(source)
     assert address
-    workshop.say(f"downloading {source}")
+    workshop.begin(f"downloading {source}")
     arguments = {"hub": str(cache.root / "hub"), **address.groupdict()}
     # In a process of its own, because the client's retries cannot be cancelled.
     with cache.scratch() as folder:
@@ -94,6 +118,7 @@ async def _from_hub(workshop: Workshop, source: str) -> Path:
         )
     path = Path(downloaded)
     cache.remember("hub", source, str(path.relative_to(cache.root)))
+    cache.remember(_HUB_DIGESTS, source, await _short_digest(cache, path))
     return path
 
 

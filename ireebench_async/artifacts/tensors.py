@@ -140,6 +140,13 @@ def difference(
     return f"{wrong.sum()} of {wrong.size} values differ; {example}"
 
 
+def says_nothing(expected: Array) -> bool:
+    """Any broken program can give an output that is empty, or all NaN."""
+    if expected.dtype.kind in _EXACT_KINDS:
+        return not expected.size
+    return bool(np.isnan(expected).all())
+
+
 def _output_type(name: str, expected: "np.dtype[Any]") -> "np.dtype[Any]":
     if name not in DTYPES:
         return expected
@@ -168,7 +175,7 @@ def _wrong_integers(actual: Array, wanted: Array, steps: float) -> Array:
 
 
 def _wrong_floats(actual: Array, wanted: Array, relative: float, absolute: float) -> Array:
-    """Where the reference is not finite, any value that is not finite will do."""
+    """A value that is not finite matches only one of its own kind and sign."""
     finite = np.isfinite(wanted)
     # Values near zero come from cancellation, so they get the tolerance of a typical value.
     typical = 0.0
@@ -176,4 +183,5 @@ def _wrong_floats(actual: Array, wanted: Array, relative: float, absolute: float
         typical = math.sqrt(np.mean(np.abs(wanted[finite]) ** 2))
     allowed = relative * (np.abs(wanted) + typical) + max(absolute, _LEAST_ABSOLUTE_TOLERANCE)
     close = np.abs(actual - wanted) <= allowed
-    return np.where(finite, ~close, np.isfinite(actual))
+    alike = (actual == wanted) | (np.isnan(actual) & np.isnan(wanted))
+    return np.asarray(~np.where(finite, close, alike))

@@ -39,12 +39,21 @@ def compiler_folder() -> Path:
     return _in_wheels("compiler/_mlir_libs")
 
 
+def _wheels_in(build: str) -> list[Path]:
+    """An environment's `bin` has only pip's launchers, which need its Python."""
+    root = Path(build)
+    if root.name == "bin":
+        root = root.parent
+    packages = root.glob("lib/python*/site-packages/iree")
+    return [iree / part for iree in packages for part in ("compiler/_mlir_libs", "_runtime_libs")]
+
+
 def in_build(build: str | None, name: str) -> Path | None:
-    """A program in a CMake build folder, an install folder, or a plain folder of programs."""
+    """A program in a Python environment, a CMake build or install folder, or a plain folder."""
     if not build:
         return None
-    for folder in ("tools", "bin", ""):
-        program = Path(build, folder, name)
+    for folder in (*_wheels_in(build), Path(build, "tools"), Path(build, "bin"), Path(build)):
+        program = folder / name
         if program.is_file():
             return program
     return None
@@ -76,7 +85,7 @@ def check_build(build: str) -> str:
     folder = os.path.abspath(os.path.expanduser(build))
     if not (in_build(folder, "iree-compile") or in_build(folder, BENCHMARK_TOOL)):
         raise UsageError(
-            f"--iree-build {build}: found neither iree-compile nor {BENCHMARK_TOOL} "
+            f"the build {build}: found neither iree-compile nor {BENCHMARK_TOOL} "
             "in it, its tools/ or its bin/."
         )
     return folder

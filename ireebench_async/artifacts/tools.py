@@ -164,7 +164,7 @@ async def foreign_programs(workshop: Workshop, arch: str, system: str) -> dict[s
     requirement = f"iree-base-runtime=={package_version('iree-base-runtime')}"
 
     async def fetch() -> dict[str, str]:
-        workshop.say(f"downloading {requirement} for {system} on {arch}")
+        workshop.begin(f"downloading {requirement} for {system} on {arch}")
         with workshop.cache.scratch() as folder:
             wheel = await _download_wheel(workshop, requirement, arch, system, folder)
             return await _take_programs(workshop, wheel)

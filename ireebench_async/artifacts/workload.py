@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from ireebench_async.artifacts import jobs
+from ireebench_async.artifacts.dims import check_dims
 from ireebench_async.artifacts.signature import UNKNOWN, Function, ModuleInfo, Slot
 from ireebench_async.artifacts.sources import fetch
 from ireebench_async.artifacts.workshop import ChildJob, Workshop
@@ -16,6 +17,7 @@ from ireebench_async.core.case import Bundle, Model
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, suggest
 from ireebench_async.core.limits import MAX_INPUT_BYTES
+from ireebench_async.core.secrets import without_secrets
 
 if TYPE_CHECKING:  # formats import this module, to make the inputs of their references
     from ireebench_async.artifacts.formats.base import Source
@@ -128,11 +130,6 @@ def _merged(compiled: tuple[Slot, ...], described: tuple[Slot, ...]) -> tuple[Sl
 
 def static_slots(slots: tuple[Slot, ...], dims: Mapping[str, int]) -> tuple[Slot, ...]:
     """The slots with a size for each dynamic dimension: the one in `dims`, or a default."""
-    dynamic = {dim for slot in slots for dim in slot.shape or () if isinstance(dim, str)}
-    for name in dims:
-        if dynamic and name not in dynamic:
-            message = f"it has no dynamic dimension '{name}'. {suggest(name, dynamic)}"
-            raise CaseError(Cause.IMPORT, message)
     return tuple(_static(slot, dims) for slot in slots)
 
 
@@ -180,6 +177,7 @@ async def make_values(
         return ()
 
     async def make() -> tuple[Value, ...]:
+        workshop.begin()
         return await call_for_values(workshop, jobs.make_values, slots=slots, specs=specs)
 
     paths = [Path(path) for _, path in map(file_in, specs) if path]
@@ -191,6 +189,7 @@ async def input_values(
     workshop: Workshop, model: Model, slots: tuple[Slot, ...]
 ) -> tuple[Value, ...]:
     """The user's inputs, or seeded ones, in the slots' types."""
+    check_dims(model, slots)
     if not model.inputs:
         return await make_values(workshop, static_slots(slots, model.dims), ())
     if len(model.inputs) != len(slots):
@@ -234,6 +233,8 @@ async def prepare_workload(
     """`demoted` says that the variant narrowed the float types, so the user's inputs must too."""
     function = choose_function(model, module)
     signature = signature_of(function, module, source)
+    if signature and (warning := check_dims(model, signature.inputs)):
+        workshop.warn_once(warning)
     if signature and (demoted or not model.inputs):
         inputs = await _inputs_for(workshop, model, signature.inputs)
     else:
@@ -251,7 +252,8 @@ async def prepare_workload(
 
     for position, spec in enumerate(model.parameters):
         scope, location = split_parameter(spec)
-        name = f"parameters.{location.rpartition('.')[2]}"  # IREE picks the reader by the ending
+        # IREE picks the reader by the ending.
+        name = f"parameters.{without_secrets(location).rpartition('.')[2]}"
         bundle = await workshop.cache.bundle({name: await fetch(workshop, location)})
         bundles[f"parameters{position}"] = bundle
         args.append(f"--parameters={scope}{bundle.path(name)}")

@@ -12,7 +12,7 @@ import msgspec
 from ireebench_async.artifacts import child
 from ireebench_async.artifacts.cache import Cache
 from ireebench_async.core.cause import Cause
-from ireebench_async.core.errors import CaseError
+from ireebench_async.core.errors import CaseError, IreebenchError
 from ireebench_async.support import controller, quiet
 from ireebench_async.support.process import Completed, run_program
 
@@ -26,6 +26,10 @@ def _jobs_that_fit() -> int:
     return max(1, min(controller.cores(), fit_in_memory))
 
 
+class NotForeseeable(IreebenchError):
+    """A dry run has come to work that it does not do."""
+
+
 class Workshop:
     """Runs at most `jobs` programs at once, each for `timeout` seconds. `say` is told progress."""
 
@@ -36,24 +40,41 @@ class Workshop:
         timeout: float = 1800,
         jobs: int | None = None,
         say: Callable[[str], None] = lambda _: None,
+        warn: Callable[[str], None] | None = None,
     ) -> None:
-        self.cache = cache or Cache()
+        self.warn = warn or (lambda text: say(f"warning: {text}"))
+        self.cache = cache or Cache(warn=self.warn)
         self.timeout = timeout
         self.say = say
         self.jobs = jobs or _jobs_that_fit()
+        self.is_dry = False  # then it only reads what is on this machine already
         self._slots = anyio.Semaphore(self.jobs)
+        self._warnings: set[str] = set()
+
+    def warn_once(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings.add(text)
+            self.warn(text)
+
+    def begin(self, heavy_work: str | None = None) -> None:
+        """Call it before a download, an import or a compile."""
+        if self.is_dry:
+            raise NotForeseeable
+        if heavy_work:
+            self.say(heavy_work)
 
     @asynccontextmanager
     async def busy(self) -> AsyncIterator[None]:
         """Hold one of the job slots, once no local timing is under way."""
-        async with self._slots, quiet.working():
+        async with self._slots, quiet.working(self.say):
             yield
 
     async def download(
         self, argv: Sequence[str | Path], *, timeout: float, cwd: Path | None = None
     ) -> Completed:
         """It needs no core of its own, but costs enough of one to spoil a local timing."""
-        async with quiet.working():
+        self.begin()
+        async with quiet.working(self.say):
             return await run_program(argv, timeout=timeout, cwd=cwd)
 
     async def run(

@@ -4,8 +4,9 @@ import os
 import shutil
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
 
-from ireebench_async.cli.running import run_async
+from ireebench_async.cli.running import run_async, warn
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.result import LATENCY
 from ireebench_async.core.settings import Settings
@@ -13,6 +14,7 @@ from ireebench_async.device.selection import Choice
 from ireebench_async.metrics.table import metric_named
 from ireebench_async.record.request import Request
 from ireebench_async.suite.suite import Suite
+from ireebench_async.suite.unused import unused_overrides, unused_settings
 from ireebench_async.support.config import Table
 from ireebench_async.workflow.requests import Fleet, SuiteOptions, choose_fleet, new_request
 
@@ -32,6 +34,8 @@ _SUITE_KEYS = {
     "compile_flag": "compile_flags",
     "run_flag": "run_flags",
 }
+# These concern one runtime by definition, and scripts give them whichever runtime they choose.
+_ONLY_A_WARNING = ("drivers", "variants", "litert_delegates")
 # The flags that are named like their settings, and taken as they are.
 _PLAIN_SETTINGS = (
     "launches",
@@ -64,22 +68,43 @@ def fleet(args: Namespace, *, all_by_default: bool = False) -> Fleet:
     everything = args.all_devices or (all_by_default and not names_devices(args))
     choice = Choice(everything, tuple(args.device), tuple(args.tag))
 
-    def warn(text: str) -> None:
+    def note(text: str) -> None:
         print(f"note: {text}", file=sys.stderr)
 
-    return run_async(lambda: choose_fleet(args.devices_file, choice, warn))
+    return run_async(lambda: choose_fleet(args.devices_file, choice, note))
+
+
+def _dims(pairs: list[tuple[str, str]]) -> dict[str, str]:
+    dims: dict[str, str] = {}
+    for name, size in pairs:
+        if dims.setdefault(name, size) != size:
+            raise UsageError(f"--dim {name} is given as {dims[name]} and as {size}. Choose one.")
+    return dims
+
+
+def check_overrides(suites: Sequence[Suite], overrides: Table) -> None:
+    """Refuse a flag that would leave all of these suites as they are."""
+    whole = Suite(entries=tuple(entry for each in suites for entry in each.entries))
+    flags = {key: flag.replace("_", "-") for flag, key in _SUITE_KEYS.items()}
+    for key, why in unused_overrides(whole, overrides):
+        if key not in _ONLY_A_WARNING:
+            raise UsageError(f"--{flags[key]} would change nothing here: {why}.")
+        warn(f"--{flags[key]} changes nothing here: {why}")
 
 
 def suite_options(args: Namespace) -> SuiteOptions:
     flags = vars(args)  # not every command has all of them
     overrides: Table = {key: flags[flag] for flag, key in _SUITE_KEYS.items() if flags.get(flag)}
     if "dims" in overrides:
-        overrides["dims"] = dict(overrides["dims"])
+        overrides["dims"] = _dims(overrides["dims"])
     return SuiteOptions(overrides, args.iree_build)
 
 
 def suite(args: Namespace) -> Suite:
-    return suite_options(args).load(args.sources)
+    chosen = suite_options(args)
+    loaded = chosen.load(args.sources)
+    check_overrides([loaded], chosen.overrides)
+    return loaded
 
 
 def program(name: str, flag: str) -> str:
@@ -100,6 +125,8 @@ def _traced(args: Namespace) -> tuple[str, ...]:
 def settings(args: Namespace) -> Settings:
     if args.json and args.jsonl:
         raise UsageError("--json and --jsonl both write to stdout. Choose one.")
+    if args.clock != "top" and not (args.pin_cpu_freq or args.pin_gpu_freq):
+        raise UsageError(f"--clock {args.clock} needs --pin-cpu-freq or --pin-gpu-freq.")
     flags = vars(args)
     metric = metric_named(flags.get("judge", LATENCY))
     margin = flags.get("margin")
@@ -120,6 +147,8 @@ def settings(args: Namespace) -> Settings:
 
 def request(args: Namespace, command: str, chosen_suite: Suite) -> Request:
     chosen_settings = settings(args)
+    for warning in unused_settings(chosen_suite, chosen_settings):
+        warn(warning)
     chosen_fleet = fleet(args)
     chosen_fleet.check_files(chosen_settings)
     return new_request(command, chosen_fleet, chosen_settings, chosen_suite)

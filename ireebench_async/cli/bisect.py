@@ -44,7 +44,9 @@ def _builds(args: Namespace) -> Builds:
         raise UsageError(
             "give at least two modules, oldest first, or --git GOOD..BAD with --build COMMAND."
         )
-    return ReadyBuilds(args.sources, asked.suite_options(args))
+    builds = ReadyBuilds(args.sources, asked.suite_options(args))
+    asked.check_overrides([builds.example], asked.suite_options(args).overrides)
+    return builds
 
 
 def _answer(bisected: Bisected, metric: str) -> str:

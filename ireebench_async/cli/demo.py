@@ -12,9 +12,10 @@ from ireebench_async.artifacts.formats.table import open_source
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.cli import values
 from ireebench_async.cli.running import run_async
-from ireebench_async.core.errors import CaseError
+from ireebench_async.core.errors import CaseError, UsageError
 from ireebench_async.suite.suite import load_suite
 from ireebench_async.testbed.devices import Testbed, enter_private_network
+from ireebench_async.testbed.install import announce, install
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -40,7 +41,19 @@ async def _download_default_suite() -> None:
             await open_source(workshop, entry.model)
 
 
+def _ask_first(packages: list[str]) -> None:
+    if sys.stdin.isatty():
+        question = (
+            f"The demo needs these Debian packages: {' '.join(packages)}. Install them? [y/N]"
+        )
+        print(question, end=" ", file=sys.stderr, flush=True)
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise UsageError("nothing was installed, so there is no demo.")
+    announce(packages)
+
+
 def main(args: Namespace) -> int:
+    install(_ask_first)
     if not args.command:
         run_async(_download_default_suite)
     print(

@@ -5,9 +5,9 @@ from argparse import Namespace
 
 from msgspec import Struct
 
-from ireebench_async.cli.running import print_answer, run_async
+from ireebench_async.cli.running import print_answer, run_async, warn
 from ireebench_async.core.status import failed_if
-from ireebench_async.core.text import plural
+from ireebench_async.core.text import listed, plural
 from ireebench_async.record.request import Request
 from ireebench_async.views.lines import line_printer
 from ireebench_async.views.table import table
@@ -21,10 +21,15 @@ class _Row(Struct):
     threads: int
     target: str | None
     skip: str | None
+    error: str | None  # that it would fail with
 
     @property
     def cells(self) -> list[object]:
-        plan = f"skip: {self.skip}" if self.skip else "run"
+        plan = "run"
+        if self.skip:
+            plan = f"skip: {self.skip}"
+        elif self.error:
+            plan = f"fail: {self.error}"
         return [self.device, self.case, self.mask or "", self.threads, self.target or "", plan]
 
 
@@ -37,6 +42,7 @@ def show_preview(planned: Preview, args: Namespace) -> int:
             threads=case.threads,
             target=case.target.name if case.target else None,
             skip=case.skip or planned.problems.get(device),
+            error=case.error,
         )
         for device, cases in planned.cases.items()
         for case in cases
@@ -44,12 +50,15 @@ def show_preview(planned: Preview, args: Namespace) -> int:
     header = ["device", "case", "mask", "threads", "target", "plan"]
     listing = "" if args.json else table(header, (row.cells for row in rows))
     skipped = sum(1 for row in rows if row.skip)
-    total = (
-        f"{plural(len(rows) - skipped, 'case')} to run and {skipped:,} to skip, "
-        f"on {plural(len(planned.cases), 'device')}."
-    )
+    failing = sum(1 for row in rows if row.error and not row.skip)
+    counts = [f"{plural(len(rows) - skipped - failing, 'case')} to run", f"{skipped:,} to skip"]
+    if failing:
+        counts.append(f"{failing:,} that would fail")
+    total = f"{listed(counts)}, on {plural(len(planned.cases), 'device')}."
     print_answer(rows, f"{listing}\n\n{total}", as_json=args.json)
-    return failed_if(planned.problems)
+    for model, why in planned.nowhere.items():
+        warn(f"{model} would run nowhere, which fails the run: {why}")
+    return failed_if(planned.problems or failing)
 
 
 def dry_run(request: Request, args: Namespace) -> int:

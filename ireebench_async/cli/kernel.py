@@ -5,6 +5,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from functools import partial
+from shlex import quote
 
 from msgspec.structs import replace
 
@@ -16,6 +17,7 @@ from ireebench_async.core.text import printable
 from ireebench_async.kernel import jittor, profilers, trials
 from ireebench_async.kernel.folder import Workbench, check_unedited, index_rows, open_workbench
 from ireebench_async.record.describe import describe_comparison
+from ireebench_async.record.request import check_has_secrets
 from ireebench_async.views.lines import line_printer
 from ireebench_async.views.table import table
 from ireebench_async.workflow.requests import Fleet
@@ -71,6 +73,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def _one_device(args: Namespace, bench: Workbench | None = None) -> Fleet:
     if bench and not asked.names_devices(args):
         if not args.devices_file:
+            check_has_secrets(bench.path, bench.manifest)
             return Fleet((bench.manifest.device,), bench.manifest.workstations)
         args.device = [bench.manifest.device.name]
     fleet = asked.fleet(args)
@@ -89,7 +92,8 @@ def _extract(args: Namespace) -> int:
     bench, dispatches = run_async(lambda: trials.extract(fleet, suite, args.out, show))
     header = ["dispatch", "line", "time", "share"]
     print(table(header, index_rows(bench, dispatches), right=header[1:]), file=prose(args))
-    print(f"\nEdit {bench.assembly}, then: ireebench kernel run {args.out}", file=prose(args))
+    next_step = f"ireebench kernel run {quote(str(args.out))}"
+    print(f"\nEdit {bench.assembly}, then: {next_step}", file=prose(args))
     if args.json:
         print_json({"assembly": str(bench.assembly), "dispatches": dispatches})
     return 0

@@ -4,8 +4,6 @@ import argparse
 import difflib
 import gc
 import importlib
-import io
-import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -13,7 +11,9 @@ from types import ModuleType
 from typing import NoReturn
 
 from ireebench_async import __version__
+from ireebench_async.cli.streams import discard_stdout, prepare_streams
 from ireebench_async.core.errors import IreebenchError, UsageError
+from ireebench_async.core.secrets import without_secrets
 from ireebench_async.core.status import Status
 
 COMMANDS = {
@@ -122,21 +122,24 @@ def _dispatch(arguments: list[str]) -> int:
             raise UsageError(f"the argument {word!a} is not valid UTF-8. Rename the file.")
     command = _load(name)
     status: int = command.main(_parse(name, command, arguments))
-    sys.stdout.flush()
     return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
+    prepare_streams()
     try:
-        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+        return status
     except BrokenPipeError:  # as after `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_stdout()
         return 128 + signal.SIGPIPE
     except (IreebenchError, OSError) as error:
-        print(f"ireebench: {error}", file=sys.stderr)
+        print(f"ireebench: {without_secrets(str(error))}", file=sys.stderr)
+        try:
+            sys.stdout.flush()
+        except OSError:
+            discard_stdout()
         return Status.USAGE if isinstance(error, UsageError) else Status.FAILED
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

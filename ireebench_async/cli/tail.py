@@ -3,6 +3,7 @@
 import sys
 from argparse import ArgumentParser, Namespace
 from functools import partial
+from shlex import quote
 
 from ireebench_async.cli.running import run_async
 from ireebench_async.cli.values import path
@@ -57,7 +58,7 @@ def main(args: Namespace) -> int:
     if run_async(lambda: tail(folder, args.device, show, sys.stdout.flush, logcat=args.logcat)):
         return Status.OK
     print(
-        f"The sweep ended without finishing. To finish it: ireebench run --resume {folder}",
+        f"The sweep ended without finishing. To finish it: ireebench run --resume {quote(str(folder))}",
         file=sys.stderr,
     )
     return Status.FAILED

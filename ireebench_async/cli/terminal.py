@@ -3,13 +3,14 @@
 import sys
 from argparse import Namespace
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TextIO, TypeVar
 
 from ireebench_async.cli.running import print_json, run_async, warn
-from ireebench_async.core.events import CaseFinished, Event, Level
+from ireebench_async.cli.streams import discard_stdout, for_people
+from ireebench_async.core.events import CaseFinished, Event, Level, Reporter
 from ireebench_async.record.history import default_path
 from ireebench_async.record.request import read_request
 from ireebench_async.record.run_folder import RunFolder
@@ -27,20 +28,27 @@ def _streams_results(args: Namespace) -> bool:
 
 def prose(args: Namespace) -> TextIO:
     """Where text for people goes: stdout, unless a program is reading that."""
-    return sys.stderr if args.json or _streams_results(args) else sys.stdout
+    if args.json or _streams_results(args):
+        return sys.stderr
+    return for_people(sys.stdout)
 
 
-def _stream_result(event: Event) -> None:
-    if isinstance(event, CaseFinished):
-        with suppress(OSError):
-            print(to_json(event.result).decode(), end="", flush=True)
+def _stream_result(folder: RunFolder, event: Event) -> None:
+    if not isinstance(event, CaseFinished):
+        return
+    try:
+        print(to_json(event.result).decode(), end="", flush=True)
+    except OSError as error:
+        discard_stdout()
+        detail = f"stdout took no more results: {error.strerror}. They are all in results.jsonl"
+        Reporter(folder.emit).problem("results not streamed", detail)
 
 
 @contextmanager
 def _watching(args: Namespace, folder: RunFolder) -> Iterator[None]:
     least: Level = "debug" if args.verbose else "info"
     if _streams_results(args):
-        folder.listeners.append(_stream_result)
+        folder.listeners.append(partial(_stream_result, folder))
     if not sys.stderr.isatty():
         folder.views.append(line_printer(sys.stderr, least))
         yield

@@ -40,7 +40,7 @@ def percent(text: str) -> float:
         value = float(text.removesuffix("%"))
     except ValueError:
         value = math.nan
-    if not 0 <= value < math.inf:
+    if not 0 <= value <= 1e6:
         raise ArgumentTypeError(f"'{text}' is not a percentage, such as 2 or 0.5")
     return value / 100
 
@@ -50,7 +50,7 @@ def path(text: str) -> Path:
 
 
 def shard(text: str) -> tuple[int, int]:
-    match = re.fullmatch(r"(\d+)/(\d+)", text)
+    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", text)
     if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise ArgumentTypeError(f"'{text}' is not I/N with I from 1 to N, such as 2/4")
     return int(match[1]), int(match[2])

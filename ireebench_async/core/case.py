@@ -44,6 +44,7 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     inputs: tuple[str, ...] = ()
     expected_outputs: tuple[str, ...] = ()
     dims: dict[str, Positive] = {}
+    optional_dims: bool = False  # it is only a warning if the model has no dynamic dimension
     parameters: tuple[str, ...] = ()
     compile_flags: tuple[str, ...] = ()
     run_flags: tuple[str, ...] = ()
@@ -128,6 +129,7 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
     recipe: Recipe | None = None  # set when stored bytes are to run again
     skip: str | None = None
     error: str | None = None  # something that it needs could not be had
+    cause: str = "download"  # of that error
     as_given: bool = False  # the tool, and not our matching, says whether the module fits
 
     @property

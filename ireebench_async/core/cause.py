@@ -48,3 +48,8 @@ class Failure(Struct, frozen=True):
     @property
     def is_skip(self) -> bool:
         return self.cause.is_skip or self.excused
+
+
+def controller_failure(error: OSError) -> Failure:
+    """Trouble with the controller's own files says nothing about a case, so it is tried again."""
+    return Failure(Cause.DEVICE, f"on the controller: {error}")

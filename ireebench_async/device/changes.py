@@ -1,104 +1,88 @@
-"""Changes to a device. What undoes each is written on the device first, for whoever comes next.
+"""Changes to a device. What undoes each is written on the device first, for whoever comes next."""
 
-The record is data, never commands: every user can write it, and it is applied as root.
-"""
-
-import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Literal
 
 import anyio
-from msgspec import Struct
 
 from ireebench_async.core.errors import DeviceLost
 from ireebench_async.core.events import Reporter
 from ireebench_async.core.hardware import Profile
-from ireebench_async.device.lease import Lease, decode, encode
+from ireebench_async.device.lease import Lease, encode
+from ireebench_async.device.originals import Originals
 from ireebench_async.device.root import find_root
+from ireebench_async.device.undo import Undo, current_value, valid_undos
 from ireebench_async.hardware.sysfs import parse_files, read_files_script
 from ireebench_async.platforms.base import Root
 from ireebench_async.platforms.table import platform_of
 from ireebench_async.transport.adb import AdbTransport
 from ireebench_async.transport.base import Transport
 
-_CONTROLS = (
-    r"(scaling_)?(governor|m(in|ax)_freq)|m(in|ax)_pwrlevel|force_clk_on|idle_timer|power_policy"
-    r"|power_dpm_force_performance_level"
-)
-# All that a record of each kind may name.
-_SUBJECTS = {
-    "file": rf"/sys/(devices|class)(/\w[\w.:,@+-]*)+/({_CONTROLS})",
-    "nvidia": r"GPU-[0-9a-f-]+|\d+",
-    "forward": r"\d+",
-    "screen": "",
-    "adb_root": "",
-}
-_VALUE = r"[\w-]*"
 _ADBD_RESTART_SECONDS = 15.0
 _ADBD_POLL_SECONDS = 0.3
 
 
-class Undo(Struct, frozen=True):
-    kind: Literal["file", "nvidia", "forward", "screen", "adb_root"]
-    subject: str = ""  # a control's path, a card or a port
-    value: str = ""  # what the control held
-
-    @property
-    def is_valid(self) -> bool:
-        if not re.fullmatch(_SUBJECTS[self.kind], self.subject):
-            return False
-        return bool(re.fullmatch(_VALUE, self.value))
-
-
-def valid_undos(lines: Iterable[str]) -> list[Undo]:
-    """Those of a device's record that are safe to apply."""
-    decoded = (decode(line, Undo) for line in lines)
-    return [undo for undo in decoded if undo and undo.is_valid]
-
-
-def current_value(text: str) -> str:
-    """A control's value. Some list every choice, with the current one in brackets."""
-    bracketed = re.search(r"\[(?P<choice>.+?)\]", text)
-    if bracketed:
-        return bracketed["choice"]
-    return text.strip()
+def _without(undos: Iterable[Undo], others: Iterable[Undo]) -> list[Undo]:
+    known = {(undo.kind, undo.subject) for undo in others}
+    return [undo for undo in undos if (undo.kind, undo.subject) not in known]
 
 
 class Changes:
     def __init__(
-        self, transport: Transport, profile: Profile, lease: Lease, report: Reporter
+        self,
+        transport: Transport,
+        profile: Profile,
+        lease: Lease,
+        report: Reporter,
+        originals: Originals,
     ) -> None:
         self._transport = transport
         self._profile = profile
         self._platform = platform_of(profile)
         self._lease = lease
         self._report = report
-        self._record_file = f"{lease.folder}/undo"
+        self._originals = originals
         self._pending: list[Undo] = []
         self._record_is_stale = False  # it holds more than is pending
         self._root: Root | None = None
         self._looked_for_root = False
+        self.restored_clocks = 0
 
-    def inherit(self, lines: Iterable[str]) -> None:
-        """Take on what an earlier holder did not undo."""
-        self._pending = valid_undos(lines)
+    async def inherit(self, lines: Iterable[str]) -> None:
+        """Take on what an earlier holder did not undo, by the device's record and by our own."""
+        theirs = self._pending = valid_undos(lines)  # at once, in case the rest is cut short
+        self._originals.load()
+        ours = self._originals.undos if await self._are_our_pins_in_place() else []
+        # Whoever came after a wipe has recorded our pins as the original values.
+        self._pending = [*_without(theirs, ours), *ours]
+        self._originals.keep(self._pending)
 
-    async def record(self, undos: Iterable[Undo]) -> None:
+    async def _are_our_pins_in_place(self) -> bool:
+        """If none is, someone has restored the device since, and may have set it up anew."""
+        originals = {undo.subject: undo.value for undo in self._originals.undos}
+        pinned = self._originals.pinned
+        changed = [path for path in pinned if pinned[path] != originals.get(path)]
+        if not changed:
+            return True
+        await self.root()
+        now = await self.read(changed)
+        return any(path not in now or current_value(now[path]) == pinned[path] for path in changed)
+
+    @property
+    def has_clocks_to_restore(self) -> bool:
+        return any(undo.is_of_a_clock for undo in self._pending)
+
+    async def record(self, undos: Iterable[Undo], pinned: Mapping[str, str] | None = None) -> None:
         """Note how to undo what is about to be done. A control's oldest value is the one kept."""
-        known = {(undo.kind, undo.subject) for undo in self._pending}
-        new = [undo for undo in undos if (undo.kind, undo.subject) not in known]
-        if new:
+        if new := _without(undos, self._pending):
+            await self._lease.write_undos(map(encode, [*self._pending, *new]))
             self._pending += new
-            await self._lease.guarded(f"umask 0; {self._append_script(new)}")
-
-    def _append_script(self, undos: Iterable[Undo]) -> str:
-        lines = "; ".join(f"echo {encode(undo)}" for undo in undos)
-        return f"{{ {lines}; }} >>{self._record_file}"
+        self._originals.keep(self._pending, pinned)
 
     def forget(self, undo: Undo) -> None:
         """For an undo that is done, and harmless to repeat."""
         self._pending = [pending for pending in self._pending if pending != undo]
+        self._originals.keep(self._pending)
         self._record_is_stale = True
 
     async def root(self, *, may_restart_adbd: bool = False) -> Root | None:
@@ -148,10 +132,11 @@ class Changes:
         undos = list(reversed(self._pending))
         files = {undo.subject: undo.value for undo in undos if undo.kind == "file"}
         failed = await self._restore_files(files)
+        failed |= await self._unlock_nvidia(
+            {undo.subject for undo in undos if undo.kind == "nvidia"}
+        )
         for undo in undos:
-            if undo.kind == "nvidia" and not await self._unlock_nvidia(undo.subject):
-                failed.add(undo.subject)
-            elif undo.kind == "screen" and self._platform.screen:
+            if undo.kind == "screen" and self._platform.screen:
                 await self._lease.guarded(f"{self._platform.screen.turn_on}; true")
             elif undo.kind == "forward":
                 await self._transport.remove_forwards(int(undo.subject))
@@ -174,23 +159,29 @@ class Changes:
             now = await self.read(files)
         return {path for path, value in files.items() if current_value(now.get(path, "")) != value}
 
-    async def _unlock_nvidia(self, card: str) -> bool:
-        root = await self.root()
+    async def _unlock_nvidia(self, cards: set[str]) -> set[str]:
+        """All at once, since each can take a second. Returns those that stay locked."""
+        root = await self.root() if cards else None
         if root is None:
-            return False
-        unlock = root.wrap(f"nvidia-smi -i {card} -rgc >/dev/null && echo done")
-        return "done" in await self._lease.guarded(f"{unlock}; true")
+            return cards
+        jobs = "".join(
+            f"{{ nvidia-smi -i {card} -rgc >/dev/null && echo {card}; }} & " for card in cards
+        )
+        unlocked = await self._lease.guarded(
+            f"{self._lease.renewal}; {root.wrap(jobs + 'wait')}; true"
+        )
+        return cards - set(unlocked.split())
 
     async def _keep_only(self, failed_subjects: set[str]) -> None:
         left = [undo for undo in self._pending if undo.subject in failed_subjects]
-        script = f"umask 0; rm -f {self._record_file}"
+        self.restored_clocks += sum(undo.is_of_a_clock for undo in _without(self._pending, left))
         if left:
-            script += f"; {self._append_script(left)}"
             self._report.note(
                 "error",
                 f"could not restore {', '.join(sorted(failed_subjects))}. "
                 f"The next run tries again; if root is missing, {self._platform.root_advice}",
             )
-        await self._lease.guarded(script)
         self._pending = left
+        self._originals.keep(left)
+        await self._lease.write_undos(map(encode, left))
         self._record_is_stale = False

@@ -7,8 +7,9 @@ from ireebench_async.core.events import Reporter
 from ireebench_async.core.hardware import Gpu, Profile
 from ireebench_async.core.settings import Clock, Settings
 from ireebench_async.core.text import cpu_list, integer
-from ireebench_async.device.changes import Changes, Undo, current_value
+from ireebench_async.device.changes import Changes
 from ireebench_async.device.lease import Lease
+from ireebench_async.device.undo import Undo, current_value
 from ireebench_async.hardware.clock_plan import (
     SUSTAINABLE_SHARE,
     Pin,
@@ -126,7 +127,7 @@ class _Pinner:
         writes = [write for pin in pins for write in pin.writes if self._undo(write.path).is_valid]
         if not writes:
             return []
-        await self.changes.record(self._undo(write.path) for write in writes)
+        await self.changes.record([self._undo(write.path) for write in writes], dict(writes))
         read_back = await self.changes.write(self.root, writes)
         read_back |= await self.changes.read(f"{pin.folder}/*cur_freq" for pin in pins)
 

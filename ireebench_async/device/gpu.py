@@ -18,11 +18,13 @@ async def find_gpus(
     report: Reporter,
     *,
     thorough: bool,
+    may_intrude: Callable[[], Awaitable[bool]] | None = None,
     ask_runtime: Callable[[], Awaitable[str]] | None = None,
 ) -> tuple[Gpu, ...]:
     """The keywords are those of `GpuSearch`."""
     platform = platform_of(profile)
-    gpus = await platform.find_gpus(GpuSearch(transport, profile, report, thorough, ask_runtime))
+    search = GpuSearch(transport, profile, report, thorough, may_intrude, ask_runtime)
+    gpus = await platform.find_gpus(search)
     if not gpus and device.gpu_backend:  # the user says that there is one
         gpus = [Gpu(name=f"{device.gpu_backend} device", vulkan_path="")]
     return tuple(choose_backend(gpu, platform, device) for gpu in gpus)

@@ -21,7 +21,7 @@ class Health:
     def _strikes(self) -> list[str]:
         try:
             return self._path.read_text().splitlines()
-        except OSError:
+        except (OSError, UnicodeDecodeError):
             return []
 
     @property
@@ -47,4 +47,5 @@ class Health:
             write_atomically(self._path, "\n".join([*self._strikes(), one_line]))
 
     def clear(self) -> None:
-        self._path.unlink(missing_ok=True)
+        with suppress(OSError):
+            self._path.unlink()

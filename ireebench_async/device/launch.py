@@ -15,6 +15,7 @@ from ireebench_async.core.text import cpu_mask, excerpt, printable, size
 from ireebench_async.device import leftovers
 from ireebench_async.device.lease import TAKEN_OVER
 from ireebench_async.device.session import Session
+from ireebench_async.device.store import WIPED
 from ireebench_async.instruments.base import Observation
 from ireebench_async.instruments.rig import Rig
 from ireebench_async.platforms.base import Platform
@@ -83,7 +84,7 @@ async def launch(
     stdout, sections = split_sections(reply.stdout, divider)
     if "leased" not in sections:
         gone = reply.status == _NO_WORK_FOLDER
-        raise LeaseLost("its work folder has gone" if gone else TAKEN_OVER)
+        raise LeaseLost(WIPED if gone else TAKEN_OVER)
     session.lease.note_renewal()
     done = Completed(reply.status, stdout, rig.tool_stderr(reply.stderr))
     _check_ending(done, session.platform)
@@ -146,11 +147,10 @@ def _stopped(timeout: float, *, flooded: bool) -> CaseError:
 def _check_ending(done: Completed, platform: Platform) -> None:
     """Raises `CaseError` for a tool that was killed, or that never started."""
     if done.status == _NOT_EXECUTABLE:
-        raise CaseError(
-            Cause.TOOL_FAILED,
-            f"cannot be started: {excerpt(done.stderr)}. "
-            "If the folder is mounted noexec, set `workdir`",
-        )
+        advice = "If the folder is mounted noexec, set `workdir`"
+        if b"interpreter" in done.stderr:
+            advice = "It is a script whose interpreter the device lacks"
+        raise CaseError(Cause.TOOL_FAILED, f"cannot be started: {excerpt(done.stderr)}. {advice}")
     if done.status <= _SIGNALLED:
         return
     ending = describe_status(done.status, platform.signal_names)

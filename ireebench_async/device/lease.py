@@ -6,13 +6,15 @@ lets go by creating `free.N`. Taking over means creating `hold.N+1`, which also 
 out: each of its launches checks for that file.
 
 Other releases of ireebench use the same files at the same time, so their names and forms are fixed.
+Every user can write there, so a file is only ever created anew, or checked to be no link.
 """
 
 import os
 import secrets
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from shlex import quote
 from typing import Annotated, TypeVar
 from urllib.parse import quote_from_bytes, unquote_to_bytes
 
@@ -36,6 +38,7 @@ _POLL_SECONDS = 0.5
 _POLLS_OF_UNREADABLE = 6  # by then the record is not being written, and was cut short
 _FENCED_OUT = 97  # the status of a guarded script that was not run
 _UNKNOWN_BOOT = "-"
+_ENTER = Script(__file__, "lease_enter.sh")
 _CLAIM = Script(__file__, "lease_claim.sh")
 _LIST = Script(__file__, "lease_list.sh")
 
@@ -169,7 +172,8 @@ class Lease:
     def fence(self) -> str:
         """A shell condition that is true only while the lease is still ours."""
         successor = f"{self.folder}/hold.{self._generation + 1}"
-        return f"[ -f {self._beat_file} ] && [ ! -e {successor} ]"
+        has_no_link = f"[ ! -L {self.folder} ] && [ ! -L {self._beat_file} ]"
+        return f"[ -f {self._beat_file} ] && [ ! -e {successor} ] && {has_no_link}"
 
     @property
     def renewal(self) -> str:
@@ -183,8 +187,7 @@ class Lease:
 
     @property
     def _enter_to_write(self) -> str:
-        # umask 0, because the next holder may be another user.
-        return f"umask 0; [ -d {self.folder} ] || mkdir -p {self.folder}; cd {self.folder} || exit"
+        return _ENTER.with_variables(folder=self.folder)
 
     async def state(self) -> LeaseState:
         script = f"cd {self.folder} 2>/dev/null || exit 0; {self._read_clock}\n{_LIST.text}"
@@ -290,10 +293,33 @@ class Lease:
                 await self.beat()
 
     async def release(self, last_script: str = "") -> None:
-        await self.guarded(f"{last_script}\numask 0; : >{self.folder}/free.{self._generation}")
+        let_go = f'create free.{self._generation} ""'
+        await self.guarded("\n".join([last_script, self._enter_to_write, let_go]))
+
+    async def write_undos(self, lines: Iterable[str]) -> None:
+        """Replace the record of what is to be undone, in one step."""
+        script = "rm -f undo"
+        if text := "\n".join(lines):
+            partial = f"undo.{self.token}"
+            # `mv` would move into a folder that a link leads to.
+            replace = f"{{ [ ! -L undo ] || rm -f undo; }} && mv -f {partial} undo"
+            script = f"create {partial} {quote(text)} && {replace}"
+        await self.guarded(f"{self._enter_to_write}\n{script}")
 
     async def reserve(self, reservation: Reservation | None) -> None:
         """None removes the reservation."""
-        write = f"echo {encode(reservation)} >reserved" if reservation else "true"
-        script = f"{self._enter_to_write}; rm -f reserved; {write}"
+        write = f"create reserved {encode(reservation)}" if reservation else "rm -f reserved"
+        script = f"{self._enter_to_write}\n{write}"
         await self._transport.check(script, "writing the reservation")
+
+
+class NoLease(Lease):
+    """For restoring a device whose disk has no room for a lease, so that nobody can have one."""
+
+    @property
+    def fence(self) -> str:
+        return "true"
+
+    @property
+    def renewal(self) -> str:
+        return "true"

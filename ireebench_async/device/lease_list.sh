@@ -5,7 +5,7 @@
 
 echo "now $now"
 for file in hold.* beat.* free.* undo reserved; do
-  [ -f "$file" ] || continue
+  if [ ! -f "$file" ] || [ -L "$file" ]; then continue; fi
   echo "$file"
   while read -r line; do
     echo "$file $line"

@@ -1,7 +1,7 @@
 """A phone's screen is off while it measures: a lit one adds heat and wakes other work."""
 
-from ireebench_async.device.changes import Undo
 from ireebench_async.device.session import Session
+from ireebench_async.device.undo import Undo
 
 
 async def turn_screen_off(session: Session) -> None:

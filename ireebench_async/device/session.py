@@ -6,8 +6,10 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import anyio
+
 from ireebench_async.core.device import Device
-from ireebench_async.core.errors import DeviceBusy, DeviceLost
+from ireebench_async.core.errors import DeviceBusy, DeviceError, DeviceLost
 from ireebench_async.core.events import Reporter
 from ireebench_async.core.hardware import Gpu, Profile
 from ireebench_async.core.result import Reading
@@ -15,7 +17,8 @@ from ireebench_async.core.settings import Settings
 from ireebench_async.device import leftovers
 from ireebench_async.device.changes import Changes
 from ireebench_async.device.clocks import Held
-from ireebench_async.device.lease import Holder, Lease
+from ireebench_async.device.lease import Holder, Lease, LeaseState
+from ireebench_async.device.originals import Originals
 from ireebench_async.device.store import Store
 from ireebench_async.instruments import sensors
 from ireebench_async.instruments.base import Instrument, Placement
@@ -29,7 +32,8 @@ from ireebench_async.support.tasks import background, cleanup
 from ireebench_async.transport.base import Transport
 from ireebench_async.transport.shell import SHELL_MARK
 
-_UNDO_SECONDS = 3.0  # Ctrl-C must end a sweep within five
+_HURRIED_UNDO_SECONDS = 3.0  # Ctrl-C must end a sweep within five
+_UNDO_SECONDS = 60.0
 
 
 def _all_instruments() -> list[Instrument]:
@@ -80,7 +84,7 @@ class Session:
         shares_our_kernel = bool(boot_id) and boot_id == controller.boot_id()
         if self.device.transport != "local" and not shares_our_kernel:
             return nullcontext()
-        return quiet.measuring(lambda: self.report.state("building", "waiting for the compiler"))
+        return quiet.measuring(lambda text: self.report.state("building", text))
 
     async def kill(self, mark: str) -> None:
         with cleanup(1.0):
@@ -98,10 +102,16 @@ async def hold(
     blob: Callable[[str], Path],
     purpose: str,
     token: str | None = None,
+    originals: Originals | None = None,
+    may_linger: Callable[[], bool] = lambda: False,
 ) -> AsyncIterator[Session]:
-    """Wait for the device and hold it. If it falls silent, `DeviceLost` ends the block."""
+    """Wait for the device and hold it. If it falls silent, `DeviceLost` ends the block.
+
+    `originals` then say which clocks are not restored. `may_linger` tells whether a cancellation
+    leaves time for a slow undo.
+    """
     lease = Lease(transport, profile, purpose, token)
-    changes = Changes(transport, profile, lease, report)
+    changes = Changes(transport, profile, lease, report, originals or Originals(device, profile))
     store = Store(transport, device, profile, blob, report)
     session = Session(device, profile, transport, settings, report, lease, store, changes)
     previous = await lease.acquire(
@@ -109,28 +119,47 @@ async def hold(
         lambda occupant: report.state("waiting", occupant),
         use_reservation=settings.use_reservation,
     )
-    changes.inherit(previous.undo)
-    reachable = True
     try:
-        async with background(lease.keep_alive):
-            if previous.holder:
-                await _kill_leftovers(session, previous.holder)
-            await store.open(tidy=previous.holder is not None)
-        # These two may restart adbd, so no heartbeat can be open beside them.
-        await changes.undo_all()
-        if settings.pin_cpu or settings.pin_gpu:
-            await changes.root(may_restart_adbd=device.transport == "adb")
-        async with background(lease.keep_alive):
-            yield session
-    except DeviceLost:
-        reachable = False
+        try:
+            await _take_over(session, previous)
+            async with background(lease.keep_alive):
+                yield session
+        except DeviceLost:
+            raise
+        except Exception:
+            with suppress(DeviceError):  # the first error says more
+                await _let_go(session)
+            raise
+        await _let_go(session)
+    except anyio.get_cancelled_exc_class():
+        with cleanup(_UNDO_SECONDS if may_linger() else _HURRIED_UNDO_SECONDS):
+            await _let_go(session)
         raise
     finally:
-        if reachable:
-            with cleanup(_UNDO_SECONDS):
-                await changes.undo_all()
-                await lease.release(store.closing_script())
         transport.disconnect()
+
+
+async def _take_over(session: Session, previous: LeaseState) -> None:
+    changes = session.changes
+    await changes.inherit(previous.undo)
+    async with background(session.lease.keep_alive):
+        if previous.holder:
+            await _kill_leftovers(session, previous.holder)
+        await session.store.open(tidy=previous.holder is not None)
+    # These two may restart adbd, so no heartbeat can be open beside them.
+    await changes.undo_all()
+    if session.settings.pin_cpu or session.settings.pin_gpu:
+        await changes.root(may_restart_adbd=session.device.transport == "adb")
+
+
+async def _let_go(session: Session) -> None:
+    """A failure is raised only if it leaves a clock pinned. The rest heals at the next contact."""
+    try:
+        await session.changes.undo_all()
+        await session.lease.release(session.store.closing_script())
+    except DeviceError:
+        if session.changes.has_clocks_to_restore:
+            raise
 
 
 async def _kill_leftovers(session: Session, holder: Holder) -> None:
@@ -149,14 +178,23 @@ async def _kill_leftovers(session: Session, holder: Holder) -> None:
 
 
 async def tidy_if_abandoned(
-    transport: Transport, device: Device, profile: Profile, report: Reporter
+    transport: Transport, device: Device, profile: Profile, report: Reporter, originals: Originals
 ) -> None:
     """For a contact that needs no lease: still finish what a dead sweep left undone."""
     state = await Lease(transport, profile, "").state()
-    if not state.abandoned:
+    if not state.abandoned and not originals.are_on_file:
         return
     settings = Settings(skip_busy=True)
     purpose = "ireebench, tidying"
     with suppress(DeviceBusy):
-        async with hold(transport, device, profile, settings, report, blob=Path, purpose=purpose):
+        async with hold(
+            transport,
+            device,
+            profile,
+            settings,
+            report,
+            blob=Path,
+            purpose=purpose,
+            originals=originals,
+        ):
             pass  # taking the device is what tidies it

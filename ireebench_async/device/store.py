@@ -18,9 +18,10 @@ import anyio
 from ireebench_async.core.case import Bundle
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import Device
-from ireebench_async.core.errors import CaseError, DeviceError, DeviceLost
+from ireebench_async.core.errors import CaseError, DeviceError, DeviceLost, LeaseLost
 from ireebench_async.core.events import Reporter
 from ireebench_async.core.hardware import Profile
+from ireebench_async.core.paths import check_names
 from ireebench_async.core.text import integer, size
 from ireebench_async.device.store_index import StoredBundle, StoreIndex
 from ireebench_async.platforms.table import platform_of
@@ -32,6 +33,7 @@ from ireebench_async.transport.shell import words
 # own checks.
 _HASH_ON_ARRIVAL_BYTES = 64 << 20
 _SPARE_BYTES = 1 << 20
+WIPED = "its work folder has gone"
 
 _OPEN = Script(__file__, "store_open.sh")
 _INSTALL = Script(__file__, "store_install.sh")
@@ -136,9 +138,16 @@ class Store:
 
     async def _provide(self, bundle: Bundle) -> bool:
         """True if it had to be pushed. Call it with the lock held."""
-        if self._index.is_vouched(bundle.id) or await self._recheck(bundle):
-            return False
-        await self._push(bundle)
+        try:
+            if self._index.is_vouched(bundle.id) or await self._recheck(bundle):
+                return False
+            await self._push(bundle)
+        except DeviceLost:
+            raise
+        except (CaseError, DeviceError):
+            if await self.read_identity() != self.identity:
+                raise LeaseLost(WIPED) from None  # holding it anew opens the store anew
+            raise
         return True
 
     def _list_function(self) -> str:
@@ -208,11 +217,12 @@ class Store:
             await self._remove(list(evictions))
 
     def _sizes(self, bundle: Bundle) -> dict[str, int]:
+        check_names(bundle.files, "a bundle")
         blobs = {name: self._blob(digest) for name, digest in bundle.files.items()}
         try:
             return {name: blob.stat().st_size for name, blob in blobs.items()}
         except FileNotFoundError:
-            problem = f"{_names(bundle)} is no longer in the cache"
+            problem = f"{_names(bundle)} is no longer in the cache, or was damaged there"
             raise CaseError(Cause.MISSING_FILE, problem) from None
 
     async def _push(self, bundle: Bundle) -> None:

@@ -16,6 +16,12 @@ _ROUNDING = 100_000  # for a clock that lists no steps
 _GPU_NAME = re.compile(r"(?i)gpu|mali|g3d|kgsl-3d|\.g[apv]1[01]b")
 _BUS_NAME = re.compile(r"(?i)bw|busmon")  # a GPU's bus has a clock of its own, and a like name
 _AN_HOUR_IN_MS = "3600000"
+_RANGE_FILES = (
+    "scaling_available_frequencies",
+    "available_frequencies",
+    "cpuinfo_min_freq",
+    "cpuinfo_max_freq",
+)
 _AMD_LEVELS = {"top": "high", "sustainable": "profile_standard"}
 
 
@@ -145,3 +151,16 @@ def _with_adreno_controls(
         Write(f"{KGSL}/max_pwrlevel", str(level)),
         Write(f"{KGSL}/min_pwrlevel", str(level)),
     ]
+
+
+def pinned_looking(files: Mapping[str, str]) -> list[str]:
+    """The folders of clocks that have several steps, and whose limits allow only one."""
+    folders = []
+    for pin in [*cpu_pins(files, "top"), *gpu_pins(files, "top")]:
+        limits = [files[write.path] for write in pin.writes if write.path.endswith("_freq")]
+        steps = clock_steps(
+            " ".join(files.get(f"{pin.folder}/{name}", "") for name in _RANGE_FILES)
+        )
+        if len(limits) == 2 and limits[0] == limits[1] and len(steps) > 1:
+            folders.append(pin.folder)
+    return folders

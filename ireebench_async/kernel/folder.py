@@ -26,7 +26,8 @@ from ireebench_async.core.errors import CaseError, UsageError
 from ireebench_async.core.result import Dispatch
 from ireebench_async.core.text import file_name, latency
 from ireebench_async.kernel.binutils import assemble, portable
-from ireebench_async.support.files import to_json, write_atomically
+from ireebench_async.record.privacy import Hider, read_whole
+from ireebench_async.support.files import write_atomically
 from ireebench_async.support.scripts import Script
 
 KERNEL_FORMAT = 1
@@ -143,9 +144,15 @@ class Workbench:
         return built.digest
 
 
+def _write_manifest(path: Path, manifest: Manifest) -> None:
+    hider = Hider()
+    device, *hosts = hider.devices([manifest.device, *manifest.workstations])
+    hider.write(path / _MANIFEST, replace(manifest, device=device, workstations=tuple(hosts)))
+
+
 def open_workbench(path: Path) -> Workbench:
     try:
-        manifest = msgspec.json.decode((path / _MANIFEST).read_bytes(), type=Manifest)
+        manifest = msgspec.json.decode(read_whole(path / _MANIFEST), type=Manifest)
     except (OSError, msgspec.DecodeError) as error:
         raise UsageError(
             f"{path}: not a folder from `ireebench kernel extract`: {error}."
@@ -200,7 +207,7 @@ async def create_workbench(
         stale.unlink()
     write_atomically(_unedited_copy(bench.assembly), text)
     write_atomically(bench.assembly, text)
-    write_atomically(path / _MANIFEST, to_json(manifest, indent=True))
+    _write_manifest(path, manifest)
     return bench
 
 

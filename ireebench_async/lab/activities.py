@@ -26,6 +26,7 @@ from ireebench_async.suite.plans import Planner
 from ireebench_async.support.files import to_json
 from ireebench_async.support.tasks import background
 from ireebench_async.sweep.context import Sweep
+from ireebench_async.sweep.foresight import foresee
 from ireebench_async.sweep.results import unmeasured
 from ireebench_async.sweep.scheduler import run_sweep
 from ireebench_async.workflow.inspect_devices import inspect_devices
@@ -165,7 +166,10 @@ class DeviceActivities:
             (inspection,) = await inspect_devices(
                 [device], self._workstations, self._show, planner.gpus
             )
-            groups = opened.owed(planner.plan(device, inspection.profile), task.slot)
+            planned = planner.plan(device, inspection.profile)
+            if opened.job.plan_only:
+                planned = await foresee(Workshop(), planned, device, inspection.profile)
+            groups = opened.owed(planned, task.slot)
         if not inspection.profile:
             self._leave_to_others(inspection.state)
         await opened.store.write(slot_file(task.job.id, task.slot, PLAN_FILE), to_json(groups))
@@ -198,7 +202,9 @@ class DeviceActivities:
             if not _is_routine(event):
                 happened.append(event)
 
-        workshop = Workshop(timeout=opened.job.request.settings.compile_timeout)
+        workshop = Workshop(
+            timeout=opened.job.request.settings.compile_timeout, warn=events.Reporter(emit).warn
+        )
         request = await opened.request_for(workshop, self._device, task.index)
         owed = (await opened.plan_of(task.slot))[task.index]
         planner = _owing(await request.chosen_plan.planner(workshop), owed)

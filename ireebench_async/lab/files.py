@@ -82,7 +82,7 @@ async def _fetch_folder(store: SharedStore, workshop: Workshop, job: QueuedJob, 
         file = folder / name
         if not file.resolve().is_relative_to(folder.resolve()):
             raise UsageError(f"{path} names a file outside its own folder: {name}")
-        if file.exists():
+        if file.exists() and await workshop.cache.digest(file) == digest:
             continue
         with replacing(file) as partial:
             blob = await store.get_blob(digest, workshop.cache)

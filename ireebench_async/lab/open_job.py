@@ -54,6 +54,7 @@ class OpenJob:
             request,
             suite=replace(request.suite, entries=tuple(self._entries[cases[0].model.name])),
             only=tuple((device.slot, case.key) for case in cases),
+            whole_slots=(),
             settings=replace(request.settings, shard=None),
         )
 

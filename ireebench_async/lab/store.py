@@ -75,7 +75,7 @@ class SharedStore:
 
     async def get_blob(self, digest: str, cache: Cache) -> Path:
         """Its file in the cache, downloaded if it is not there yet."""
-        if cache.blob(digest).exists():
+        if await anyio.to_thread.run_sync(cache.has, digest):
             return cache.blob(digest)
         name = f"blobs/{digest}"
         with cache.scratch() as folder:

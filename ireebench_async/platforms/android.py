@@ -1,6 +1,7 @@
 """Android 10 and later, with mksh and toybox."""
 
 import re
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -146,17 +147,21 @@ async def _vkjson(search: GpuSearch) -> str:
     profile = search.profile
     phone = digest_of(profile.properties.get("ro.serialno"), profile.model, profile.os_build)
     answer = controller.cache_root() / "vkjson" / phone
-    if search.thorough and not answer.exists():
-        write_atomically(answer, "")
+    is_due = search.thorough and not answer.exists()
+    if is_due and (not search.may_intrude or await search.may_intrude()):
+        with suppress(OSError):
+            write_atomically(answer, "")
         output = await search.ask("cmd gpu vkjson")
-        if output:
-            telling_lines = re.findall(r'"(?:deviceName|driverVersion)".*', output)
-            write_atomically(answer, "\n".join(telling_lines))
-        elif output is not None:
-            answer.unlink()  # it declined, which is harmless to hear again
-    if not answer.exists():
-        return ""
-    return answer.read_text()
+        telling_lines = "\n".join(re.findall(r'"(?:deviceName|driverVersion)".*', output or ""))
+        with suppress(OSError):
+            if output:
+                write_atomically(answer, telling_lines)
+            elif output is not None:
+                answer.unlink()  # it declined, which is harmless to hear again
+        return telling_lines
+    with suppress(OSError):
+        return answer.read_text(errors="replace")
+    return ""
 
 
 PLATFORM: Platform = Android()

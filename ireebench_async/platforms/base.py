@@ -51,6 +51,7 @@ class GpuSearch:
     profile: Profile
     report: Reporter
     thorough: bool = False  # allows a question that some devices take badly
+    may_intrude: Callable[[], Awaitable[bool]] | None = None  # takes the lease for that question
     ask_runtime: Callable[[], Awaitable[str]] | None = None  # for IREE's own Vulkan listing
 
     async def ask(self, command: str) -> str | None:

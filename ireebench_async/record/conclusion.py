@@ -5,7 +5,7 @@ webhook and the queue repeat it.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -77,22 +77,25 @@ def _may_measure_nothing(request: Request, results: list[Result]) -> bool:
     return Cause.BUSY in causes and Cause.BUDGET not in causes and request.command != "nightly"
 
 
-def _models_run_nowhere(request: Request, results: list[Result]) -> dict[str, str]:
-    """Why, by name. One that failed is not among them, since it is missing already."""
+def models_run_nowhere(request: Request, cases: Sequence[tuple[str, str | None]]) -> dict[str, str]:
+    """Why, by name. Each case is its model's name, and the reason if it does not apply."""
     if request.only is not None:
         return {}
     reasons: dict[str, str] = {}
     for suite in request.suites:
         reasons |= unplaced_models(suite, request.devices)
     if not request.settings.shard:  # another shard may run what this one skips
-        unsupported = [result for result in results if result.cause == Cause.UNSUPPORTED]
-        attempted = {result.model for result in results if result.cause != Cause.UNSUPPORTED}
-        for result in unsupported:
-            if result.model not in attempted:
-                reasons.setdefault(result.model, f"every case of it was skipped: {result.error}")
+        attempted = {model for model, skip in cases if not skip}
+        for model, skip in cases:
+            if model not in attempted:
+                reasons.setdefault(model, f"every case of it is skipped: {skip}")
     models = [entry.model for suite in request.suites for entry in suite.entries]
     required = {model.name for model in models if not model.optional} - set(request.left_out)
     return {name: why for name, why in reasons.items() if name in required}
+
+
+def _why_unfit(result: Result) -> str | None:
+    return result.error if result.cause == Cause.UNSUPPORTED else None
 
 
 def _unmatched_trace_patterns(request: Request, results: list[Result]) -> list[str]:
@@ -109,7 +112,7 @@ def _omissions(request: Request, state: RunState) -> Iterator[_Shortfall]:
     is_empty = not any(result.status == "ok" for result in results)
     if is_empty and not _may_measure_nothing(request, results):
         yield _Shortfall("nothing was measured")
-    nowhere = _models_run_nowhere(request, results)
+    nowhere = models_run_nowhere(request, [(each.model, _why_unfit(each)) for each in results])
     if nowhere:
         who = listed(list(nowhere)) if len(nowhere) <= _MOST_NAMES else f"{len(nowhere):,} models"
         details = (f"{name} ran nowhere: {why}" for name, why in nowhere.items())

@@ -4,11 +4,13 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import NewerFormat, UsageError
 from ireebench_async.core.result import RUN_FORMAT, Identity
 from ireebench_async.core.settings import Settings
+from ireebench_async.record.privacy import PRIVATE, Hider, lacks_secrets, read_whole
 from ireebench_async.suite.plans import PairPlan, StoredPlan, SuitePlan
 from ireebench_async.suite.suite import Suite
 
@@ -32,6 +34,7 @@ class Request(Struct, frozen=True, kw_only=True):
     devices: tuple[Device, ...]
     workstations: tuple[Device, ...] = ()
     only: tuple[Identity, ...] | None = None  # when not all of the suite
+    whole_slots: tuple[str, ...] = ()  # that `only` does not narrow
     queued: str | None = None  # the store, for a job of the shared queue
     plan: PairPlan | StoredPlan | None = None  # when it is not simply the suite
     left_out: tuple[str, ...] = ()  # models that are only for devices which were not chosen
@@ -47,21 +50,41 @@ class Request(Struct, frozen=True, kw_only=True):
 
     @property
     def chosen_plan(self) -> SuitePlan | PairPlan | StoredPlan:
-        return self.plan or SuitePlan(self.suite, self.settings.shard, self.only)
+        return self.plan or SuitePlan(self.suite, self.settings.shard, self.only, self.whole_slots)
 
 
 class _Version(Struct):
     format: int
 
 
+def write_request(folder: Path, request: Request) -> None:
+    hider = Hider()
+    night = request.night
+    if night and night.webhook:
+        night = replace(night, webhook=hider.hide(night.webhook))
+    devices = hider.devices(request.devices)
+    workstations = hider.devices(request.workstations)
+    shareable = replace(request, devices=devices, workstations=workstations, night=night)
+    hider.write(folder / REQUEST, shareable)
+
+
+def check_has_secrets(folder: Path, needed: object) -> None:
+    """`needed` is a request that was read there, or the part of it that is to be used."""
+    if lacks_secrets(needed):
+        raise UsageError(
+            f"{folder}: its secrets are in {PRIVATE}, which is missing or not yours to read. "
+            "Start anew. `replay` and `kernel` can also take a --devices-file."
+        )
+
+
 def read_request(folder: Path) -> Request:
     try:
-        data = (folder / REQUEST).read_bytes()
+        data = read_whole(folder / REQUEST)
         version = msgspec.json.decode(data, type=_Version).format
         if version > RUN_FORMAT:
             raise NewerFormat(f"{folder}: has format", version, RUN_FORMAT)
         return msgspec.json.decode(data, type=Request)
     except OSError as error:
         raise UsageError(f"{folder}: not a run's folder: {REQUEST}: {error.strerror}.") from None
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise UsageError(f"{folder / REQUEST}: damaged: {error}.") from None

@@ -15,10 +15,11 @@ from msgspec.structs import replace
 
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.events import CaseFinished, Emit, Event, Problem, RunStarted
-from ireebench_async.record.journal import JOURNAL, RESULTS, read_state
+from ireebench_async.record.journal import JOURNAL, RESULTS, read_and_mend
 from ireebench_async.record.logs import Logs
-from ireebench_async.record.request import REQUEST, Request, read_request
-from ireebench_async.support.files import replacing, to_json, write_atomically
+from ireebench_async.record.privacy import Scrubber
+from ireebench_async.record.request import REQUEST, Request, read_request, write_request
+from ireebench_async.support.files import replacing, to_json
 
 RUNS = Path("runs")
 _BLOCK_BYTES = 64 << 10
@@ -103,9 +104,12 @@ class RunFolder:
         self.on_write_error: Callable[[], None] = lambda: None
         self.logs = Logs(path / "logs", request.id)
         self._journal = _lock_journal(path)
-        self.state = read_state(path)
+        self._scrubber = Scrubber([*request.devices, *request.workstations])
+        self.state, rescued = read_and_mend(path)
         # A line that a crash cut short would spoil the next one too.
         os.ftruncate(self._journal, _end_of_last_whole_line(path / JOURNAL))
+        for result in rescued:
+            _append(self._journal, to_json(CaseFinished(result, device=result.device)))
         self._results = _open_to_append(path / RESULTS)
         self._results_are_stale = False
 
@@ -118,7 +122,7 @@ class RunFolder:
             path = path or _new_folder(under, stamp, run_id)
             check_unused(path)
             (path / "logs").mkdir(parents=True, exist_ok=True)
-            write_atomically(path / REQUEST, to_json(request, indent=True))
+            write_request(path, request)
             return cls(path, request, resumed=False)
         except OSError as error:
             raise UsageError(
@@ -131,6 +135,7 @@ class RunFolder:
         return cls(path, read_request(path), resumed=True)
 
     def emit(self, event: Event) -> None:
+        event = self._scrubber.event(event)
         self.record(event)
         for listener in (*self.listeners, *self.views):
             listener(event)

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from ireebench_async.core import events
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.events import Event
 from ireebench_async.core.hardware import Profile
 from ireebench_async.core.result import Comparison, Identity, Result
@@ -11,7 +12,13 @@ from ireebench_async.core.result import Comparison, Identity, Result
 
 def is_settled(result: Result) -> bool:
     """Whether a resume keeps it, provided that the same bytes would run."""
-    return result.fingerprint is not None and result.status != "skipped" and not result.retryable
+    was_launched = result.fingerprint is not None and result.cause != Cause.MISSING_FILE
+    return was_launched and result.status != "skipped" and not result.retryable
+
+
+def _is_worth_a_resume(result: Result) -> bool:
+    lost_its_files = result.fingerprint is not None and result.cause == Cause.MISSING_FILE
+    return result.retryable or lost_its_files
 
 
 @dataclass
@@ -73,7 +80,7 @@ class RunState:
     @property
     def is_incomplete(self) -> bool:
         """Whether a resume would find something to do."""
-        return bool(self.never_run) or any(result.retryable for result in self.results)
+        return bool(self.never_run) or any(map(_is_worth_a_resume, self.results))
 
     def progress(self, slot: str) -> tuple[int, int]:
         """How many of the slot's cases have ended, and how many it has."""

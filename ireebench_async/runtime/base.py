@@ -137,6 +137,7 @@ class Runtime(Protocol):
 
     name: str  # in case keys, so it never changes
     formats: Sequence[str] | None = None  # the names of those that it runs; None for all
+    own_keys: tuple[str, ...] = ()  # of a suite, which other runtimes do not read
     has_variants: bool = False  # it compiles, so that variants apply
     harnesses: Mapping[str, Harness]  # by the names that stored recipes give them
     explainers: Mapping[str, Explainer] = {}  # "dispatches" and "trace", if it has them

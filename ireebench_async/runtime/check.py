@@ -4,12 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import anyio.to_thread
+
 from ireebench_async.artifacts.cache import Cache
 from ireebench_async.artifacts.reference import Reference, find_reference
 from ireebench_async.artifacts.signature import Slot
 from ireebench_async.artifacts.tools import Tool
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Case
+from ireebench_async.core.cause import Cause
+from ireebench_async.core.errors import CaseError
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,8 @@ class Check:
         for position, (file, value) in enumerate(zip(files, self.reference.outputs, strict=True)):
             if not value:
                 continue
+            if not cache.has(value.digest):
+                raise CaseError(Cause.MISSING_FILE, "its reference was damaged in the cache")
             problem = difference(
                 file.read_bytes(),
                 self.outputs[position].dtype if self.outputs else value.dtype,
@@ -40,6 +46,22 @@ class Check:
             if problem:
                 return f"output {position}: {problem}"
         return None
+
+
+async def _says_nothing(cache: Cache, reference: Reference) -> bool:
+    def look() -> bool:
+        import numpy as np
+
+        from ireebench_async.artifacts.tensors import numpy_type, says_nothing
+
+        values = filter(None, reference.outputs)
+        arrays = (np.fromfile(cache.blob(each.digest), numpy_type(each.dtype)) for each in values)
+        return all(map(says_nothing, arrays))
+
+    # Remembered, so that a warm sweep need not load numpy.
+    return await cache.memo(
+        "hollow", reference.outputs, bool, lambda: anyio.to_thread.run_sync(look)
+    )
 
 
 async def check_for(
@@ -56,5 +78,7 @@ async def check_for(
     reference = await find_reference(workshop, model, case.iree_build, delegate)
     if not reference.outputs:
         return reference.origin
+    if await _says_nothing(workshop.cache, reference):
+        return f"{reference.origin} gives nothing to compare: no values, or only NaN. Try --input"
     tolerance = default_tolerance if model.tolerance is None else model.tolerance
     return Check(tool, reference, outputs, tolerance, model.absolute_tolerance)

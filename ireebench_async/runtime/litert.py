@@ -85,6 +85,7 @@ def _arguments(case: Case, files: peers.Files) -> list[str]:
 class LiteRt(Runtime):
     name = "litert"
     formats = ("tflite",)
+    own_keys = ("litert_delegates",)
     harnesses = {
         _PROGRAM: Harness(_PROGRAM, _timing_flags, read_benchmark_model),
         peers.WHEEL_NAME: peers.WHEEL,

@@ -1,5 +1,6 @@
 """What a sweep is to measure, as data that can be stored or sent to a worker."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Protocol
@@ -12,6 +13,7 @@ from ireebench_async.artifacts.formats.table import format_of, open_source
 from ireebench_async.artifacts.signature import ModuleInfo
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import CPU_LANE, Case, GpuNeed, Group, Model, Recipe, Variant
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.hardware import Profile
@@ -63,26 +65,41 @@ def _share_of(groups: list[Group], shard: Shard | None) -> list[Group]:
     return groups[number - 1 :: count]
 
 
+def _unplannable(key: str, suite: Suite) -> Group:
+    """For a case that was asked for by its key, and that the device does not have."""
+    parts = CaseKey.parse(key)
+    name = parts.model if parts else key
+    models = (entry.model for entry in suite.entries if entry.model.name == name)
+    model = next(models, Model(name=name, source=""))
+    why = "the device has no such case any more. Have its cores or GPUs changed?"
+    return Group((Case(key=key, model=model, error=why, cause=Cause.DEVICE),))
+
+
 class SuitePlan(Struct, frozen=True, tag="suite"):
     suite: Suite
     shard: Shard | None = None
     only: tuple[Identity, ...] | None = None
+    whole_slots: tuple[str, ...] = ()  # that `only` does not narrow
 
     async def planner(self, workshop: Workshop) -> Planner:
         ready = await _ready_modules(workshop, self.suite)
-        only = frozenset(self.only or ())
+        keys_of: defaultdict[str, set[str]] = defaultdict(set)
+        for slot, key in self.only or ():
+            keys_of[slot].add(key)
 
         def plan_for(device: Device, profile: Profile | None) -> list[Group]:
-            groups = _share_of(plan(self.suite, ready, device, profile), self.shard)
-            if self.only is None:
-                return groups
-            narrowed = (
-                tuple(case for case in group.cases if (device.slot, case.key) in only)
-                for group in groups
-            )
-            return [Group(cases) for cases in narrowed if cases]
+            groups = plan(self.suite, ready, device, profile)
+            if self.only is None or device.slot in self.whole_slots:
+                return _share_of(groups, self.shard)
+            return self._narrowed(groups, keys_of[device.slot])
 
         return Planner(plan_for, gpu_need(self.suite, ready))
+
+    def _narrowed(self, groups: list[Group], keys: set[str]) -> list[Group]:
+        wanted = [tuple(case for case in group.cases if case.key in keys) for group in groups]
+        unmatched = keys - {case.key for cases in wanted for case in cases}
+        owed = [_unplannable(key, self.suite) for key in sorted(unmatched)]
+        return [Group(cases) for cases in wanted if cases] + owed
 
 
 class PairPlan(Struct, frozen=True, tag="pairs"):
@@ -96,34 +113,44 @@ class PairPlan(Struct, frozen=True, tag="pairs"):
         ready = await _ready_modules(workshop, self.a) | await _ready_modules(workshop, self.b)
 
         def plan_for(device: Device, profile: Profile | None) -> list[Group]:
-            a = self._by_likeness(Side.A, self.a, plan(self.a, ready, device, profile))
-            b = self._by_likeness(Side.B, self.b, plan(self.b, ready, device, profile))
-            pairs = [_pair(a.get(likeness), b.get(likeness)) for likeness in a | b]
+            a = self._by_place(Side.A, plan(self.a, ready, device, profile))
+            b = self._by_place(Side.B, plan(self.b, ready, device, profile))
+            pairs = [pair for place in a | b for pair in _pairs(a.get(place, []), b.get(place, []))]
             return _share_of(pairs, self.shard)
 
         return Planner(plan_for, max(gpu_need(self.a, ready), gpu_need(self.b, ready)))
 
-    def _by_likeness(self, side: Side, suite: Suite, groups: list[Group]) -> dict[object, Case]:
-        """By what A and B must have in common. What a side has only one of may differ."""
+    def _by_place(self, side: Side, groups: list[Group]) -> dict[object, list[Case]]:
+        """By what A and B must have in common. If each has one model, their names may differ."""
         one_model_each = all(
             len({entry.model.name for entry in either.entries}) == 1 for either in (self.a, self.b)
         )
-        one_variant = len(suite.chosen_variants(suite.entries[0].matrix)) == 1
-        cases: dict[object, Case] = {}
+        cases: dict[object, list[Case]] = {}
         for case in (case for group in groups for case in group.cases):
             model = "" if one_model_each else case.model.name
-            variant = "" if one_variant else case.variant.name
-            place = (case.runtime, case.driver, case.lane, case.cores, case.threads)
-            cases[model, variant, place] = replace(case, key=side.tag(case.key))
+            place = (model, case.runtime, case.driver, case.lane, case.cores, case.threads)
+            cases.setdefault(place, []).append(replace(case, key=side.tag(case.key)))
         return cases
 
 
-def _pair(a: Case | None, b: Case | None) -> Group:
-    if a and b:
-        return Group((a, b), paired=True)
-    alone = a or b
-    assert alone
-    return Group((replace(alone, skip=alone.skip or "the other side has no such case"),))
+def _pairs(a: list[Case], b: list[Case]) -> list[Group]:
+    """Variants of one name go together, unless each side has only one. No case is left out."""
+    if len(a) == len(b) == 1:
+        return [Group((*a, *b), paired=True)]
+    groups = []
+    unpaired = list(b)
+    for case in a:
+        partner = next((each for each in unpaired if each.variant.name == case.variant.name), None)
+        if partner:
+            unpaired.remove(partner)
+            groups.append(Group((case, partner), paired=True))
+        else:
+            groups.append(_alone(case))
+    return groups + [_alone(case) for case in unpaired]
+
+
+def _alone(case: Case) -> Group:
+    return Group((replace(case, skip=case.skip or "the other side has no such case"),))
 
 
 class StoredPlan(Struct, frozen=True, tag="stored"):

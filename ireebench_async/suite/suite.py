@@ -1,5 +1,6 @@
 """Suite files and command lines, as a list of models, each with its matrix."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -71,13 +72,33 @@ def load_suite(
         entries.append(_entry(table, Path.cwd(), _COMMAND_LINE, overrides, variants))
     _check_names_differ(entries)
     suite = Suite(entries=tuple(entries), variants=tuple(variants.values()), iree_build=iree_build)
-    count = most_cases(suite)
-    if count > MAX_CASES:
+    _check_count(most_cases(suite))
+    if len({entry.model.name for entry in entries}) > 1 and "dims" in overrides:
+        suite = with_optional_dims(suite)
+    return suite
+
+
+def with_optional_dims(suite: Suite) -> Suite:
+    """For a --dim that is given to several models, of which some may be static."""
+    entries = [
+        Entry(structs.replace(each.model, optional_dims=True), each.matrix)
+        for each in suite.entries
+    ]
+    return structs.replace(suite, entries=tuple(entries))
+
+
+def _check_count(cases: int) -> None:
+    if cases > MAX_CASES:
         raise UsageError(
-            f"that is up to {count:,} cases on each device, and the limit is {MAX_CASES:,}. "
+            f"that is up to {cases:,} cases on each device, and the limit is {MAX_CASES:,}. "
             "Split the suite."
         )
-    return suite
+
+
+def _rough_count(table: Table) -> int:
+    """From lists that nobody has read yet, which is what takes the time."""
+    lists = (table.get(key) for key in ("drivers", "variants", "cores", "threads"))
+    return math.prod(len(items) for items in lists if isinstance(items, list) and items)
 
 
 def most_cases(suite: Suite) -> int:
@@ -136,6 +157,10 @@ def _read_file(path: Path, overrides: Table, variants: dict[str, Variant]) -> li
     variants.update(_custom_variants(document.pop("custom_variants", {}), path))
     models = _listed_models(document.pop("models", None), path)
     base = path.absolute().parent
+    shared_count = _rough_count(document | overrides)
+    tables = [model for model in models if isinstance(model, dict)]
+    own_counts = (_rough_count(document | table | overrides) for table in tables)
+    _check_count(shared_count * (len(models) - len(tables)) + sum(own_counts))
     entries = []
     for number, model in enumerate(models, 1):
         where = f"{path}: model {number}"
@@ -189,6 +214,7 @@ def _entry(
             f'{where}: add source = "..." with a path, an https URL or hf://OWNER/REPOSITORY/FILE.'
         )
     table = _layered(with_absolute_paths(table, base, where), overrides)
+    _check_count(_rough_count(table))
     return Entry(_model(table, source, base, where), _matrix(table, variants, where))
 
 

@@ -4,6 +4,7 @@ import math
 import re
 import tomllib
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,6 +13,7 @@ import msgspec
 from msgspec import inspect
 
 from ireebench_async.core.errors import UsageError, suggest
+from ireebench_async.core.limits import MAX_KEY_PARTS, MAX_NUMBER
 
 T = TypeVar("T", bound=msgspec.Struct)
 Table = dict[str, Any]
@@ -25,14 +27,19 @@ _TYPE_WORDS = {
 }
 # How msgspec names a type or a key in its errors.
 _QUOTED_NAME = re.compile(r"`(?P<name>\w+)(?: \| null)?`")
+_KEY_PART = r"""\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.){0,200}+"|'[^'\n]{0,200}+')[ \t]*+"""
+_DEEP_KEY = re.compile(f"(?:{_KEY_PART}){{{MAX_KEY_PARTS}}}")
 _CURLY_QUOTES = re.compile("[\u201c\u201d\u2018\u2019]")
 
 
 def parse_toml(path: Path, text: str, keys: Collection[str], newest_format: int) -> Table:
     """The document, without its `format` key. `keys` are the others that it may have."""
+    if deep := _DEEP_KEY.search(text):  # tomllib needs memory by the square of a key's parts
+        line = text.count("\n", 0, deep.start()) + 1
+        raise UsageError(f"{path}: line {line} has a key of over {MAX_KEY_PARTS} dotted parts.")
     try:
         document = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         hint = _toml_hint(text, str(error))
         raise UsageError(f"{path}: not valid TOML: {error}.{hint}") from None
     version = document.pop("format", 1)
@@ -73,12 +80,21 @@ def table_at(value: object, where: str) -> Table:
     return value
 
 
+def _is_huge(value: object) -> bool:
+    if isinstance(value, str):
+        with suppress(ValueError):
+            value = float(value)
+    return isinstance(value, int | float) and not abs(value) <= MAX_NUMBER
+
+
 def _forgive(value: Any, kind: inspect.Type, where: str) -> Any:
     """Accept what people plainly mean: another case, one item for a list, a number for text."""
     if isinstance(value, str) and "\0" in value:
         raise UsageError(f"{where}: holds a NUL character. Remove it.")
     if isinstance(value, float) and not math.isfinite(value):
         raise UsageError(f"{where}: {value} is not a usable number.")
+    if isinstance(kind, inspect.IntType | inspect.FloatType) and _is_huge(value):
+        raise UsageError(f"{where}: that number is too large.")
     match kind:
         case inspect.UnionType():
             return _forgive(value, kind.types[0], where)  # as in `int | None`

@@ -2,10 +2,13 @@
 
 import codecs
 import os
+import re
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from stat import S_IMODE, S_ISREG
+from typing import BinaryIO
 
 import msgspec
 import orjson
@@ -13,6 +16,9 @@ import orjson
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.limits import MAX_CONFIG_BYTES
 from ireebench_async.core.text import size
+
+BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_DESCRIPTOR_PATH = re.compile(r"/(dev|proc/\w+)/fd/\d+")
 
 
 @contextmanager
@@ -27,14 +33,41 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def _stream_at(path: Path, stat: os.stat_result) -> BinaryIO | None:
+    """For what cannot be replaced: a pipe, a device, or a file that the shell has opened for us."""
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            if os.path.samestat(stat, os.fstat(descriptor)):
+                return open(descriptor, "wb", closefd=False)
+    if not S_ISREG(stat.st_mode) or _DESCRIPTOR_PATH.fullmatch(str(path)):
+        return path.open("ab")
+    return None
+
+
+@contextmanager
+def output_file(path: Path) -> Iterator[BinaryIO]:
+    """A file is replaced once the block succeeds, and keeps its mode and its owner."""
+    old = None
+    with suppress(FileNotFoundError, NotADirectoryError):
+        old = path.stat()
+    if old and (stream := _stream_at(path, old)):
+        with stream:
+            yield stream
+        return
+    with replacing(path.resolve()) as partial, partial.open("wb") as file:
+        if old:
+            with suppress(OSError):  # only root may give a file away
+                os.fchown(file.fileno(), old.st_uid, old.st_gid)
+            with suppress(OSError):
+                os.fchmod(file.fileno(), S_IMODE(old.st_mode))
+        yield file
+
+
 def write_atomically(path: Path, data: bytes | str) -> None:
     if isinstance(data, str):
         data = data.encode()
-    if path.exists() and not path.is_file():  # /dev/stdout and pipes cannot be replaced
-        path.write_bytes(data)
-        return
-    with replacing(path.resolve()) as partial:
-        partial.write_bytes(data)
+    with output_file(path) as file:
+        file.write(data)
 
 
 def to_json(value: object, *, indent: bool = False) -> bytes:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ireebench_async.core.cause import Cause, Failure
 from ireebench_async.core.device import Device
-from ireebench_async.core.events import CaseFinished
+from ireebench_async.core.events import CaseFinished, Reporter
 from ireebench_async.support.tasks import Signal
 from ireebench_async.sweep.context import Sweep
 from ireebench_async.sweep.job import Work
@@ -32,6 +32,11 @@ class Board:
             result = unmeasured(ending.case, device, sweep.settings, ending.failure)
         else:
             result = ending
+        if result.status != "ok" and result.identity in sweep.measured_before:
+            detail = f"{result.case} on {result.device} keeps its earlier number: {result.error}"
+            report = Reporter(sweep.emit, result.device)
+            report.problem("changed cases were not measured again", detail, resumable=True)
+            return
         sweep.emit(CaseFinished(result, device=result.device))
         if result.status == "failed" and sweep.settings.fail_fast:
             sweep.stop(Failure(Cause.STOPPED, f"not run, because {result.case} failed"))

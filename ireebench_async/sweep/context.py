@@ -1,6 +1,6 @@
 """What all of a sweep's tasks share."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import anyio
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.cause import Failure
 from ireebench_async.core.events import Emit
+from ireebench_async.core.result import Identity
 from ireebench_async.core.settings import Settings
 from ireebench_async.suite.plans import Planner
 
@@ -23,6 +24,7 @@ class Sweep:
     purpose: str  # what others see while they wait for a device
     # The fingerprints of what was settled before a resume, by slot and then by key.
     earlier: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    measured_before: Collection[Identity] = ()  # those of `earlier` that have a number
     reported_mismatches: set[str] = field(default_factory=set)  # of tracing tools
     stopped: Failure | None = None  # why, once the sweep is told to end early
     scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ireebench_async.core import events
 from ireebench_async.core.case import GpuNeed, Group
-from ireebench_async.core.cause import Cause, Failure
+from ireebench_async.core.cause import Cause, Failure, controller_failure
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import DeviceBusy, DeviceError, DeviceLost, LeaseLost
 from ireebench_async.core.events import Reporter
@@ -16,6 +16,7 @@ from ireebench_async.core.hardware import Profile
 from ireebench_async.device.clocks import hold_clocks
 from ireebench_async.device.health import Health
 from ireebench_async.device.logcat import follow_logcat
+from ireebench_async.device.originals import Originals
 from ireebench_async.device.probe import probe
 from ireebench_async.device.screen import turn_screen_off
 from ireebench_async.device.session import Session, hold, tidy_if_abandoned
@@ -48,6 +49,7 @@ class DeviceTask:
         self._lease_token = secrets.token_hex(8)
         self._lanes: list[Lane] = []
         self._health: Health | None = None
+        self._originals: Originals | None = None
 
     async def run(self) -> None:
         """Never raises for a device's failure: its siblings go on."""
@@ -56,12 +58,17 @@ class DeviceTask:
                 await self._serve()
         except DeviceError as error:
             self._retire(error)
+        except OSError as error:
+            self._retire(DeviceError(controller_failure(error).message))
         else:
             self._report.state("done")
             if self._health:
                 self._health.clear()
         finally:
             self._transport.disconnect()
+            if self._originals and (complaint := self._originals.complaint):
+                detail = f"{self._device.name}: {complaint}"
+                self._report.problem("clocks left pinned", detail, resumable=True)
 
     def _retire(self, error: DeviceError) -> None:
         if isinstance(error, DeviceBusy):
@@ -76,6 +83,7 @@ class DeviceTask:
     async def _serve(self) -> None:
         self._report.state("connecting")
         profile = await self._recovery.connect(self._survey)
+        originals = self._originals = Originals(self._device, profile)
         groups = self._plan(profile)
         lane_names = sorted({case.lane for group in groups for case in group.cases})
         self._report.state("building")
@@ -85,13 +93,17 @@ class DeviceTask:
             if await self._board.wait_for_work(self._device.name):
                 await self._work_through_losses(profile, lane_names)
             else:
-                await tidy_if_abandoned(self._transport, self._device, profile, self._report)
+                await tidy_if_abandoned(
+                    self._transport, self._device, profile, self._report, originals
+                )
 
     async def _survey(self) -> Profile:
         gpus = self._sweep.planner.gpus
         if self._settings.pin_gpu:
             gpus = max(gpus, GpuNeed.OPTIONAL)
-        return await survey(self._transport, self._device, self._sweep.workshop, self._report, gpus)
+        return await survey(
+            self._transport, self._device, self._sweep.workshop, self._report, gpus, self._settings
+        )
 
     def _plan(self, profile: Profile) -> list[Group]:
         device = self._device
@@ -134,9 +146,11 @@ class DeviceTask:
             profile,
             self._settings,
             self._report,
-            blob=self._sweep.workshop.cache.blob,
+            blob=self._sweep.workshop.cache.sound_blob,
             purpose=self._sweep.purpose,
             token=self._lease_token,
+            originals=self._originals,
+            may_linger=lambda: bool(self._sweep.stopped),
         )
         async with holding as session, AsyncExitStack() as stack:
             self._health = Health(session.store.identity)

@@ -37,7 +37,7 @@ async def explain(sweep: Sweep, session: Session, job: Job) -> None:
 async def _add_dispatches(profiler: Explainer, subject: Subject, job: Job) -> None:
     try:
         job.dispatches = (await profiler(subject)).dispatches
-    except CaseError as error:
+    except (CaseError, OSError) as error:
         subject.session.report.note("warning", f"no dispatch table: {error}", job.case.key)
 
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import anyio.to_thread
+
 from ireebench_async.core.case import Bundle, Case, Recipe
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, Unsupported
@@ -54,9 +56,11 @@ async def prepare_job(order: Order) -> Job:
     if case.skip:
         raise Unsupported(case.skip)
     if case.error:
-        raise CaseError(Cause.DOWNLOAD, case.error)
+        raise CaseError(Cause(case.cause), case.error)
     runtime = runtime_of(case)
     if case.recipe:
+        for digest in case.recipe.digests:  # so that pruning spares them
+            await anyio.to_thread.run_sync(order.workshop.cache.has, digest)
         return Job(case, case.recipe, verification="stored bytes were run again, unchecked")
     prepared = await runtime.prepare(order)
     job = Job(case, prepared.recipe, proof=prepared.proof)

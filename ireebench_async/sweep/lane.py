@@ -11,7 +11,7 @@ from statistics import median
 from msgspec.structs import replace
 
 from ireebench_async.core.case import Bundle
-from ireebench_async.core.cause import Cause, Failure
+from ireebench_async.core.cause import Cause, Failure, controller_failure
 from ireebench_async.core.errors import CaseError, Unsupported
 from ireebench_async.core.events import CaseStarted, Compared, Launched
 from ireebench_async.core.hardware import Gpu
@@ -85,6 +85,8 @@ class Lane:
                 yield
         except CaseError as error:
             self._fail(job, error.failure)
+        except OSError as error:
+            self._fail(job, controller_failure(error))
         self.current = None
 
     async def _with_repair(self, step: Callable[[], Awaitable[None]], files: list[Bundle]) -> None:

@@ -9,7 +9,7 @@ import anyio
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import DeviceLost
 from ireebench_async.core.events import Reporter
-from ireebench_async.support.process import run_program
+from ireebench_async.support.process import describe_status, run_program
 from ireebench_async.transport.base import Transport
 
 T = TypeVar("T")
@@ -93,4 +93,5 @@ class Recovery:
         }
         done = await run_program(device.recover, timeout=_COMMAND_SECONDS, env=env)
         if done.status:
-            self._report.note("warning", f"the recovery command {done.problem}")
+            # What it printed may repeat its arguments, and a run's folder gets shared.
+            self._report.warn(f"the recovery command {describe_status(done.status)}")

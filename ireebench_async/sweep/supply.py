@@ -9,7 +9,7 @@ import anyio
 
 from ireebench_async.artifacts.cache import Cache
 from ireebench_async.core.case import Case, Group
-from ireebench_async.core.cause import Cause
+from ireebench_async.core.cause import Cause, Failure, controller_failure
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.hardware import Profile
@@ -22,6 +22,7 @@ from ireebench_async.sweep.job import Job, Work, prepare_job
 from ireebench_async.sweep.ledger import Declined, Kept
 
 DURATIONS = "durations"  # the memos of how long each case took
+_SOMETHING_IS_AWAY = (Cause.MISSING_FILE, Cause.NO_USABLE_TOOL, Cause.UNSUPPORTED)
 
 
 def longest_first(cache: Cache, groups: list[Group]) -> list[Group]:
@@ -44,7 +45,7 @@ def _modules_of(group: Group) -> Hashable:
 
 def _leaves_earlier_result_in_doubt(cause: Cause) -> bool:
     """The other causes do not show that the case has changed since it was measured."""
-    return not cause.is_retryable and cause not in (Cause.MISSING_FILE, Cause.UNSUPPORTED)
+    return not cause.is_retryable and cause not in _SOMETHING_IS_AWAY
 
 
 class Supply:
@@ -95,12 +96,18 @@ class Supply:
             with log.bound(case=case.key):
                 job = await prepare_job(order)
         except CaseError as error:
-            if earlier_fingerprint and not _leaves_earlier_result_in_doubt(error.cause):
-                self._board.record(Kept(case.key))
-            else:
-                self._board.record(Declined(self._device.name, case.key, error.failure))
+            self._give_up(case, error.failure)
+            return None
+        except OSError as error:
+            self._give_up(case, controller_failure(error))
             return None
         if earlier_fingerprint and earlier_fingerprint == job.recipe.fingerprint:
             self._board.record(Kept(case.key))
             return None
         return job
+
+    def _give_up(self, case: Case, failure: Failure) -> None:
+        if case.key in self._board.earlier and not _leaves_earlier_result_in_doubt(failure.cause):
+            self._board.record(Kept(case.key))
+        else:
+            self._board.record(Declined(self._device.name, case.key, failure))

@@ -17,7 +17,7 @@ from ireebench_async.runtime.table import HARNESSES
 from ireebench_async.sweep.job import Job, prepare_job
 from ireebench_async.transport.shell import words
 
-_VERDICTS = "verdicts"  # the memos of right answers
+_VERDICTS = "verdicts-2"  # the memos of right answers. A stricter check needs a new name
 
 
 async def fetch_outputs(

@@ -4,6 +4,8 @@ import fcntl
 import os
 import shutil
 import subprocess
+import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import platformdirs
@@ -45,8 +47,15 @@ def sh(*argv: object, cwd: Path | None = None, input: str | None = None) -> str:
     return done.stdout
 
 
-def install() -> None:
-    """Raises `UsageError` with the reason where this machine cannot have a testbed."""
+def announce(packages: list[str]) -> None:
+    print(f"Installing with apt-get: {' '.join(packages)}", file=sys.stderr)
+
+
+def install(before_installing: Callable[[list[str]], None] = announce) -> None:
+    """Raises `UsageError` with the reason where this machine cannot have a testbed.
+
+    `before_installing` is given the packages that the system is about to get, and may raise.
+    """
     if not _is_root_on_debian_12():
         raise UsageError(
             "the testbed needs root on Debian 12 for x86-64. "
@@ -61,6 +70,8 @@ def install() -> None:
         missing = _missing_packages()
         if stamp.exists() and not missing:
             return
+        if missing:
+            before_installing(missing)
         sh("apt-get", "update", "-qq")
         if missing:
             sh("apt-get", "install", "-yqq", "--no-install-recommends", *missing)

@@ -1,6 +1,7 @@
 """What every workflow does around its sweeps: be watched and interrupted, keep and close a run."""
 
 import dataclasses
+import gzip
 import itertools
 import tarfile
 from collections.abc import Awaitable, Callable, Iterator
@@ -21,7 +22,7 @@ from ireebench_async.record.conclusion import Findings, conclude
 from ireebench_async.record.request import Request
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.record.state import RunState
-from ireebench_async.support.files import replacing, write_atomically
+from ireebench_async.support.files import output_file, write_atomically
 from ireebench_async.views.summary import summarize
 from ireebench_async.workflow.archive import run_record
 from ireebench_async.workflow.earlier import finisher_of
@@ -231,8 +232,9 @@ async def side_sweep(parent: RunFolder, name: str, request: Request, sweeper: Sw
 def pack_traces(tarball: Path, members: dict[str, Path]) -> None:
     try:
         with (
-            replacing(tarball) as partial,
-            tarfile.open(partial, "w:gz", compresslevel=1) as archive,  # traces are packed already
+            output_file(tarball) as file,
+            gzip.open(file, "wb", compresslevel=1) as packed,  # traces are packed already
+            tarfile.open(fileobj=packed, mode="w|") as archive,
         ):
             for name, path in members.items():
                 archive.add(path, name)

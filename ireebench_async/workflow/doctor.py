@@ -10,6 +10,7 @@ from ireebench_async.hardware.clock_plan import cpu_pins, gpu_pins
 from ireebench_async.instruments.sensors import reason_to_wait
 from ireebench_async.runtime.iree.prepare import proof_for, tool_for
 from ireebench_async.sweep.verify import prove_tools
+from ireebench_async.workflow.clean import review_pins
 from ireebench_async.workflow.visit import Visit
 
 _LOW_SPACE_BYTES = 200 << 20
@@ -22,7 +23,7 @@ async def examine(visit: Visit) -> None:
         await _examine_tools(visit, session)
         await _examine_space(visit, session)
         await _examine_root(visit, session)
-        _examine_clocks(visit)
+        _examine_clocks(visit, await review_pins(visit, session.changes))
         await _examine_sensors(visit, session)
         _examine_gpus(visit)
         _review_quarantine(visit, Health(session.store.identity))
@@ -75,8 +76,7 @@ async def _examine_root(visit: Visit, session: Session) -> None:
         visit.say("root", "warning", f"none, so clocks cannot be pinned. To pin them, {advice}")
 
 
-def _examine_clocks(visit: Visit) -> None:
-    files = visit.profile.files
+def _examine_clocks(visit: Visit, files: dict[str, str]) -> None:
     if cpus := cpu_pins(files, "top"):
         governors = sorted({files[f"{pin.folder}/scaling_governor"] for pin in cpus})
         domains = f"{len(cpus)} CPU and {len(gpu_pins(files, 'top'))} GPU domains in sysfs"

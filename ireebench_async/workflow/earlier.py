@@ -5,8 +5,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ireebench_async.core.errors import UsageError
-from ireebench_async.record.journal import read_results
-from ireebench_async.record.request import Request, read_request
+from ireebench_async.record.journal import read_state
+from ireebench_async.record.request import Request, check_has_secrets, read_request
+from ireebench_async.record.state import RunState
 
 
 def finisher_of(request: Request) -> str | None:
@@ -25,20 +26,37 @@ def earlier_request(folder: Path, command: str) -> Request:
     if finisher != command:
         where = "on the queue" if request.queued else "without the queue"
         raise UsageError(f"{folder} ran {where}. Give it to `ireebench {finisher}`.")
+    check_has_secrets(folder, request)
     return request
+
+
+def _never_probed(request: Request, state: RunState) -> set[str]:
+    """The slots whose cases are only a guess, since nothing is known of their cores and GPUs."""
+    probed = {device.slot for device in request.devices if device.name in state.profiles}
+    failed = {device.slot for device in request.devices if device.name in state.failed_devices}
+    guessed = failed | {result.slot for result in state.results if result.status == "failed"}
+    if request.only is not None:  # the others were given their keys
+        guessed &= set(request.whole_slots)
+    return guessed - probed
 
 
 def request_for_failures(folder: Path, command: str) -> Request | None:
     """A new run of what failed there. None if nothing did."""
     request = earlier_request(folder, command)
-    failed = [result for result in read_results(folder) if result.status == "failed"]
-    if not failed:
+    state = read_state(folder)
+    failed = [result.identity for result in state.results if result.status == "failed"]
+    whole_slots = _never_probed(request, state)
+    slots = whole_slots | {slot for slot, _ in failed}
+    if not slots and (state.never_run or not state.results):
+        raise UsageError(f"{folder} was cut short, and nothing in it has failed. Use --resume.")
+    if not slots:
         return None
-    slots = {result.slot for result in failed}
     return replace(
         request,
         id="",
         command="lab" if request.queued else "run",
-        only=tuple(result.identity for result in failed),
+        only=tuple(failed),
+        whole_slots=tuple(sorted(whole_slots)),
         devices=tuple(device for device in request.devices if device.slot in slots),
+        night=None,
     )

@@ -11,6 +11,7 @@ from ireebench_async.core.events import Emit, Reporter
 from ireebench_async.core.hardware import Profile
 from ireebench_async.device.health import Health
 from ireebench_async.device.lease import Lease
+from ireebench_async.device.originals import Originals
 from ireebench_async.device.session import tidy_if_abandoned
 from ireebench_async.device.store import Store
 from ireebench_async.support.tasks import gather
@@ -46,7 +47,9 @@ async def inspect_devices(
             await transport.connect()
             profile = await survey(transport, device, workshop, report, gpus)
             if tidy:
-                await tidy_if_abandoned(transport, device, profile, report)
+                await tidy_if_abandoned(
+                    transport, device, profile, report, Originals(device, profile)
+                )
             lease = await Lease(transport, profile, "").state()
             store = Store(transport, device, profile, workshop.cache.blob, report)
             health = Health(await store.read_identity())

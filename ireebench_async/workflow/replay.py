@@ -11,7 +11,7 @@ from ireebench_async.core.result import Result
 from ireebench_async.device.inventory import load_inventory
 from ireebench_async.device.selection import workstations
 from ireebench_async.record.journal import read_results
-from ireebench_async.record.request import Request, read_request
+from ireebench_async.record.request import Request, check_has_secrets, read_request
 from ireebench_async.record.trends import is_selected
 from ireebench_async.suite.plans import StoredPlan, stored_case
 
@@ -64,6 +64,7 @@ def replay_request(
         raise UsageError(
             f"{folder} does not say how to reach {', '.join(absent)}. Give --devices-file."
         )
+    check_has_secrets(folder, (plan.devices_among(devices.values()), hosts))
     settings = replace(
         earlier.settings,
         launches=launches or earlier.settings.launches,
@@ -81,4 +82,5 @@ def replay_request(
         settings=settings,
         devices=plan.devices_among(devices.values()),
         workstations=hosts,
+        night=None,
     )

@@ -1,6 +1,7 @@
 """Filling a run's folder: the one step of a workflow that may happen here or on the queue."""
 
 import os
+from functools import partial
 from typing import Protocol
 
 import anyio
@@ -22,7 +23,8 @@ class Sweeper(Protocol):
 
 def open_workshop(settings: Settings, emit: Emit) -> Workshop:
     report = Reporter(emit)
-    return Workshop(timeout=settings.compile_timeout, say=lambda text: report.note("info", text))
+    say = partial(report.note, "info")
+    return Workshop(timeout=settings.compile_timeout, say=say, warn=report.warn)
 
 
 def _earlier_fingerprints(folder: RunFolder, *, only_ok: bool) -> dict[str, dict[str, str]]:
@@ -52,5 +54,6 @@ async def sweep_here(
             folder.path,
             purpose=f"ireebench {request.command}, pid {os.getpid()}, run {request.id}",
             earlier=_earlier_fingerprints(folder, only_ok=retry_failures),
+            measured_before={each.identity for each in folder.state.results if each.status == "ok"},
         )
         await run_sweep(sweep, request.devices, request.workstations)

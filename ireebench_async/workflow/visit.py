@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, TypeVar
 
 from msgspec import Struct
@@ -14,6 +15,7 @@ from ireebench_async.core.errors import DeviceBusy, DeviceError
 from ireebench_async.core.events import Emit, Reporter
 from ireebench_async.core.hardware import Profile
 from ireebench_async.core.settings import Settings
+from ireebench_async.device.originals import Originals
 from ireebench_async.device.session import Session, hold
 from ireebench_async.support.tasks import gather
 from ireebench_async.sweep.survey import survey
@@ -43,6 +45,10 @@ class Visit:
     report: Reporter
     findings: list[Finding]
 
+    @cached_property
+    def originals(self) -> Originals:
+        return Originals(self.device, self.profile)
+
     def say(self, check: str, status: Severity, detail: str) -> None:
         self.findings.append(Finding(self.device.name, check, status, detail))
 
@@ -56,8 +62,9 @@ class Visit:
             self.profile,
             settings,
             self.report,
-            blob=self.workshop.cache.blob,
+            blob=self.workshop.cache.sound_blob,
             purpose=f"ireebench {purpose}",
+            originals=self.originals,
         )
 
 
@@ -80,13 +87,17 @@ async def visit_each(
         transport = connections.transport(device)
         report = Reporter(emit, device.name)
         findings: list[Finding] = []
+        visit = None
         try:
             await transport.connect()
             profile = await survey(transport, device, workshop, report, gpus)
-            await action(Visit(device, transport, profile, workshop, report, findings))
+            visit = Visit(device, transport, profile, workshop, report, findings)
+            await action(visit)
         except DeviceError as error:
             check = _what_failed(error, findings)
             findings.append(Finding(device.name, check, "problem", str(error)))
+        if visit and (complaint := visit.originals.complaint):
+            visit.say("clocks", "problem", complaint)
         return findings
 
     async with Connections(fleet.workstations) as connections:

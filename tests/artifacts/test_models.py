@@ -118,6 +118,7 @@ expected_outputs = ["4xf32=2 3 4 5"]
 name = "elsewhere"
 source = "p.mlir"
 devices = ["pixel*"]
+optional = true
 """
 
 
@@ -198,4 +199,4 @@ def test_ready_modules_run_only_where_they_fit(cli):
     assert "xop" in skips["extinct"]
     assert "no GPU for metal" in skips["gpu"]
     assert "of memory" in skips["huge"]
-    assert by_model(cli.sweep("s.toml", *QUICK), "error") == skips
+    assert by_model(cli.sweep("s.toml", *QUICK, status=1), "error") == skips

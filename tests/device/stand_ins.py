@@ -12,6 +12,7 @@ from ireebench_async.core.hardware import Cpu
 from ireebench_async.core.settings import Settings
 from ireebench_async.device.changes import Changes
 from ireebench_async.device.lease import Lease
+from ireebench_async.device.originals import Originals
 from ireebench_async.device.session import Session, hold
 from ireebench_async.device.store import Store
 from ireebench_async.platforms.table import PLATFORMS
@@ -99,5 +100,5 @@ def answering_session(profile=None, answers=None, *, events=None, **settings):
     report = Reporter([].append if events is None else events.append, device.name)
     lease = Lease(transport, profile, "a test")
     store = Store(transport, device, profile, Path, report)
-    changes = Changes(transport, profile, lease, report)
+    changes = Changes(transport, profile, lease, report, Originals(device, profile))
     return Session(device, profile, transport, Settings(**settings), report, lease, store, changes)

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ireebench_async.core.hardware import Gpu
-from ireebench_async.device.changes import Undo, current_value, valid_undos
 from ireebench_async.device.clocks import IN_SYSFS, Held, nvidia_clock, pin_problems
 from ireebench_async.device.lease import encode
+from ireebench_async.device.undo import Undo, current_value, valid_undos
 from ireebench_async.hardware.clock_plan import Pin, Write
 from tests.device.stand_ins import local_session
 

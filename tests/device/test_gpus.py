@@ -64,9 +64,10 @@ def test_each_visible_gpu_is_a_lane_with_its_own_core_and_the_cpu_runs_alone(lab
 def test_a_gpu_in_use_is_not_measured(lab, cli):
     host = host_with(lab, {"nvidia-smi": NVIDIA_SMI})
     (host.root / "tmp/busy").write_text("GPU-a1")
-    run = cli.sweep(elementwise("f"), *SIMULATED, "--driver=gpu", "--settle-timeout=0")
-    errors = {result["case"][-1]: result["error"] for result in run.results}
-    assert errors == {"0": None, "1": "NVIDIA H100 is in use by train.py (pid 77)", "2": None}
+    flags = [elementwise("f"), *SIMULATED, "--driver=gpu", "--settle-timeout=0"]
+    for run in (cli.sweep(*flags, status=1), cli.sweep(*flags, "--skip-busy")):
+        errors = {result["case"][-1]: result["error"] for result in run.results}
+        assert errors == {"0": None, "1": "NVIDIA H100 is in use by train.py (pid 77)", "2": None}
 
 
 def test_a_hanging_or_failing_vendor_tool_does_not_stop_cpu_cases(lab, cli):

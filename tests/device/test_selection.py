@@ -61,8 +61,10 @@ async def test_devices_are_chosen_by_name_serial_pool_or_tag(choice, names):
     assert await chosen(**choice) == names
 
 
-async def test_an_empty_file_means_this_machine():
-    assert await chosen("") == ["local"]
+async def test_an_empty_file_does_not_mean_this_machine():
+    with pytest.raises(UsageError, match="lists no device"):
+        await chosen("")
+    assert await chosen("", patterns=("local",)) == ["local"]
 
 
 @pytest.mark.parametrize(("serial", "name"), [("S8", "pixel8"), ("S9", "S9")])

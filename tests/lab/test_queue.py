@@ -169,7 +169,7 @@ def test_a_scheduled_nightly_confirms_a_slowdown(cli, server, workstation):
     run_night(1, latency_us=1000)
     run_night(2, latency_us=1500)
     headlines = [path.read_text().splitlines()[0] for path in reports("report.md")]
-    assert headlines == ["## No confirmed slowdown", "## 1 confirmed slowdown"]
+    assert headlines == ["## 1 case measured; 1 not compared", "## 1 confirmed slowdown"]
     assert column(status_of(cli, server)["schedules"], "name") == ["nightly"]
     cli("lab", "schedule", server.flag, "--delete")
     assert "Temporal says" in cli("lab", "cancel", "nothing", server.flag, status=2).stderr

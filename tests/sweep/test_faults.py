@@ -238,7 +238,8 @@ def test_a_recovery_command_brings_a_device_back(lab, cli):
 
 def test_a_budget_ends_the_sweep(lab, cli):
     lab.add_phone(tools=STAND_IN)
-    run = cli.sweep(*modules(2, hold_ms=200_000), *SIMULATED, "--budget=2")
+    run = cli.sweep(*modules(2, hold_ms=200_000), *SIMULATED, "--budget=2", status=1)
+    assert "Nothing was measured; 2 cases not run." in run.stdout
     assert [(result["status"], result["cause"]) for result in run.results] == [
         ("skipped", "budget")
     ] * 2

@@ -140,7 +140,7 @@ async def test_compiling_and_measuring_exclude_each_other():
 
     async def use(kind):
         for _ in range(3):
-            async with quiet.working() if kind == "work" else quiet.measuring(lambda: None):
+            async with quiet.working() if kind == "work" else quiet.measuring(lambda _: None):
                 inside.append(kind)
                 await anyio.sleep(0.03)
                 overlaps.append(set(inside))
@@ -175,7 +175,7 @@ def test_this_machine_is_not_measured_while_the_compiler_runs(lab, cli, tmp_path
 async def test_a_download_waits_for_a_local_timing(tmp_path, own_cache):
     Path("m.mlir").write_text("module {}")
     with web_server(tmp_path) as url:
-        async with quiet.measuring(lambda: None):
+        async with quiet.measuring(lambda _: None):
             download = asyncio.create_task(fetch(Workshop(), f"{url}/m.mlir"))
             assert not (await asyncio.wait([download], timeout=1))[0]
         assert (await download).read_text() == "module {}"

@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+from ireebench_async.core.events import Conclusion
 from ireebench_async.core.result import Dispatch, Launch
 from ireebench_async.record.history import Point
 from ireebench_async.record.verdict import NightlyVerdict
@@ -13,7 +14,9 @@ from tests.samples import result
 
 
 def rows_in_page(*results, **fields):
-    page = html_report(Report(Path("runs/1"), results=list(results), **fields), Path("reports"))
+    page = html_report(
+        Report(Path("runs/1"), Conclusion(0, ""), results=list(results), **fields), Path("reports")
+    )
     data = re.search(r'<script id="data" type="application/json">(.*?)</script>', page)[1]
     return json.loads(data)["results"]
 

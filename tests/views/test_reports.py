@@ -76,6 +76,6 @@ def test_markdown_and_junit_keep_text_as_text(cli):
         assert live not in html
 
     root = ElementTree.parse("r.xml").getroot()
-    assert root.get("tests") == "5001"
+    assert root.get("tests") == "5002"
     assert root.get("failures") == "1"
     assert "<img" in root.find(".//failure").get("message")

@@ -6,7 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from ireebench_async.core.events import Conclusion
 from ireebench_async.core.result import Ratio
+from ireebench_async.record.conclusion import ALL_CLEAR
 from ireebench_async.record.verdict import Growth, NightlyVerdict, Suspect
 from ireebench_async.views.report import Report, night_items
 from ireebench_async.views.text_reports import junit_report, markdown_report, night_summary
@@ -20,6 +22,7 @@ SLOWDOWN = Suspect(
     ratio=Ratio(1.5, 1.4, 1.6),
     dispatches=(Growth("conv", 100, 500), Growth("pack", 0, 95), Growth("add", 10, 15)),
 )
+MEASURED = Conclusion(0, "1 case measured")
 DETAILS = "between +40.0% and +60.0%; conv: 100 ns -> 500 ns; pack: new -> 95 ns"
 
 
@@ -31,6 +34,7 @@ def night():
     )
     return Report(
         Path("run"),
+        Conclusion(3, "1 confirmed slowdown; 2 cases missing"),
         results=[
             result(case="gpu", status="skipped", error="no GPU"),
             result(case="known", status="failed", error="as ever"),
@@ -46,7 +50,7 @@ def night():
 
 
 def failing_with(text):
-    return Report(Path("run"), results=[result(case=text, status="failed", error=text)])
+    return Report(Path("run"), MEASURED, results=[result(case=text, status="failed", error=text)])
 
 
 def test_markdown_says_what_changed_what_is_missing_and_the_timings(night):
@@ -76,12 +80,12 @@ def test_markdown_says_what_changed_what_is_missing_and_the_timings(night):
 
 
 def test_markdown_has_no_empty_sections():
-    report = Report(Path("run"))
+    report = Report(Path("run"), MEASURED)
     assert markdown_report(report) == f"## {report.headline}\n\n0 ok, 0 failed, 0 skipped.\n"
 
 
 def test_a_long_section_is_cut_and_counts_what_it_left_out():
-    text = markdown_report(Report(Path("run"), results=[result(100)] * 1000))
+    text = markdown_report(Report(Path("run"), MEASURED, results=[result(100)] * 1000))
     shown = text.count("| phone |")
     assert len(text) < 16_000
     assert text.endswith(f"|\n\n{1000 - shown} more are in the HTML report.\n")
@@ -145,5 +149,5 @@ def test_the_nights_summary_names_the_dispatches_that_grew_most():
 
 
 def test_a_quiet_night_still_shows_its_warnings():
-    summary = night_summary(NightlyVerdict(warnings=["it was hot"]))
+    summary = night_summary(NightlyVerdict(headline=ALL_CLEAR, warnings=["it was hot"]))
     assert summary == "Nothing got slower.\nwarning: it was hot"

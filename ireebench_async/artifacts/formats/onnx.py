@@ -1,5 +1,6 @@
 """ONNX: imported by IREE's own importer, and checked against ONNX Runtime."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +60,7 @@ def describe_onnx(path: str) -> steps.Description:
     opsets = [opset.version for opset in model.opset_import if opset.domain in _STANDARD_DOMAINS]
     external_files = {
         entry.value
-        for tensor in graph.initializer
+        for tensor in _tensors_in(model)
         for entry in tensor.external_data
         if entry.key == "location"
     }
@@ -68,6 +69,18 @@ def describe_onnx(path: str) -> steps.Description:
         opset=max(opsets, default=0),
         external_files=tuple(sorted(external_files)),
     )
+
+
+def _tensors_in(message: Any) -> Iterator[Any]:
+    """Weights also lie in attributes, subgraphs, functions and sparse tensors."""
+    if message.DESCRIPTOR.name == "TensorProto":
+        yield message
+        return
+    for field, value in message.ListFields():
+        if field.message_type:
+            parts = [value] if hasattr(value, "DESCRIPTOR") else value
+            for part in parts:
+                yield from _tensors_in(part)
 
 
 def _slot(value: Any) -> Slot:

@@ -12,10 +12,12 @@ from ireebench_async.artifacts.workshop import ChildJob, Workshop
 from ireebench_async.core.case import Model, digest_of
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
+from ireebench_async.core.paths import check_names
 from ireebench_async.support.packages import package_version
 
 # The file that an importing job writes its MLIR to, as text or as bytecode.
 IMPORTED = "imported"
+_DESCRIPTIONS = "descriptions-2"  # a job that reads more needs a new name here
 
 
 class Description(Struct, frozen=True):
@@ -38,7 +40,7 @@ async def describe(workshop: Workshop, model: Model, path: Path, job: ChildJob) 
                 raise CaseError(Cause.IMPORT, f"cannot read {model.source}: {error}") from None
 
     digest = await workshop.cache.digest(path)
-    return await workshop.cache.memo("descriptions", digest, Description, read)
+    return await workshop.cache.memo(_DESCRIPTIONS, digest, Description, read)
 
 
 async def open_described(workshop: Workshop, model: Model, job: ChildJob) -> Source:
@@ -46,6 +48,7 @@ async def open_described(workshop: Workshop, model: Model, job: ChildJob) -> Sou
     path = await fetch(workshop, model.source, model.sha256)
     main_digest = await workshop.cache.digest(path)
     description = await describe(workshop, model, path, job)
+    check_names(description.external_files, model.source)
     files = {name: path.parent / name for name in description.external_files}
     other_digests = [await workshop.cache.digest(file) for file in files.values()]
     return Source(path, digest_of(main_digest, other_digests), description.signature, files)
@@ -57,7 +60,7 @@ async def convert(
     """`job(path, **options)` writes the file `IMPORTED`. `key` is the format's `import_key`."""
 
     async def run() -> str:
-        workshop.say(f"importing {model.name}")
+        workshop.begin(f"importing {model.name}")
         path = str(source.path)
         with workshop.cache.scratch() as folder:
             try:

@@ -1,5 +1,6 @@
 """Every model format, and which of them a model is in."""
 
+from ireebench_async.artifacts.dims import check_dims
 from ireebench_async.artifacts.formats.base import Format, Source
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model
@@ -43,4 +44,8 @@ async def open_source(workshop: Workshop, model: Model) -> Source:
             raise
 
     key = ("source", model.source, model.sha256, model.optional)
-    return await workshop.cache.once(key, open_or_skip)
+    source = await workshop.cache.once(key, open_or_skip)
+    # Where a model describes itself, there is no need to compile it first.
+    if source.signature and (warning := check_dims(model, source.signature.inputs)):
+        workshop.warn_once(warning)
+    return source

@@ -17,11 +17,12 @@ from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.text import excerpt
 from ireebench_async.device import leftovers
-from ireebench_async.device.changes import Undo
 from ireebench_async.device.launch import launch
+from ireebench_async.device.undo import Undo
 from ireebench_async.platforms.base import SocketState
 from ireebench_async.runtime.base import Explanation, Subject, trace_path
 from ireebench_async.runtime.iree import harness
+from ireebench_async.runtime.iree.tracy_file import flaw_in
 from ireebench_async.support import controller, quiet
 from ireebench_async.support.files import replacing
 from ireebench_async.support.packages import package_version
@@ -38,7 +39,6 @@ _MOST_ITERATIONS = 20
 _BYTES_PER_CAPTURE = 2 << 30  # a capture holds its whole trace in memory
 _KEPT_OUTPUT_BYTES = 64 << 10
 _TOO_EARLY = 3  # the capture tool's status when nothing answers yet
-_MAGIC = (b"tr\xfdP", b"tlZ\x04", b"tZst")
 # The head of the benchmark's JSON, or a whole line with an IREE status.
 _STARTED_OR_FAILED = re.compile(rb'"context"|: [A-Z_]{6,}; .*\n')
 
@@ -91,7 +91,7 @@ async def capture_trace(subject: Subject) -> Explanation:
     files = [*tool.bundles.values(), *subject.recipe.bundles.values()]
     try:
         # A capture loads the controller as a compile does.
-        async with shared.slots, quiet.working(), session.store.holding(files):
+        async with shared.slots, quiet.working(workshop.say), session.store.holding(files):
             with replacing(subject.folder / relative) as output:
                 await _capture_on_a_free_port(subject, tool, capture_tool, output)
     except CaseError as error:
@@ -246,9 +246,8 @@ class _Capture:
             raise CaseError(Cause.TRACE, f"the capture tool {done.problem}")
         if not self._output.exists() or re.search(r"Zones: 0\b", done.text):
             raise CaseError(Cause.TRACE, "the capture tool recorded nothing")
-        with self._output.open("rb") as file:
-            if file.read(4) not in _MAGIC:
-                raise CaseError(Cause.TRACE, "what the capture tool wrote is not a Tracy trace")
+        if flaw := flaw_in(self._output):
+            raise CaseError(Cause.TRACE, flaw)
 
     async def _wait_for_exit(self) -> None:
         seconds = min(self._limit, _EXIT_SECONDS)

@@ -1,0 +1,35 @@
+"""Settings that no case of a suite would use."""
+
+from collections.abc import Iterator
+
+from ireebench_async.artifacts.formats.table import format_of
+from ireebench_async.core.settings import Settings
+from ireebench_async.runtime.table import RUNTIMES
+from ireebench_async.suite.suite import Suite
+from ireebench_async.support.config import Table
+
+
+def unused_overrides(suite: Suite, overrides: Table) -> Iterator[tuple[str, str]]:
+    """Each key from the command line that changes nothing, with the reason."""
+    names = {name for entry in suite.entries for name in entry.matrix.runtimes}
+    used = {key for name in names for key in RUNTIMES[name].own_keys}
+    for runtime in RUNTIMES.values():
+        for key in runtime.own_keys:
+            if key in overrides and key not in used:
+                yield key, f"it is for --runtime {runtime.name}"
+    is_all_compiled = all(format_of(entry.model).is_compiled for entry in suite.entries)
+    if "compile_flags" in overrides and is_all_compiled:
+        yield "compile_flags", "a ready module is not compiled again"
+
+
+def unused_settings(suite: Suite, settings: Settings) -> Iterator[str]:
+    """Warnings, for what applies to only some of the runtimes."""
+    asked_for = {"trace": bool(settings.trace), "dispatches": settings.dispatches}
+    for name in sorted({name for entry in suite.entries for name in entry.matrix.runtimes}):
+        for explainer, is_wanted in asked_for.items():
+            if is_wanted and explainer not in RUNTIMES[name].explainers:
+                yield f"--{explainer} does nothing for the cases of {name}"
+    if settings.launches and settings.case_budget:
+        yield "--case-budget does nothing beside --launches"
+    if settings.capture_tool and not settings.trace:
+        yield "--capture-tool does nothing without --trace"
