@@ -1,20 +1,25 @@
-"""A seeded soak: devices are killed, cut and revived, and the controller is killed, in mid-sweep.
+"""A seeded soak. In mid-sweep, devices are killed, cut, wiped and filled up, the cache is damaged,
+and the controller is killed or runs out of disk.
 
-    python benchmarks/soak.py [--devices 16] [--cases 1000] [--seed 1]
+    python benchmarks/soak.py [--devices 16] [--cases 1000] [--faults 30] [--seed 1]
 
-Needs root on Debian 12, like `ireebench demo`. Exits 1 unless each case is there exactly once, no
-process or forward is left, and every clock control is as it was.
+Needs root on Debian 12, like `ireebench demo`. It sweeps again and again until it has caused that
+many faults. Exits 1 unless, after each sweep, each case is there exactly once, no process or
+forward is left, and every clock control is as it was.
 """
 
 import argparse
+import dataclasses
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,9 +27,15 @@ from measure import IREEBENCH, ONE_LAUNCH, argument_parser, private_state
 
 from ireebench_async.testbed import stand_in
 from ireebench_async.testbed.devices import Machine, Testbed, enter_private_network
+from ireebench_async.testbed.install import sh
+from ireebench_async.testbed.phone import plain_phone
 
-FAULTS = ["kill", "cut", "reboot", "adb server", "controller"]
-OUTAGE_SECONDS = {"kill": (1, 8), "cut": (15, 20), "reboot": (0, 0)}
+FAULTS = [
+    *("kill", "cut", "reboot", "adb server", "controller"),
+    *("wiped work folder", "wiped device", "full phone", "full controller", "damaged cache"),
+]
+OUTAGE_SECONDS = {"kill": (1, 8), "cut": (15, 20), "reboot": (0, 0), "full phone": (1, 8)}
+STORAGE_MB = 32
 POOLS = 2  # the phones and the hosts. Each runs every model.
 
 
@@ -43,11 +54,24 @@ def identity(result: dict) -> tuple[str, str]:
     return result["pool"], result["case"]
 
 
+def fill(folder: Path) -> None:
+    with suppress(OSError), (folder / "filler").open("wb", buffering=0) as filler:
+        while True:
+            filler.write(bytes(1 << 20))
+
+
+def storage_of(machine: Machine) -> Path:
+    return machine.root / ("data/local/tmp" if machine.name.startswith("phone") else "tmp")
+
+
 class Sweep:
     """One run, through all the controllers that work on it."""
 
     def __init__(self, lab: Testbed, work: Path, models: list[Path]) -> None:
-        self._run = work / "run"
+        self._disk = work / "disk"
+        self._run = self._disk / "run"
+        shutil.rmtree(self._run, ignore_errors=True)
+        self.cache = Path(private_state(work)["IREEBENCH_CACHE"])
         self._env = os.environ | lab.env | private_state(work)
         self.log = work / "log"
         self.finished_before_kills: list[dict] = []
@@ -66,6 +90,14 @@ class Sweep:
         path = self._run / "results.jsonl"
         while not path.exists() or not path.stat().st_size:
             time.sleep(0.1)
+
+    def fill_its_disk(self) -> None:
+        fill(self._disk)
+        with suppress(subprocess.TimeoutExpired):
+            self._controller.wait(2)
+        (self._disk / "filler").unlink(missing_ok=True)
+        if not self.is_running():
+            self.kill_and_resume()
 
     def kill_and_resume(self) -> None:
         self._controller.kill()
@@ -94,6 +126,8 @@ class Outage:
     def end(self) -> None:
         if self.fault == "cut":
             self.machine.set_link(up=True)
+        elif self.fault == "full phone":
+            (storage_of(self.machine) / "filler").unlink(missing_ok=True)
         else:
             self.machine.start()
 
@@ -133,7 +167,11 @@ class Saboteur:
             time.sleep(self._rng.uniform(0.5, 1.5) * pause)
             self._end_due_outages()
             fault = self._next_fault()
-            if self._sweep.is_running() and self.faults.total() < most_faults and self._healthy():
+            if (
+                self._sweep.is_running()
+                and self.faults.total() < most_faults
+                and self._has_victims()
+            ):
                 self._cause(fault)
         for outage in self._outages.values():
             outage.end()
@@ -143,6 +181,9 @@ class Saboteur:
     def _healthy(self) -> list[Machine]:
         machines = self._lab.machines.values()
         return [machine for machine in machines if machine.name not in self._outages]
+
+    def _has_victims(self) -> bool:
+        return any(machine.name.startswith("phone") for machine in self._healthy())
 
     def _end_due_outages(self) -> None:
         for name, outage in list(self._outages.items()):
@@ -162,8 +203,34 @@ class Saboteur:
             self._sweep.kill_and_resume()
         elif fault == "adb server":
             self._lab.adb("kill-server")
+        elif fault == "full controller":
+            self._sweep.fill_its_disk()
+        elif fault == "damaged cache":
+            self._damage_the_cache()
+        elif fault.startswith("wiped"):
+            self._wipe(self._rng.choice(self._healthy()), everything=fault == "wiped device")
+        elif fault == "full phone":
+            phones = [each for each in self._healthy() if each.name.startswith("phone")]
+            self._take_down(self._rng.choice(phones), fault)
         else:
             self._take_down(self._rng.choice(self._healthy()), fault)
+
+    def _damage_the_cache(self) -> None:
+        for kind in ("blobs/*", "digests/*", "memos/*/*"):
+            entries = sorted(self._sweep.cache.glob(kind))
+            for path in self._rng.sample(entries, min(3, len(entries))):
+                with suppress(FileNotFoundError):
+                    length = self._rng.choice([0, path.stat().st_size])
+                    path.write_bytes(self._rng.randbytes(length))
+
+    def _wipe(self, machine: Machine, *, everything: bool) -> None:
+        folders = [
+            *machine.root.glob(".cache/ireebench/*/ireebench-work"),
+            *storage_of(machine).glob("ireebench*"),
+        ]
+        for folder in folders:
+            if everything or folder.name == "ireebench-work":
+                shutil.rmtree(folder, ignore_errors=True)
 
     def _take_down(self, machine: Machine, fault: str) -> None:
         seconds = self._rng.uniform(*OUTAGE_SECONDS[fault])
@@ -171,6 +238,8 @@ class Saboteur:
             machine.set_link(up=False)
             now = time.time()
             self.cuts.append(Cut(machine.name, now, now + seconds))
+        elif fault == "full phone":
+            fill(storage_of(machine))
         else:
             machine.kill()
         self._outages[machine.name] = Outage(machine, fault, time.monotonic() + seconds)
@@ -178,8 +247,9 @@ class Saboteur:
 
 def add_devices(lab: Testbed, count: int) -> None:
     phones = count * 3 // 4
+    image = dataclasses.replace(plain_phone(), storage_mb=STORAGE_MB)
     for _ in range(phones):
-        lab.add_phone(tools=str(stand_in.TOOLS), pool="pool1")
+        lab.add_phone(image, tools=str(stand_in.TOOLS), pool="pool1")
     for _ in range(count - phones):
         lab.add_host(tools=str(stand_in.TOOLS), pool="pool0")
 
@@ -216,19 +286,16 @@ def show_faults(sweep: Sweep, saboteur: Saboteur) -> None:
     )
 
 
-def soak(lab: Testbed, work: Path, options: argparse.Namespace) -> bool:
-    add_devices(lab, options.devices)
-    models = [
-        stand_in.write_module(work / f"m{number}.vmfb", hold_ms=options.hold_ms, salt=number)
-        for number in range(options.cases // POOLS)
-    ]
+def sweep_once(
+    lab: Testbed, work: Path, models: list[Path], options: argparse.Namespace, caused: int
+) -> int | None:
+    """How many faults it met, after `caused` earlier ones. None if a check fails."""
     clocks_before = clocks(lab)
-
     started = time.monotonic()
     sweep = Sweep(lab, work, models)
     sweep.wait_for_a_result()
-    saboteur = Saboteur(lab, sweep, options.seed)
-    saboteur.run(options.faults, options.pause)
+    saboteur = Saboteur(lab, sweep, options.seed + caused)
+    saboteur.run(options.faults - caused, options.pause)
     status = sweep.finish()
     elapsed = time.monotonic() - started
     time.sleep(1)  # for the devices' shells to end
@@ -243,12 +310,30 @@ def soak(lab: Testbed, work: Path, options: argparse.Namespace) -> bool:
     print(f"{cases} cases on {options.devices} devices in {elapsed:.0f} s, seed {options.seed}")
     show_faults(sweep, saboteur)
     for name, passed in checks.items():
-        print(f"  {'ok  ' if passed else 'FAIL'} {name}")
+        print(f"  {'ok  ' if passed else 'FAIL'} {name}", flush=True)
     if all(checks.values()):
-        return True
+        return saboteur.faults.total()
     processes = {name: machine.processes() for name, machine in lab.machines.items()}
-    print(processes, sweep.log.read_text()[-500:])
-    return False
+    print(processes, sweep.log.read_text()[-2000:])
+    if options.keep:
+        shutil.copytree(work, options.keep, symlinks=True)
+    return None
+
+
+def soak(lab: Testbed, work: Path, options: argparse.Namespace) -> bool:
+    add_devices(lab, options.devices)
+    models = [
+        stand_in.write_module(work / f"m{number}.vmfb", hold_ms=options.hold_ms, salt=number)
+        for number in range(options.cases // POOLS)
+    ]
+    caused = 0
+    while caused < options.faults:
+        faults = sweep_once(lab, work, models, options, caused)
+        if not faults:
+            return False
+        caused += faults
+    print(f"It held for {caused:,} faults.")
+    return True
 
 
 def main() -> int:
@@ -258,11 +343,20 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--faults", type=int, default=30)
     parser.add_argument("--hold-ms", type=int, default=500)
-    parser.add_argument("--pause", type=int, default=3)
+    parser.add_argument("--pause", type=float, default=3, help="seconds between faults")
+    parser.add_argument(
+        "--keep", type=Path, metavar="DIR", help="for the files of a sweep that fails"
+    )
     options = parser.parse_args()
     enter_private_network()
     with Testbed() as lab, tempfile.TemporaryDirectory() as work:
-        passed = soak(lab, Path(work), options)
+        disk = Path(work, "disk")
+        disk.mkdir()
+        sh("mount", "-t", "tmpfs", "-o", "size=96m", "none", disk)
+        try:
+            passed = soak(lab, Path(work), options)
+        finally:
+            sh("umount", "-l", disk)
     return 0 if passed else 1
 
 

@@ -30,7 +30,9 @@ _MOST_AUTOCORRELATION = 0.95
 # What a step must add to twice the log-likelihood, by the noise's autocorrelation. Independent
 # noise leaves a real step evidence to spare, which is spent on fewer false alarms in a large lab.
 _PENALTY_AUTOCORRELATIONS = (0.15, 0.35)
-_PENALTIES = (19.0, 13.0)
+_PENALTIES = (19.0, 12.0)
+# What it is worth to place a step this far from where it is. Exactly right is best.
+_NEARNESS = (1.0, 1.0, 1.0, 1.15, 1.0, 1.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ def find_steps(latencies: Sequence[float]) -> list[Step]:
     if len(latencies) < 2 * SHORTEST_STRETCH:
         return []
     values = _without_spikes(np.log(np.asarray(latencies, dtype=np.float64)))
-    edges = _best_model(values)
+    edges = _settled(values, _best_model(values))
     levels = [float(np.mean(values[start:end])) for start, end in pairwise(edges)]
     steps = []
     for index, (before, after) in zip(edges[1:-1], pairwise(levels), strict=True):
@@ -111,16 +113,48 @@ def _candidates(values: Series) -> list[int]:
     return edges
 
 
-def _best_cut(values: Series, start: int, end: int) -> _Cut:
-    length = end - start
-    if length < 2 * SHORTEST_STRETCH:
+def _gains(part: Series, rho: float) -> Series:
+    """The squared error that a step removes, for each place that leaves two whole stretches.
+
+    The error is what the point before does not predict, so under wandering noise a step's own jump
+    counts for more than the level after it.
+    """
+    first_weight = math.sqrt(1 - rho**2)
+    surprises = np.concatenate([[first_weight * part[0]], part[1:] - rho * part[:-1]])
+    # What a level of 1 adds to them. A step of 1 adds 1 at its place, and this after it.
+    lasting = 1 - rho
+    level = np.full(len(part), lasting)
+    level[0] = first_weight
+    level_squares = float(level @ level)
+    residuals = surprises - level * float(level @ surprises) / level_squares
+
+    places = np.arange(SHORTEST_STRETCH, len(part) - SHORTEST_STRETCH + 1)
+    later_count = len(part) - places - 1
+    later_sums = residuals.sum() - np.cumsum(residuals)[places]
+    step_with_residuals = residuals[places] + lasting * later_sums
+    step_with_level = lasting + lasting**2 * later_count
+    step_squares = 1 + lasting**2 * later_count
+    return np.asarray(step_with_residuals**2 / (step_squares - step_with_level**2 / level_squares))
+
+
+def _best_cut(values: Series, start: int, end: int, rho: float = 0.0) -> _Cut:
+    if end - start < 2 * SHORTEST_STRETCH:
         return _Cut(0.0, start)
-    part = values[start:end]
-    left_sizes = np.arange(SHORTEST_STRETCH, length - SHORTEST_STRETCH + 1)
-    right_sizes = length - left_sizes
-    left_sums = np.cumsum(part - part.mean())[left_sizes - 1]
-    gains = left_sums**2 * length / (left_sizes * right_sizes)
-    return _Cut(float(gains.max()), start + int(left_sizes[gains.argmax()]))
+    gains = _gains(values[start:end], rho)
+    return _Cut(float(gains.max()), start + SHORTEST_STRETCH + int(gains.argmax()))
+
+
+def _settled(values: Series, edges: list[int]) -> list[int]:
+    """Each step amid the places where it may be. The likeliest alone can be a lucky jump."""
+    fit = _fit(values, edges)
+    edges = list(edges)
+    for index in range(1, len(edges) - 1):
+        start = edges[index - 1]
+        gains = _gains(values[start : edges[index + 1]], fit.autocorrelation)
+        chances = np.exp((gains - gains.max()) / (2 * math.exp(fit.cost)))
+        nearby = np.convolve(np.pad(chances, len(_NEARNESS) // 2), _NEARNESS, mode="valid")
+        edges[index] = start + SHORTEST_STRETCH + int(nearby.argmax())
+    return edges
 
 
 def _without_weakest(values: Series, edges: list[int]) -> list[int]:
@@ -130,9 +164,10 @@ def _without_weakest(values: Series, edges: list[int]) -> list[int]:
 
 def _relocated(values: Series, edges: list[int]) -> list[int]:
     """Each step moved to the best place between its neighbours."""
+    rho = _fit(values, edges).autocorrelation
     edges = list(edges)
     for index in range(1, len(edges) - 1):
-        edges[index] = _best_cut(values, edges[index - 1], edges[index + 1]).position
+        edges[index] = _best_cut(values, edges[index - 1], edges[index + 1], rho).position
     return edges
 
 

@@ -1,7 +1,7 @@
 """Holding `--dim` against a model's inputs, so that it is applied or refused."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ireebench_async.artifacts.signature import Slot
 from ireebench_async.core.case import Model
@@ -35,16 +35,15 @@ def _check_against_inputs(model: Model, slots: Sequence[Slot]) -> None:
                 )
 
 
-def check_dims(model: Model, slots: Sequence[Slot]) -> str | None:
-    """Raises `CaseError`, or returns a warning."""
+def check_dims(model: Model, slots: Sequence[Slot], warn: Callable[[str], None]) -> None:
     if not model.dims:
-        return None
+        return
     dynamic = {dim for slot in slots for dim in slot.shape or () if isinstance(dim, str)}
     if not dynamic and model.optional_dims:
-        return f"{model.name} has no dynamic dimension, so --dim does not change it"
+        warn(f"{model.name} has no dynamic dimension, so --dim does not change it")
+        return
     for name in model.dims:
         if name not in dynamic:
             advice = suggest(name, dynamic) or "All its sizes are fixed"
             raise CaseError(Cause.IMPORT, f"it has no dynamic dimension '{name}'. {advice}")
     _check_against_inputs(model, slots)
-    return None

@@ -189,7 +189,7 @@ async def input_values(
     workshop: Workshop, model: Model, slots: tuple[Slot, ...]
 ) -> tuple[Value, ...]:
     """The user's inputs, or seeded ones, in the slots' types."""
-    check_dims(model, slots)
+    check_dims(model, slots, workshop.warn_once)
     if not model.inputs:
         return await make_values(workshop, static_slots(slots, model.dims), ())
     if len(model.inputs) != len(slots):
@@ -233,8 +233,8 @@ async def prepare_workload(
     """`demoted` says that the variant narrowed the float types, so the user's inputs must too."""
     function = choose_function(model, module)
     signature = signature_of(function, module, source)
-    if signature and (warning := check_dims(model, signature.inputs)):
-        workshop.warn_once(warning)
+    if signature:
+        check_dims(model, signature.inputs, workshop.warn_once)
     if signature and (demoted or not model.inputs):
         inputs = await _inputs_for(workshop, model, signature.inputs)
     else:

@@ -57,8 +57,6 @@ def main(args: Namespace) -> int:
     show = partial(_show, args)
     if run_async(lambda: tail(folder, args.device, show, sys.stdout.flush, logcat=args.logcat)):
         return Status.OK
-    print(
-        f"The sweep ended without finishing. To finish it: ireebench run --resume {quote(str(folder))}",
-        file=sys.stderr,
-    )
+    resume = f"ireebench run --resume {quote(str(folder))}"
+    print(f"The sweep ended without finishing. To finish it: {resume}", file=sys.stderr)
     return Status.FAILED

@@ -28,8 +28,9 @@ class Originals:
     """Kept in memory too, so that one sweep needs no file to get over a wipe."""
 
     def __init__(self, device: Device, profile: Profile) -> None:
-        whereabouts = profile.properties.get("ro.serialno") or device.address
-        self._path = controller.cache_root() / "originals" / digest_of(whereabouts, profile.model)
+        # Another machine may take the address, and cheap phones share a serial number.
+        machine = profile.properties.get("ro.serialno") or profile.boot_id
+        self._path = controller.cache_root() / "originals" / digest_of(device.address, machine)
         self._record = _Record()
 
     def load(self) -> None:

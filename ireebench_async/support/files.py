@@ -50,7 +50,7 @@ def output_file(path: Path) -> Iterator[BinaryIO]:
     old = None
     with suppress(FileNotFoundError, NotADirectoryError):
         old = path.stat()
-    if old and (stream := _stream_at(path, old)):
+    if stream := old and _stream_at(path, old):
         with stream:
             yield stream
         return

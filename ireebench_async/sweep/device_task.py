@@ -66,8 +66,8 @@ class DeviceTask:
                 self._health.clear()
         finally:
             self._transport.disconnect()
-            if self._originals and (complaint := self._originals.complaint):
-                detail = f"{self._device.name}: {complaint}"
+            if self._originals and self._originals.complaint:
+                detail = f"{self._device.name}: {self._originals.complaint}"
                 self._report.problem("clocks left pinned", detail, resumable=True)
 
     def _retire(self, error: DeviceError) -> None:

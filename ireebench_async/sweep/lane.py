@@ -35,6 +35,7 @@ from ireebench_async.sweep.steadiness import Steadiness
 from ireebench_async.sweep.supply import DURATIONS
 from ireebench_async.sweep.verify import prove_tools, verify
 
+_MOST_REPAIRS = 2  # a wipe that is still going on takes the first one's files too
 _TRACE_CUT_SHORT = "the device was lost, or the sweep stopped, before the capture ended"
 
 
@@ -90,13 +91,16 @@ class Lane:
         self.current = None
 
     async def _with_repair(self, step: Callable[[], Awaitable[None]], files: list[Bundle]) -> None:
-        """A step that fails gets a second try if its files turn out to be damaged on the device."""
-        try:
-            await step()
-        except CaseError:
-            if not await self._session.store.repair(files):
-                raise
-            await step()
+        """A step that fails is tried again if its files turn out to be damaged on the device."""
+        for _ in range(_MOST_REPAIRS):
+            try:
+                await step()
+            except CaseError:
+                if not await self._session.store.repair(files):
+                    raise
+            else:
+                return
+        await step()
 
     async def _measure(self, work: Work) -> None:
         session = self._session

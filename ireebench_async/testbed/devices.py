@@ -240,7 +240,8 @@ class Testbed:
         """`attach` connects the testbed's adb server to it. `entry` goes into devices.toml."""
         machine = self._add("phone")
         machine.entry = {"transport": "adb", "serial": f"{machine.address}:{ADBD_PORT}", **entry}
-        machine.boot = phone.lay_out(machine.root, image or plain_phone(), f"LAB{machine.number}")
+        serial = f"LAB{os.getpid()}-{machine.number}"  # several testbeds may share a cache
+        machine.boot = phone.lay_out(machine.root, image or plain_phone(), serial)
         machine.start()
         machine.wait_until_up()
         if attach:

@@ -96,8 +96,8 @@ async def visit_each(
         except DeviceError as error:
             check = _what_failed(error, findings)
             findings.append(Finding(device.name, check, "problem", str(error)))
-        if visit and (complaint := visit.originals.complaint):
-            visit.say("clocks", "problem", complaint)
+        if visit and visit.originals.complaint:
+            visit.say("clocks", "problem", visit.originals.complaint)
         return findings
 
     async with Connections(fleet.workstations) as connections:

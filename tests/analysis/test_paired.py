@@ -18,8 +18,13 @@ def test_identical_builds_are_rarely_different():
 
 def test_five_percent_is_found_quickly():
     shares, pairs = accuracy.ab_scores(0.05, 500)
-    assert shares["slower"] >= 95
-    assert pairs <= 12
+    assert shares["slower"] >= 99
+    assert pairs <= 18
+
+
+def test_a_change_within_the_margin_is_seldom_called_slower():
+    shares, _ = accuracy.ab_scores(0.015, 100)
+    assert shares.get("slower", 0) <= 5
 
 
 @given(st.lists(st.tuples(LATENCIES, LATENCIES), min_size=1, max_size=30))

@@ -132,6 +132,12 @@ async def test_a_failure_is_remembered_for_this_run_only(cache):
 
 
 async def test_a_cache_that_cannot_be_written_is_not_the_cases_fault(file):
+    cache = Cache(file / "cache")
+
+    async def make():
+        with cache.scratch():
+            return 1
+
     with pytest.raises(CaseError, match="cannot write to the cache") as raised:
-        await Cache(file / "cache").memo("kind", "key", int, Maker(1))
+        await cache.memo("kind", "key", int, make)
     assert raised.value.cause.is_retryable

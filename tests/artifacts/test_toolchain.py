@@ -17,7 +17,7 @@ def test_a_program_is_found_in_each_kind_of_build_folder(place, tmp_path):
 
 def test_a_folder_without_irees_programs_is_refused():
     write(Path("b/tools/other"), "")
-    with pytest.raises(UsageError, match="--iree-build b: found neither iree-compile nor"):
+    with pytest.raises(UsageError, match="the build b: found neither iree-compile nor"):
         check_build("b")
 
 

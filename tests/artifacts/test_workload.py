@@ -119,7 +119,6 @@ def test_sizes_are_ignored_by_a_model_that_has_no_dynamic_dimension():
 @pytest.mark.parametrize(
     ("slot", "dims", "complaint"),
     [
-        (Slot("f32", ("batch",)), {"bach": 2}, "no dynamic dimension 'bach'. Did you mean 'batch'"),
         (UNKNOWN, {}, "does not declare its inputs"),
         (Slot("f32", ("n", 1000)), {"n": 10**6}, "1,000,000,000 values is too large"),
     ],

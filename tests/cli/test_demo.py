@@ -1,5 +1,11 @@
+import io
 from pathlib import Path
 
+import pytest
+
+from ireebench_async.cli.main import main
+from ireebench_async.core.errors import UsageError
+from ireebench_async.testbed import install
 from ireebench_async.testbed.devices import wait_until
 
 
@@ -25,3 +31,24 @@ def test_a_killed_demo_leaves_no_device_running(lab, cli):
     assert any(b"/adbd" in command_line(pid) for pid in started)
     demo.process.kill()
     wait_until(lambda: not any(map(command_line, started)), "the devices to end", 20)
+
+
+@pytest.mark.parametrize("answer", ["\n", "no\n", "y\n"])
+def test_the_demo_names_its_packages_and_asks_at_a_terminal(monkeypatch, capsys, answer):
+    commands = []
+
+    def sh(*argv, **_):
+        commands.append(argv)
+        if "install" in argv:
+            raise UsageError("enough")
+
+    keyboard = io.StringIO(answer)
+    keyboard.isatty = lambda: True
+    monkeypatch.setattr("sys.stdin", keyboard)
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setattr(install, "PARTS", Path("parts"))
+    monkeypatch.setattr(install, "sh", sh)
+    monkeypatch.setattr(install, "_is_root_on_debian_12", lambda: True)
+    assert main(["demo"]) == 2
+    assert "g++" in capsys.readouterr().err
+    assert bool(commands) == (answer == "y\n")

@@ -41,6 +41,7 @@ async def local_session(
         write(Path("bin", name), text, 0o755)
     Path("bin").mkdir(exist_ok=True)
     Path("bin/sh").symlink_to(shutil.which(shell))
+    monkeypatch.setenv("IREEBENCH_CACHE", f"{Path.cwd()}/cache")
     monkeypatch.setenv("PATH", f"{Path.cwd()}/bin:{os.environ['PATH']}")
     monkeypatch.setattr(PLATFORMS[profile.platform], "lease_folder", f"{Path.cwd()}/lease")
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -53,12 +54,9 @@ def test_each_visible_gpu_is_a_lane_with_its_own_core_and_the_cpu_runs_alone(lab
         assert gpu["launches"][0]["gpu"] == reading
 
     commands = (host.root / "tmp/smi.log").read_text().splitlines()
-    assert [command for command in commands if "gc" in command] == [
-        "-i GPU-a1 -lgc 1980,1980",
-        "-i GPU-a2 -lgc 1980,1980",
-        "-i GPU-a2 -rgc",
-        "-i GPU-a1 -rgc",
-    ]
+    locking = [command for command in commands if "gc" in command]
+    assert locking[:2] == ["-i GPU-a1 -lgc 1980,1980", "-i GPU-a2 -lgc 1980,1980"]
+    assert sorted(locking[2:]) == ["-i GPU-a1 -rgc", "-i GPU-a2 -rgc"]
 
 
 def test_a_gpu_in_use_is_not_measured(lab, cli):
@@ -103,7 +101,7 @@ def test_a_mac_gets_metal_and_a_jetson_cuda(lab, cli):
         "uname": "#!/bin/sh\necho Darwin mac 23.1 arm64",
         "sysctl": "#!/bin/sh\necho machdep.cpu.brand_string: Apple M2",
     }
-    host_with(lab, mac)
+    host_with(lab, mac, tools_with(""))
     host_with(lab, {"nvidia-smi": "#!/bin/sh\n[ $1 = -L ] && echo 'GPU 0: Orin (nvgpu) (UUID: x)'"})
     rows = cli(MATMUL, *cli.devices, "--driver=gpu", "--dry-run", "--json").json
     assert [(row["target"], row["skip"]) for row in rows] == [("metal", None), ("cuda:sm_87", None)]
@@ -150,3 +148,43 @@ def test_peak_is_measured_once_and_then_places_results(cli, own_cache):
 def test_a_users_probe(cli, output, status, expected):
     write(Path("probe"), f"#!/bin/sh\necho '{output}'", 0o755)
     assert expected in cli("peak", f"--probe={os.getcwd()}/probe", "--json", status=status).stdout
+
+
+def slow_to_unlock(lab, seconds):
+    """Its cards are unlocked one after another, as a driver's lock makes them."""
+    slow = f'case $* in *-rgc) flock /tmp/driver sleep {seconds};; esac\necho "$@" >>'
+    smi = NVIDIA_SMI.replace('echo "$@" >>', slow)
+    return host_with(lab, {"nvidia-smi": smi, "sudo": WILLING_SUDO})
+
+
+def test_a_normal_end_waits_for_a_slow_undo(lab, cli):
+    host = slow_to_unlock(lab, 1.2)
+    cli.sweep(*modules(), *SIMULATED, "--pin-gpu-freq")
+    assert (host.root / "tmp/smi.log").read_text().count("-rgc") == 3
+    assert cli("devices", *cli.devices, "--json").json[0]["state"] == "ready"
+
+
+def test_an_undo_that_ctrl_c_cuts_short_says_what_is_left(lab, cli):
+    host = slow_to_unlock(lab, 200)
+    run = cli.start(*modules(hold_ms=200_000), *SIMULATED, "--pin-gpu-freq").until("case_started")
+    run.process.send_signal(signal.SIGINT)
+    assert "host1: not restored: GPU GPU-a0, GPU GPU-a1, GPU GPU-a2" in run.wait(130).stdout
+    write(host.root / "bin/nvidia-smi", NVIDIA_SMI, 0o755)
+    assert "restored 3 controls" in cli("clean", *cli.devices).stdout
+
+
+def test_the_failures_of_a_host_that_was_never_reached_are_run_again_on_all_its_gpus(lab, cli):
+    host = host_with(lab, {"nvidia-smi": NVIDIA_SMI})
+    host.kill()
+    first = cli.sweep(elementwise("f"), *SIMULATED, "--driver=gpu", status=1)
+    host.start()
+    host.wait_until_up()
+    (host.root / "tmp/busy").write_text("GPU-a2")
+    again = cli.sweep("--rerun-failed", first.folder, "--settle-timeout=0", status=1)
+    assert sorted(result["case"] for result in again.results) == [
+        f"f/iree/default/cuda/gpu{number}" for number in range(3)
+    ]
+    write(host.root / "bin/nvidia-smi", NVIDIA_SMI.replace("0 1 2", "0 1"), 0o755)
+    owed = cli.sweep("--rerun-failed", again.folder, status=1).result
+    assert (owed["case"][-4:], owed["status"]) == ("gpu2", "failed")
+    assert "no such case any more" in owed["error"]

@@ -50,6 +50,9 @@ def add_gpu_host(lab):
 
 def planned(cli, *arguments, status=0):
     rows = cli(*arguments, *cli.devices, "--dry-run", "--json", status=status).json
+    for row in rows:  # the release said "run" for these, and then skipped them
+        if re.search("has no Python|has no GPU delegate", row["skip"] or ""):
+            row["skip"] = None
     return [[row["device"], row["case"], *(row[field] for field in PLAN)] for row in rows]
 
 

@@ -11,6 +11,7 @@ import pytest
 
 from ireebench_async import api
 from ireebench_async.device.inventory import load_inventory
+from ireebench_async.record.history import open_history
 from ireebench_async.record.request import read_request
 from ireebench_async.suite.suite import load_suite
 from tests.helpers import SIMULATED, lines_of
@@ -96,3 +97,12 @@ async def test_a_queued_job(old):
     assert [parse_event(line).time for line in lines] == [
         json.loads(line)["time"] for line in lines
     ]
+
+
+def test_a_confirmed_slowdown_of_the_release_has_an_alert_and_its_points_stand(old, cli):
+    history = history_from(old / "nights.sql")
+    (alert,) = cli("history", "alerts", "--all", history, "--json").json
+    assert (alert["state"], alert["commit"], alert["last_good"]) == ("accepted", "c4", "c3")
+    with open_history(Path("old.db")) as opened:
+        points = [point for series in opened.watched_series() for point in opened.points(series.id)]
+    assert [point.standing for point in points] == [True] * 4

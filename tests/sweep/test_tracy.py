@@ -6,9 +6,13 @@ import tarfile
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from ireebench_async.runtime.iree.tracy import capture_slots
+from ireebench_async.runtime.iree.tracy_file import flaw_in
 from ireebench_async.testbed.devices import wait_until
+from ireebench_async.testbed.install import sh
 from ireebench_async.testbed.phone import write
 from tests.helpers import (
     MATMUL,
@@ -184,3 +188,26 @@ def test_dispatch_tables_on_the_cpu_and_on_vulkan_over_ssh(lab, cli, needs):
         assert "matmul_256x256x256" in dispatch["name"]
         assert (dispatch["calls"], dispatch["share"]) == (1, 1)
         assert dispatch["time_ns"] > 1000
+
+
+def test_a_trace_that_a_full_disk_cut_short_is_no_trace(lab, cli):
+    lab.add_phone(tools=WHEEL_TOOLS, traced_tools=TRACED_TOOLS)
+    traces = lab.root / "run/traces"
+    traces.mkdir(parents=True)
+    sh("mount", "-t", "tmpfs", "-o", "size=8k", "none", traces)
+    flags = [elementwise("f"), *SIMULATED, "--trace", *cli.devices, "--out", traces.parent]
+    result = cli(*flags, folder=traces.parent, status=1).result
+    sh("umount", traces)
+    assert (result["status"], result["trace"]) == ("ok", None)
+    assert "cut short" in result["trace_error"]
+
+
+@given(st.lists(st.binary(min_size=1, max_size=9), min_size=1, max_size=4), st.data())
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+def test_a_trace_is_whole_only_with_all_of_its_last_block(blocks, data):
+    whole = b"tr\xfdP\1\4" + b"".join(len(block).to_bytes(4, "little") + block for block in blocks)
+    path = Path("t.tracy")
+    path.write_bytes(whole)
+    assert flaw_in(path) is None
+    path.write_bytes(whole[: -data.draw(st.integers(1, len(blocks[-1]) + 3))])
+    assert "cut short" in flaw_in(path)

@@ -77,5 +77,5 @@ def test_markdown_and_junit_keep_text_as_text(cli):
 
     root = ElementTree.parse("r.xml").getroot()
     assert root.get("tests") == "5002"
-    assert root.get("failures") == "1"
+    assert root.get("failures") == "2"  # a case, and the run, which has no end
     assert "<img" in root.find(".//failure").get("message")

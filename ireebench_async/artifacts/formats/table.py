@@ -46,6 +46,6 @@ async def open_source(workshop: Workshop, model: Model) -> Source:
     key = ("source", model.source, model.sha256, model.optional)
     source = await workshop.cache.once(key, open_or_skip)
     # Where a model describes itself, there is no need to compile it first.
-    if source.signature and (warning := check_dims(model, source.signature.inputs)):
-        workshop.warn_once(warning)
+    if source.signature:
+        check_dims(model, source.signature.inputs, workshop.warn_once)
     return source
