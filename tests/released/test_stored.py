@@ -101,8 +101,11 @@ async def test_a_queued_job(old):
 
 def test_a_confirmed_slowdown_of_the_release_has_an_alert_and_its_points_stand(old, cli):
     history = history_from(old / "nights.sql")
-    (alert,) = cli("history", "alerts", "--all", history, "--json").json
-    assert (alert["state"], alert["commit"], alert["last_good"]) == ("accepted", "c4", "c3")
+    alerts = cli("history", "alerts", "--all", history, "--json").json
+    assert [(alert["state"], alert["commit"], alert["last_good"]) for alert in alerts] == [
+        ("open", "c4", "c3"),
+        ("accepted", "c3", "c2"),
+    ]
     with open_history(Path("old.db")) as opened:
         points = [point for series in opened.watched_series() for point in opened.points(series.id)]
-    assert [point.standing for point in points] == [True] * 4
+    assert [point.standing for point in points] == [True] * 8
