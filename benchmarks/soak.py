@@ -13,7 +13,9 @@ import dataclasses
 import json
 import os
 import random
+import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -202,7 +204,7 @@ class Saboteur:
         if fault == "controller":
             self._sweep.kill_and_resume()
         elif fault == "adb server":
-            self._lab.adb("kill-server")
+            self._kill_the_adb_server()
         elif fault == "full controller":
             self._sweep.fill_its_disk()
         elif fault == "damaged cache":
@@ -214,6 +216,13 @@ class Saboteur:
             self._take_down(self._rng.choice(phones), fault)
         else:
             self._take_down(self._rng.choice(self._healthy()), fault)
+
+    def _kill_the_adb_server(self) -> None:
+        """`adb kill-server` takes two minutes while the server is dialling a phone that is cut."""
+        listeners = sh("ss", "-Hltnp", f"sport = :{self._lab.adb_port}")
+        for pid in set(re.findall(r"pid=(\d+)", listeners)):
+            with suppress(ProcessLookupError):
+                os.kill(int(pid), signal.SIGKILL)
 
     def _damage_the_cache(self) -> None:
         for kind in ("blobs/*", "digests/*", "memos/*/*"):

@@ -23,7 +23,7 @@ from ireebench_async.workflow import run as running
 from ireebench_async.workflow.builds import ReadyBuilds
 from ireebench_async.workflow.conduct import FrontEnd, Outcome
 from ireebench_async.workflow.replay import replay_request, stored_results
-from ireebench_async.workflow.requests import SuiteOptions, choose_fleet, new_request
+from ireebench_async.workflow.requests import choose_fleet, new_request
 
 __all__ = [
     "Comparison",
@@ -125,7 +125,7 @@ async def bisect(
     """
     if len(modules) < 2:
         raise UsageError("give at least two modules, oldest first.")
-    builds = ReadyBuilds([os.fspath(module) for module in modules], SuiteOptions())
+    builds = ReadyBuilds([os.fspath(each) for each in modules], list(map(_suite, modules)))
     request = await _request("bisect", builds.example, devices, devices_file, Settings())
     bisected = await bisecting.bisect(request, builds, _path(out), FrontEnd())
     if bisected.problem:

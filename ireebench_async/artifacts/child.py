@@ -14,6 +14,7 @@ from ireebench_async.core.text import excerpt
 REQUEST = "request.json"  # the function's arguments, by name
 REPLY = "reply.json"  # what it returned
 ERROR = "error.txt"  # or what it raised
+_LONGEST_ERROR = 900
 
 
 def main(module: str, function: str) -> None:
@@ -22,7 +23,7 @@ def main(module: str, function: str) -> None:
         arguments = msgspec.json.decode(Path(REQUEST).read_bytes())
         Path(REPLY).write_bytes(msgspec.json.encode(job(**arguments)))
     except Exception as error:  # each library has its own kinds, and all mean "not with this file"
-        Path(ERROR).write_text(excerpt(str(error)) or type(error).__name__)
+        Path(ERROR).write_text(excerpt(str(error), _LONGEST_ERROR) or type(error).__name__)
 
 
 if __name__ == "__main__":

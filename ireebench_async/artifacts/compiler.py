@@ -9,17 +9,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import anyio.to_thread
 from msgspec import Struct
 
 from ireebench_async.artifacts.cache import Cache
-from ireebench_async.artifacts.formats.table import format_of, open_source
-from ireebench_async.artifacts.signature import ModuleInfo, read_module
+from ireebench_async.artifacts.compiler_errors import describe_failure
+from ireebench_async.artifacts.fitting import fitted_source
+from ireebench_async.artifacts.formats.table import format_of
+from ireebench_async.artifacts.inputs.feed import Feed
 from ireebench_async.artifacts.toolchain import (
     compiler_folder,
     compiler_libraries,
     in_build,
-    runtime_folder,
 )
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model, digest_of
@@ -28,12 +28,11 @@ from ireebench_async.core.errors import CaseError
 from ireebench_async.core.text import file_name, printable
 from ireebench_async.support.files import write_atomically
 from ireebench_async.support.packages import package_version
-from ireebench_async.support.process import Completed, run_program
+from ireebench_async.support.process import run_program
 
 # Float models call fmaxf, which the web page provides.
 _WASM_LINKER_FLAGS = "--unresolved-symbols=import-dynamic --strip-all"
-_ILLEGAL_OPERATION = re.compile(rb"failed to legalize (?:unresolved )?operation '(?P<name>.+?)'")
-_TORCH_OPERATOR = re.compile(rb'torch\.operator "(?P<name>.+?)"')
+_VERSION = re.compile(r"compiler version (?P<version>\S.*)")
 
 
 class Module(Struct, frozen=True):
@@ -47,6 +46,7 @@ class Module(Struct, frozen=True):
 class _Compiler:
     command: list[str]
     identity: object  # what tells it from any other build
+    version: str
 
 
 def linker_script(path: Path, before: str = "", after: str = "", then: str = "") -> Path:
@@ -66,7 +66,8 @@ async def _find_compiler(cache: Cache, build: str | None) -> _Compiler:
     program = in_build(build, "iree-compile")
     if not program:
         program = compiler_folder() / "iree-compile"
-        return _Compiler([str(program)], package_version("iree-base-compiler"))
+        release = package_version("iree-base-compiler")
+        return _Compiler([str(program)], release, release or "unknown")
 
     command = [str(program)]
     libraries = compiler_libraries(program)
@@ -76,7 +77,18 @@ async def _find_compiler(cache: Cache, build: str | None) -> _Compiler:
     version = await run_program([*command, "--version"], timeout=60)
     # The version's text rarely changes from build to build, so the files' contents count too.
     digests = [await cache.digest(path) for path in (program.resolve(), *libraries)]
-    return _Compiler(command, [version.text, *digests])
+    named = _VERSION.search(version.text)
+    # Builds between two releases all say the same, or nothing.
+    label = f"{named['version'] if named else 'custom'} ({digest_of(digests)[:12]})"
+    return _Compiler(command, [version.text, *digests], label)
+
+
+async def _compiler(cache: Cache, build: str | None) -> _Compiler:
+    return await cache.once(("compiler", build), lambda: _find_compiler(cache, build))
+
+
+async def compiler_version(cache: Cache, build: str | None) -> str:
+    return (await _compiler(cache, build)).version
 
 
 def _library_path_with(folder: Path) -> str:
@@ -102,15 +114,16 @@ async def build_module(
     build: str | None = None,
     label: str = "",
     fresh: bool = False,
+    feed: Feed | None = None,
 ) -> Module:
     """`fresh` compiles whatever is cached, for flags that make the compiler write other files."""
     cache = workshop.cache
     model_format = format_of(model)
-    source = await open_source(workshop, model)
+    source = await fitted_source(workshop, model, feed)
     if model_format.is_compiled:
         return Module(source.digest)
 
-    compiler = await cache.once(("compiler", build), lambda: _find_compiler(cache, build))
+    compiler = await _compiler(cache, build)
     named_files = await _digests_of_named_files(cache, flags)
     key = (model_format.import_key(model, source), flags, compiler.identity, named_files)
 
@@ -159,7 +172,9 @@ async def _compile(
             # Without the scratch folder, which is about to go, so that the command can be repeated.
             command = shlex.join(argv).replace(f"{folder}/", "")
             write_atomically(log, f"{command}\n\n{printable(done.stderr)}{printable(done.stdout)}")
-            raise CaseError(Cause.COMPILE, f"{_problem(done)}. The command and its log: {log}")
+            raise CaseError(
+                Cause.COMPILE, f"{describe_failure(done)}. The command and its log: {log}"
+            )
         if may_be_edited and mlir.stat().st_ctime_ns != last_change:
             # The module would be cached under the digest of what the file held before.
             raise CaseError(Cause.COMPILE, f"{mlir} changed while it was being compiled. Run again")
@@ -180,27 +195,3 @@ def _added_flags(cache: Cache, flags: Sequence[str], statistics: Path) -> list[s
         added.append("--iree-scheduling-dump-statistics-format=json")
         added.append(f"--iree-scheduling-dump-statistics-file={statistics}")
     return added
-
-
-def _problem(done: Completed) -> str:
-    problem = f"iree-compile {done.problem}"
-    illegal = _ILLEGAL_OPERATION.search(done.stderr)
-    if not illegal:
-        return problem
-    # An imported operator is the operation `torch.operator`, with its own name beside that.
-    operator = _TORCH_OPERATOR.search(done.stderr) or illegal
-    return f"{problem} (unsupported operator {printable(operator['name'])})"
-
-
-async def inspect_module(workshop: Workshop, digest: str, build: str | None = None) -> ModuleInfo:
-    async def read() -> ModuleInfo:
-        path = workshop.cache.blob(digest)
-        tool = in_build(build, "iree-dump-module") or runtime_folder() / "iree-dump-module"
-        done = await run_program([tool, "--output=metadata", path], timeout=120)
-        if not path.stat().st_size:
-            raise CaseError(Cause.IMPORT, "the module is an empty file")
-        # One that this release cannot read may suit the device's tools, which have the last word.
-        metadata = "" if done.status else done.text
-        return await anyio.to_thread.run_sync(read_module, path, metadata)
-
-    return await workshop.cache.memo("signatures", (digest, build), ModuleInfo, read)

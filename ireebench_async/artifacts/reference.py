@@ -1,24 +1,29 @@
 """The right answer for a model's inputs, from the most independent source that there is."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from ireebench_async.artifacts.arrays import NO_ARRAY, values_of
 from ireebench_async.artifacts.cache import Cache
-from ireebench_async.artifacts.compiler import build_module, inspect_module
-from ireebench_async.artifacts.formats.base import Source
-from ireebench_async.artifacts.formats.table import format_of, open_source
+from ireebench_async.artifacts.compiler import build_module
+from ireebench_async.artifacts.fitting import describe_model, early_feed, fitted_source
+from ireebench_async.artifacts.formats.table import format_of
+from ireebench_async.artifacts.inputs.feed import Feed, Value
+from ireebench_async.artifacts.modules import inspect_module
 from ireebench_async.artifacts.signature import Slot
 from ireebench_async.artifacts.targets import cpu_target
 from ireebench_async.artifacts.toolchain import RUN_TOOL, in_build, runtime_folder
-from ireebench_async.artifacts.workload import Value, Workload, make_values, prepare_workload
+from ireebench_async.artifacts.workload import Workload, prepare_workload
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Bundle, Model, digest_of
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.hardware import Cpu
+from ireebench_async.core.text import excerpt
 from ireebench_async.support import controller
 
 _IGNORED = "(ignored)"
@@ -33,6 +38,9 @@ class Reference(Struct, frozen=True):
     origin: str
     outputs: tuple[Value | None, ...] = ()  # None for one that is not to be checked
     quantized: bool = False
+    weakness: str | None = None  # why it is not independent of what it checks
+    is_fallback: bool = False  # it is so weak that to match it is not to be verified
+    notes: tuple[str, ...] = ()
 
 
 async def find_reference(
@@ -43,6 +51,7 @@ async def find_reference(
     `delegate` is for checking that runtime itself: on a quantized model its fast kernels are far
     from its plain ones.
     """
+    model = replace(model, static=False)
     key = ("reference", digest_of(model, build, delegate))
     return await workshop.cache.once(key, lambda: _find(workshop, model, build, delegate))
 
@@ -50,62 +59,103 @@ async def find_reference(
 async def _find(
     workshop: Workshop, model: Model, build: str | None, delegate: str | None
 ) -> Reference:
-    source = await open_source(workshop, model)
     model_format = format_of(model)
-    quantized = model_format.may_be_quantized
     if model.expected_outputs:
         expected = await _expected_outputs(workshop, model)
-        return Reference("the expected output", expected, quantized)
+        return Reference("the expected output", expected, model_format.may_be_quantized)
     if model_format.is_compiled:
         return Reference("a ready module has no reference. Give --expected-output to check it")
 
-    origin = "a plain CPU build"
+    feed = await early_feed(workshop, model, build)
+    description = await describe_model(workshop, model, build)
+    random = description.random_outputs.get(feed.function or "", ()) if feed else ()
+    slots = feed.signature.outputs if feed and feed.signature else ()
+    if slots and len(random) == len(slots):
+        return Reference("its outputs are random")
+    reference = await _computed(workshop, model, feed, build, delegate)
+    return _without_incomparable(reference, slots, random)
+
+
+def _without_incomparable(
+    reference: Reference, slots: Sequence[Slot], random: Collection[int]
+) -> Reference:
+    outputs = list(reference.outputs)
+    notes = []
+    for position, (slot, value) in enumerate(zip(slots, outputs, strict=False)):
+        if position in random or (value and value.dtype == NO_ARRAY):
+            outputs[position] = None
+            kind = "random" if position in random else f"a {slot.dtype}"
+            notes.append(f"'{slot.label(position, 'output')}' is {kind}")
+    if not notes:
+        return reference
+    if not any(outputs):
+        return Reference(f"its outputs cannot be compared: {'; '.join(notes)}")
+    return replace(reference, outputs=tuple(outputs), notes=(f"Not checked: {'; '.join(notes)}",))
+
+
+async def _computed(
+    workshop: Workshop, model: Model, feed: Feed | None, build: str | None, delegate: str | None
+) -> Reference:
+    model_format = format_of(model)
+    quantized = model_format.may_be_quantized
+    runtime = model_format.reference_name
+    refusal = None
     try:
-        outputs = await model_format.reference(workshop, model, source, delegate)
+        if feed:
+            source = await fitted_source(workshop, model, feed)
+            outputs = await model_format.reference(workshop, source, feed, delegate)
+            if outputs is not None:
+                weakness = f"checked only against {runtime} itself" if delegate else None
+                return Reference(runtime, outputs, quantized, weakness)
     except CaseError as error:
-        reason = str(error)[:_REFUSAL_CHARACTERS]
-        origin += f" ({model_format.reference_name} refuses the model: {reason})"
-    else:
-        if outputs is not None:
-            return Reference(model_format.reference_name, outputs, quantized)
+        # It has had its say about the inputs, so it cannot load the model, or take its types.
+        refusal = f"{runtime} cannot run the model: {excerpt(str(error), _REFUSAL_CHARACTERS)}"
 
     try:
-        outputs = await _from_plainest_build(workshop, model, source, build)
+        outputs = await _from_plainest_build(workshop, model, feed, build)
     except CaseError as error:
         return Reference(f"no reference could be made: {error}")
-    return Reference(origin, outputs, quantized)
+    origin = "a plain CPU build"
+    weakness = "checked only against another build by IREE"
+    if refusal:
+        return Reference(
+            origin, outputs, quantized, f"{weakness}, since {refusal}", is_fallback=True
+        )
+    return Reference(origin, outputs, quantized, weakness)
 
 
 async def _expected_outputs(workshop: Workshop, model: Model) -> tuple[Value | None, ...]:
     specs = tuple(spec for spec in model.expected_outputs if spec != _IGNORED)
     try:
-        values = iter(await make_values(workshop, (), specs))
+        values = iter(await values_of(workshop, specs))
     except CaseError as error:
         raise CaseError(Cause.IMPORT, f"cannot read the expected output: {error}") from None
     return tuple(None if spec == _IGNORED else next(values) for spec in model.expected_outputs)
 
 
 async def _from_plainest_build(
-    workshop: Workshop, model: Model, source: Source, build: str | None
+    workshop: Workshop, model: Model, feed: Feed | None, build: str | None
 ) -> tuple[Value, ...]:
     """First without the user's compiler and flags, since they are what is being checked."""
     flags = tuple(flag for flag in model.compile_flags if not _NOT_PLAIN.search(flag))
     try:
-        return await _from_cpu_build(workshop, model, source, (), None)
+        return await _from_cpu_build(workshop, model, feed, (), None)
     except CaseError:
         if not flags and build is None:
             raise
-    return await _from_cpu_build(workshop, model, source, flags, build)
+    return await _from_cpu_build(workshop, model, feed, flags, build)
 
 
 async def _from_cpu_build(
-    workshop: Workshop, model: Model, source: Source, flags: tuple[str, ...], build: str | None
+    workshop: Workshop, model: Model, feed: Feed | None, flags: tuple[str, ...], build: str | None
 ) -> tuple[Value, ...]:
     target = cpu_target(Cpu(arch=controller.arch()))
     flags = (*target.flags, *flags)
-    module = await build_module(workshop, model, flags, build=build, label="its reference")
+    module = await build_module(
+        workshop, model, flags, build=build, label="its reference", feed=feed
+    )
     info = await inspect_module(workshop, module.digest, build)
-    workload = await prepare_workload(workshop, model, source, info)
+    workload = await prepare_workload(workshop, model, info, feed)
     if not workload.signature or not workload.signature.outputs:
         raise CaseError(Cause.IMPORT, "the function returns nothing")
 

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+NUMERIC_TYPE = re.compile(r"[su]?i\d+|b?f(?:8E\w+|16|32|64)|index|complex<f\d+>")
+
 
 class Slot(Struct, frozen=True):
     """An argument or a result."""
@@ -12,7 +14,24 @@ class Slot(Struct, frozen=True):
     dtype: str
     # A dimension is a size or, when it is dynamic, a name. A scalar has no shape.
     shape: tuple[int | str, ...] | None = None
-    name: str = ""
+    name: str = ""  # it decides the seeded values, so it never changes for a file
+    alias: str = ""  # what people call it, if that is something else
+
+    @property
+    def is_numeric(self) -> bool:
+        """And not a string, a sequence, a map or something unknown."""
+        return bool(NUMERIC_TYPE.fullmatch(self.dtype))
+
+    @property
+    def type(self) -> str:
+        """As IREE writes it, such as `?x3xf32`."""
+        if self.shape == UNKNOWN_RANK:
+            return f"*x{self.dtype}"
+        sizes = ("?" if isinstance(dim, str) else dim for dim in self.shape or ())
+        return "".join(f"{size}x" for size in sizes) + self.dtype
+
+    def label(self, position: int, kind: str = "input") -> str:
+        return self.alias or self.name or f"{kind}{position}"
 
 
 class Function(Struct, frozen=True):
@@ -29,20 +48,23 @@ class ModuleInfo(Struct, frozen=True):
 
 
 UNKNOWN = Slot("?")
+UNKNOWN_RANK = (-1,)  # as a shape
 
 # An exported function, as `iree-dump-module --output=metadata` prints it:
 #   [  0] main(!vm.ref<?>) -> (!vm.ref<?>)
 #         iree.abi.declaration: sync func @main(%input0: tensor<4xf32>) -> (%output0: tensor<4xf32>)
 _EXPORT = re.compile(
-    r"(?m)^ *\[ *\d+\] (?P<name>\S+?)\((?P<inputs>.*?)\) -> \((?P<outputs>.*?)\)$"
+    r"(?m)^ *\[ *\d+\] (?P<name>.+?)\((?P<inputs>[^()]*)\) -> \((?P<outputs>[^()]*)\)$"
     r"(?P<attributes>(?:\n {6,}\S.*)*)"
 )
-_DECLARATION = re.compile(r"iree\.abi\.declaration: .*?\((?P<inputs>.*)\) -> \((?P<outputs>.*)\)")
+_DECLARATION = re.compile(r"iree\.abi\.declaration: .*?\((?P<inputs>%.*|)\) -> \((?P<outputs>.*)\)")
 _SLOT_LABEL = re.compile(r"%[^\s:]+: ")
 _SLOT_NAME = re.compile(
     r'(?:iree\.abi\.name|tf_saved_model\.index_path|ml_program\.identifier) = \[?"(?P<name>.*?)"'
 )
 _TENSOR = re.compile(r"tensor<(?P<dims>(?:(?:\d+|\?)x)*)(?P<dtype>\w+(?:<\w+>)?)")
+_TORCH_TENSOR = re.compile(r"!torch\.v?tensor<\[(?P<dims>[\d?,]*)\],(?P<dtype>\w+(?:<\w+>)?)")
+_TORCH_SCALARS = {"!torch.int": "i64", "!torch.float": "f64", "!torch.bool": "i1"}
 _SCALAR = re.compile(r"(?:[su]?i|f)\d+\b|index\b")
 
 _BYTECODE_SIZE = re.compile(r"FlatBuffer: (?P<bytes>\d+) bytes")
@@ -58,7 +80,8 @@ _ENABLED_FEATURE = re.compile(r"\+([\w.-]+)")
 _GPU_ARCHITECTURE = re.compile(rb'arch = "([\w.]+)"')
 
 
-def _slot(text: str) -> Slot:
+def parse_slot(text: str) -> Slot:
+    """From an MLIR type, with its attributes after it."""
     named = _SLOT_NAME.search(text)
     name = named["name"] if named else ""
     tensor = _TENSOR.match(text)
@@ -66,6 +89,13 @@ def _slot(text: str) -> Slot:
         dims = tensor["dims"].split("x")[:-1]
         shape = tuple(dim if dim == "?" else int(dim) for dim in dims)
         return Slot(tensor["dtype"], shape, name)
+    tensor = _TORCH_TENSOR.match(text)
+    if tensor:
+        shape = tuple(dim if dim == "?" else int(dim) for dim in tensor["dims"].split(",") if dim)
+        return Slot(tensor["dtype"].replace("si", "i"), shape, name)
+    torch_scalar = _TORCH_SCALARS.get(text.partition(" ")[0])
+    if torch_scalar:
+        return Slot(torch_scalar, None, name)
     scalar = _SCALAR.match(text)
     if scalar:
         return Slot(scalar[0], None, name)
@@ -74,11 +104,11 @@ def _slot(text: str) -> Slot:
 
 def _declared_slots(text: str) -> tuple[Slot, ...]:
     """Split at the labels, since a slot's attributes can hold commas."""
-    return tuple(_slot(part) for part in _SLOT_LABEL.split(text)[1:])
+    return tuple(parse_slot(part) for part in _SLOT_LABEL.split(text)[1:])
 
 
 def _undeclared_slots(text: str) -> tuple[Slot, ...]:
-    return tuple(_slot(part.strip()) for part in text.split(",") if part)
+    return tuple(parse_slot(part.strip()) for part in text.split(",") if part)
 
 
 def _function(export: re.Match[str]) -> Function:

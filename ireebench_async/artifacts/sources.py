@@ -1,8 +1,10 @@
 """Getting a file from a path, a URL or Hugging Face."""
 
 import os
+import posixpath
 import re
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from urllib.parse import quote, unquote, urlsplit
 
 from ireebench_async.artifacts.cache import Cache
 from ireebench_async.artifacts.workshop import Workshop
@@ -13,7 +15,10 @@ from ireebench_async.core.secrets import without_secrets
 from ireebench_async.core.text import size
 from ireebench_async.support import quiet
 
-HUB_SOURCE = re.compile(r"hf://(?P<repo>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?/(?P<file>.+)")
+HUB_SOURCE = re.compile(
+    r"hf://(?:(?P<kind>model|dataset|space)s/)?(?P<repo>[^/@]+/[^/@]+)"
+    r"(?:@(?P<revision>refs/pr/\d+|refs/convert/[^/]+|[^/]+))?/(?P<file>.+)"
+)
 _CHUNK_BYTES = 1 << 20
 _HUB_DIGESTS = "hub_digests"
 
@@ -38,13 +43,51 @@ async def fetch(workshop: Workshop, source: str, sha256: str | None = None) -> P
     return path
 
 
+def repository_of(source: str) -> str | None:
+    address = HUB_SOURCE.fullmatch(source)
+    return address["repo"] if address else None
+
+
+def _hub_neighbour(source: str, main: Path, name: str) -> str:
+    """From the very commit that the main file is from. The client names a folder after that."""
+    address = HUB_SOURCE.fullmatch(source)
+    assert address
+    file = PurePosixPath(address["file"])
+    commit = main.parents[len(file.parts) - 1].name
+    kind = f"{address['kind']}s/" if address["kind"] else ""
+    return f"hf://{kind}{address['repo']}@{commit}/{file.parent / name}"
+
+
+async def fetch_beside(workshop: Workshop, source: str, main: Path, name: str) -> Path:
+    """A file that a model names. `main` is where `fetch` has put the model itself."""
+    if source.startswith("hf://"):
+        return await fetch(workshop, _hub_neighbour(source, main, name))
+    if is_remote(source):
+        address = urlsplit(source)  # its query may be what lets us in
+        path = f"{address.path.rpartition('/')[0]}/{quote(posixpath.normpath(name))}"
+        url = address._replace(path=path).geturl()
+        key = (url, await workshop.cache.digest(main))
+        digest = await workshop.cache.memo(
+            "downloads", key, str, lambda: _from_url(workshop, url, None, advise=False)
+        )
+        return workshop.cache.blob(digest)
+    for folder in (main.parent, main.resolve().parent):  # the model itself may be a link
+        if (folder / name).is_file():
+            return folder / name
+    raise CaseError(
+        Cause.MISSING_FILE, f"{source} has its weights in {name}, which is not beside it"
+    )
+
+
 def _check(source: str, actual: str, expected: str) -> None:
     if actual != expected.lower():
         message = f"{source} has the SHA-256 checksum {actual}, and not the expected {expected}"
         raise CaseError(Cause.CHECKSUM, message)
 
 
-async def _from_url(workshop: Workshop, url: str, sha256: str | None) -> str:
+async def _from_url(
+    workshop: Workshop, url: str, sha256: str | None, *, advise: bool = True
+) -> str:
     """Download a file into the blobs, and return its digest."""
     import httpx
 
@@ -61,7 +104,7 @@ async def _from_url(workshop: Workshop, url: str, sha256: str | None) -> str:
         digest = await workshop.cache.take(folder / "file")
     if sha256:
         _check(shown, digest, sha256)
-    else:
+    elif advise:
         workshop.say(f'{shown} has no checksum. To fix its content, set sha256 = "{digest}"')
     return digest
 
@@ -122,9 +165,10 @@ async def _from_hub(workshop: Workshop, source: str) -> Path:
     return path
 
 
-def download_from_hub(repo: str, revision: str | None, file: str, hub: str) -> str:
+def download_from_hub(
+    kind: str | None, repo: str, revision: str | None, file: str, hub: str
+) -> str:
     import socket
-    from urllib.parse import urlsplit
     from urllib.request import getproxies
 
     import huggingface_hub
@@ -133,4 +177,9 @@ def download_from_hub(repo: str, revision: str | None, file: str, hub: str) -> s
     if not getproxies():
         # Offline this fails at once, where the client would retry for half a minute.
         socket.getaddrinfo(urlsplit(ENDPOINT).hostname, None)
-    return str(huggingface_hub.hf_hub_download(repo, file, revision=revision, cache_dir=hub))
+    revision = revision and unquote(revision)  # as in refs%2Fpr%2F3
+    return str(
+        huggingface_hub.hf_hub_download(
+            repo, file, repo_type=kind, revision=revision, cache_dir=hub
+        )
+    )

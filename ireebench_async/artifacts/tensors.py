@@ -8,6 +8,9 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from ireebench_async.core.limits import MAX_INPUT_BYTES
+from ireebench_async.core.text import size
+
 Array = NDArray[Any]
 _INTEGER_BITS = (8, 16, 32, 64)
 DTYPES: dict[str, Any] = {
@@ -46,6 +49,14 @@ def type_name(dtype: Any) -> str:
     return next(name for name in names if name != "index")
 
 
+def parse_slot_type(text: str) -> tuple[str, tuple[int, ...]]:
+    """From a type such as `?x8xf32`, whose dynamic sizes become 1."""
+    typed = _SHAPED_TYPE.fullmatch(text.replace("?", "1"))
+    if not typed:
+        raise ValueError(f"no value of the type {text} can be made")
+    return typed["dtype"], tuple(int(dim) for dim in typed["dims"].split("x")[:-1])
+
+
 def parse_value(spec: str) -> Array:
     """`2x2xf32=1 2 3 4`, `4xi8=7`, `8xf32`, `2xf32=@raw.bin`, `@array.npy` or a bare number."""
     if spec.startswith("@"):
@@ -57,8 +68,10 @@ def parse_value(spec: str) -> Array:
 
     shape = tuple(int(dim) for dim in typed["dims"].split("x")[:-1])
     dtype = numpy_type(typed["dtype"])
+    if math.prod(shape) * dtype.itemsize > MAX_INPUT_BYTES:
+        raise ValueError(f"{head} is larger than the limit of {size(MAX_INPUT_BYTES)}")
     values = _flat_values(body, dtype)
-    if values.size == 1:
+    if values.size == 1 and not body.startswith("@"):
         return np.full(shape, values[0], dtype)
     if values.size != math.prod(shape):
         raise ValueError(f"{head} holds {math.prod(shape)} values, and {values.size} are given")
@@ -66,9 +79,11 @@ def parse_value(spec: str) -> Array:
 
 
 def _bare_number(text: str) -> Array:
-    if "." in text:
+    if text.strip().lower() in ("true", "false"):
+        return np.asarray(text.strip().lower() == "true")
+    if not re.fullmatch(r"\s*[-+]?\d+\s*", text):
         return np.asarray(float(text), np.float32)
-    return np.asarray(int(text), np.int32)
+    return np.asarray(int(text), np.int32 if abs(int(text)) < 2**31 else np.int64)
 
 
 def _flat_values(body: str, dtype: "np.dtype[Any]") -> Array:
@@ -108,11 +123,13 @@ def difference(
     *,
     tolerance: float | None = None,
     absolute: float = 0.0,
+    slack: float = 0.0,
     quantized: bool = False,
 ) -> str | None:
     """How raw output differs from the reference beyond the tolerance, or None if it does not.
 
-    `tolerance` is relative for floats, and a number of steps for integers.
+    `tolerance` is relative for floats, and a number of steps for integers. `slack` is what
+    a quantized model's rounding adds.
     """
     dtype = _output_type(dtype_name, expected.dtype)
     if len(data) != expected.size * dtype.itemsize:
@@ -123,7 +140,7 @@ def difference(
     if dtype.kind in _EXACT_KINDS and wanted.dtype.kind in _EXACT_KINDS:
         if tolerance is None:
             tolerance = _usual_steps(dtype, quantized)
-        wrong = _wrong_integers(actual, wanted, tolerance)
+        wrong = _wrong_integers(actual, wanted, max(tolerance, math.floor(slack)))
     else:
         if tolerance is None:
             tolerance = max(_usual_tolerance(dtype), _usual_tolerance(wanted.dtype))
@@ -131,7 +148,7 @@ def difference(
         with np.errstate(all="ignore"):
             actual = actual.astype(wide)
             wanted = wanted.astype(wide)
-            wrong = _wrong_floats(actual, wanted, tolerance, absolute)
+            wrong = _wrong_floats(actual, wanted, tolerance, absolute + slack)
 
     if not wrong.any():
         return None
@@ -145,6 +162,10 @@ def says_nothing(expected: Array) -> bool:
     if expected.dtype.kind in _EXACT_KINDS:
         return not expected.size
     return bool(np.isnan(expected).all())
+
+
+def has_finite_value(expected: Array) -> bool:
+    return bool(np.isfinite(expected).any())
 
 
 def _output_type(name: str, expected: "np.dtype[Any]") -> "np.dtype[Any]":

@@ -17,13 +17,18 @@ from ireebench_async.support import controller, quiet
 from ireebench_async.support.process import Completed, run_program
 
 T = TypeVar("T")
-ChildJob = Callable[..., object]  # a function for `Workshop.call`
+# A function for `Workshop.call`, or MODULE:FUNCTION, so that its module is not imported.
+ChildJob = Callable[..., object] | str
 _BYTES_PER_JOB = 3 << 30
 
 
 def _jobs_that_fit() -> int:
     fit_in_memory = controller.memory_bytes() // _BYTES_PER_JOB
     return max(1, min(controller.cores(), fit_in_memory))
+
+
+class JobCrashed(CaseError):
+    """Its process died, where a job that fails says why."""
 
 
 class NotForeseeable(IreebenchError):
@@ -97,10 +102,13 @@ class Workshop:
         arguments and the result, of the type `shape`, travel as JSON. Whatever the job raises
         becomes a `CaseError` with `cause`.
         """
-        assert job.__qualname__.isidentifier(), f"{job} is not a module-level function"
+        if not isinstance(job, str):
+            job = f"{job.__module__}:{job.__qualname__}"
+        module, name = job.split(":")
+        assert name.isidentifier(), f"{job} is not a module-level function"
         (folder / child.REQUEST).write_bytes(msgspec.json.encode(arguments))
         # -P keeps the working folder off the import path, so no file there can shadow a package.
-        argv = [sys.executable, "-P", "-m", child.__name__, job.__module__, job.__name__]
+        argv = [sys.executable, "-P", "-m", child.__name__, module, name]
         if cause == Cause.DOWNLOAD:
             done = await self.download(argv, timeout=self.timeout, cwd=folder)
         else:
@@ -108,5 +116,5 @@ class Workshop:
         if (folder / child.ERROR).exists():
             raise CaseError(cause, (folder / child.ERROR).read_text())
         if done.status:
-            raise CaseError(cause, f"{job.__name__.replace('_', ' ')} {done.problem}")
+            raise JobCrashed(cause, f"{name.replace('_', ' ')} {done.problem}")
         return msgspec.json.decode((folder / child.REPLY).read_bytes(), type=shape)

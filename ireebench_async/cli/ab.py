@@ -11,7 +11,6 @@ from ireebench_async.cli.terminal import prose, run_workflow
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.key import Side
 from ireebench_async.record.describe import describe_comparison
-from ireebench_async.suite.suite import with_optional_dims
 from ireebench_async.views.table import table
 from ireebench_async.workflow.ab import ab, pair_request
 from ireebench_async.workflow.requests import SuiteOptions
@@ -57,13 +56,10 @@ def main(args: Namespace) -> int:
     shared = asked.suite_options(args)
     a = _one_side(shared, args.a_variant, args.a_build, args.a_flag).load(args.sides[:1])
     b = _one_side(shared, args.b_variant, args.b_build, args.b_flag).load(args.sides[-1:])
-    asked.check_overrides([a, b], shared.overrides)
+    a, b = asked.checked([a, b], shared)
     for suite, flags in ((a, args.a_flag), (b, args.b_flag)):
         if flags:
             asked.check_overrides([suite], {"compile_flags": flags})
-    if len(set(args.sides)) == 2 and "dims" in shared.overrides:
-        a = with_optional_dims(a)
-        b = with_optional_dims(b)
     request = pair_request(asked.request(args, "ab", b), a, b)
     if args.dry_run:
         return dry_run(request, args)

@@ -6,13 +6,16 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 
+from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.cli.running import run_async, warn
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.result import LATENCY
 from ireebench_async.core.settings import Settings
+from ireebench_async.core.text import printable
 from ireebench_async.device.selection import Choice
 from ireebench_async.metrics.table import metric_named
 from ireebench_async.record.request import Request
+from ireebench_async.suite.own_dims import with_own_dims
 from ireebench_async.suite.suite import Suite
 from ireebench_async.suite.unused import unused_overrides, unused_settings
 from ireebench_async.support.config import Table
@@ -29,6 +32,9 @@ _SUITE_KEYS = {
     "function": "function",
     "input": "inputs",
     "dim": "dims",
+    "static": "static",
+    "only": "only",
+    "model_names": "names",
     "expected_output": "expected_outputs",
     "parameters": "parameters",
     "compile_flag": "compile_flags",
@@ -78,7 +84,10 @@ def _dims(pairs: list[tuple[str, str]]) -> dict[str, str]:
     dims: dict[str, str] = {}
     for name, size in pairs:
         if dims.setdefault(name, size) != size:
-            raise UsageError(f"--dim {name} is given as {dims[name]} and as {size}. Choose one.")
+            raise UsageError(
+                f"--dim {name} is given as {dims[name]} and as {size}. "
+                f"For both, write --dim {name}={dims[name]},{size}."
+            )
     return dims
 
 
@@ -102,9 +111,16 @@ def suite_options(args: Namespace) -> SuiteOptions:
 
 def suite(args: Namespace) -> Suite:
     chosen = suite_options(args)
-    loaded = chosen.load(args.sources)
-    check_overrides([loaded], chosen.overrides)
-    return loaded
+    return checked([chosen.load(args.sources)], chosen)[0]
+
+
+def checked(suites: Sequence[Suite], chosen: SuiteOptions) -> list[Suite]:
+    """The suites of one run, once each flag has been held against them."""
+    check_overrides(suites, chosen.overrides)
+    if "dims" not in chosen.overrides:
+        return list(suites)
+    workshop = Workshop(say=lambda text: print(printable(text), file=sys.stderr))
+    return run_async(lambda: with_own_dims(workshop, suites, chosen.overrides["dims"]))
 
 
 def program(name: str, flag: str) -> str:

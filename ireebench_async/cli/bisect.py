@@ -44,9 +44,9 @@ def _builds(args: Namespace) -> Builds:
         raise UsageError(
             "give at least two modules, oldest first, or --git GOOD..BAD with --build COMMAND."
         )
-    builds = ReadyBuilds(args.sources, asked.suite_options(args))
-    asked.check_overrides([builds.example], asked.suite_options(args).overrides)
-    return builds
+    chosen = asked.suite_options(args)
+    suites = asked.checked([chosen.load([source]) for source in args.sources], chosen)
+    return ReadyBuilds(args.sources, suites)
 
 
 def _answer(bisected: Bisected, metric: str) -> str:

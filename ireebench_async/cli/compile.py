@@ -33,6 +33,8 @@ def add_matrix(parser: ArgumentParser, default_targets: str) -> None:
         metavar="N",
         help="default: what the cores and memory allow",
     )
+    options.add_choice(parser)
+    options.add_inputs(parser)
     options.add_build(parser, several_variants=True)
     options.add_json(parser)
 
@@ -72,7 +74,7 @@ def main(args: Namespace) -> int:
     async def row_for(cell: Cell) -> _Row:
         module = str(place_module(workshop, cell, args.out)) if cell.module else None
         cached = bool(cell.module and cell.module.compiled_at < started)
-        names = (cell.model.name, cell.target.name, cell.variant.name)
+        names = (cell.name, cell.target.name, cell.variant.name)
         return _Row(*names, cell.status, module, cached, cell.error)
 
     async def compile_all() -> list[_Row]:

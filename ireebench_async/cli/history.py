@@ -3,6 +3,7 @@
 import json
 import sys
 from argparse import ArgumentParser, Namespace
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
@@ -11,6 +12,7 @@ from ireebench_async.artifacts.cache import Cache
 from ireebench_async.cli import options, values
 from ireebench_async.cli.running import print_answer, warn
 from ireebench_async.core.errors import UsageError, suggest
+from ireebench_async.core.provenance import Provenance
 from ireebench_async.core.result import LATENCY
 from ireebench_async.core.status import Status
 from ireebench_async.core.text import plural, printable, size
@@ -104,11 +106,22 @@ def _alerts(history: History, args: Namespace) -> _Answer:
     return _Answer(document, alerts_table(alerts) or "No alerts.")
 
 
-def _point_document(point: Point, note: str | None, metric: str) -> dict[str, object]:
-    document = {"time": point.time, "commit": point.label, "median": point.median, "note": note}
+def _point_document(
+    point: Point, note: str | None, origin: Provenance, metric: str
+) -> dict[str, object]:
+    document: dict[str, object] = {
+        "time": point.time,
+        "commit": point.label,
+        "median": point.median,
+        "note": note,
+    }
     if metric == LATENCY:
         document["median_ns"] = point.median
-    return dict(document)
+    return document | {
+        "inputs": origin.inputs,
+        "built_with": origin.built_with,
+        "notes": origin.notes,
+    }
 
 
 def _show(history: History, args: Namespace) -> _Answer:
@@ -120,10 +133,13 @@ def _show(history: History, args: Namespace) -> _Answer:
         if not points:
             continue
         noted = list(zip(points, trends.software_notes(points), strict=True))
-        listed = [_point_document(point, note, args.metric) for point, note in noted]
+        origins = defaultdict(Provenance, history.provenances(series.id))
+        listed = [
+            _point_document(point, note, origins[point.run], args.metric) for point, note in noted
+        ]
         document.append({"device": series.device, "case": series.case, "points": listed})
         conditions = ", ".join(map(" ".join, json.loads(series.conditions).items()))
-        listing = points_table(noted, METRICS[args.metric])
+        listing = points_table(noted, origins, METRICS[args.metric])
         blocks.append(f"{series.case} on {series.device} ({conditions})\n{listing}")
     if not document:
         raise _no_such_case(history, args.cases[0])

@@ -86,7 +86,8 @@ def _one_device(args: Namespace, bench: Workbench | None = None) -> Fleet:
 def _extract(args: Namespace) -> int:
     """compile for a device, and leave the assembly with an index of its dispatches"""
     check_unedited(args.out)
-    suite = asked.suite_options(args).load([args.model])
+    chosen = asked.suite_options(args)
+    (suite,) = asked.checked([chosen.load([args.model])], chosen)
     fleet = _one_device(args)
     show = line_printer(sys.stderr)
     bench, dispatches = run_async(lambda: trials.extract(fleet, suite, args.out, show))

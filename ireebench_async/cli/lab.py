@@ -69,7 +69,7 @@ def add_arguments(parser: ArgumentParser) -> None:
             metavar="TIME",
             help="fail a device's cases once no worker has served it for this long (default 10m)",
         )
-        options.add_sweep(sub)
+        options.add_sweep(sub, can_name=sub is submit)
 
     wait = command("wait", "follow a job, running or finished, into a run folder")
     cancel = command("cancel", "cancel a job")

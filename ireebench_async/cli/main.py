@@ -19,6 +19,7 @@ from ireebench_async.core.status import Status
 COMMANDS = {
     "run": "benchmark a suite, or some models (the default command)",
     "devices": "list the devices, or write devices.toml with --init",
+    "inspect": "show what a model takes and gives, and what it would be fed",
     "doctor": "check each device, and say how to fix what is wrong",
     "ab": "is B faster or slower than A? Compare them in pairs",
     "nightly": "sweep, confirm what got slower, and report: the one line for cron or CI",

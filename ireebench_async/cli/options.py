@@ -93,6 +93,7 @@ def add_build(parser: ArgumentParser, *, several_variants: bool = False) -> None
         metavar="=FLAG",
         help="an extra compiler flag; repeatable",
     )
+    add("--static", action="store_true", help="compile for exactly the inputs' sizes")
     add(
         "--compile-timeout",
         type=some_seconds,
@@ -101,10 +102,49 @@ def add_build(parser: ArgumentParser, *, several_variants: bool = False) -> None
     )
 
 
-def add_cases(parser: ArgumentParser) -> None:
+def add_choice(parser: ArgumentParser, *, can_name: bool = True) -> None:
+    """`can_name` is false for a command whose --name means something else."""
+    add = parser.add_argument_group("models").add_argument
+    add(
+        "--only",
+        action="append",
+        metavar="GLOB",
+        help="only the models or cases that match; repeatable",
+    )
+    if can_name:
+        add(
+            "--name",
+            action="append",
+            dest="model_names",
+            metavar="NAME",
+            help="for each model on the command line (default: its file's stem)",
+        )
+
+
+def add_inputs(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("inputs (`ireebench inspect` shows a model's)").add_argument
+    add("--function", metavar="NAME", help="or a TFLite signature (default: read from the model)")
+    add(
+        "--input",
+        action="append",
+        metavar="SPEC",
+        help="[NAME=]@x.npy, @all.npz, or 2x2xf32=1; repeatable. The rest are seeded",
+    )
+    add(
+        "--dim",
+        action="append",
+        type=dimension,
+        metavar="NAME=SIZE[,SIZE]",
+        help="a dynamic dimension, with a case for each size (default: batch 1, others 32)",
+    )
+
+
+def add_cases(parser: ArgumentParser, *, can_name: bool = True) -> None:
+    add_choice(parser, can_name=can_name)
+    add_inputs(parser)
     add_build(parser)
     add = parser.add_argument_group(
-        "cases (these replace a suite's own; all but --function are repeatable)"
+        "cases (these replace a suite's own, and are repeatable)"
     ).add_argument
     add(
         "--driver",
@@ -122,25 +162,11 @@ def add_cases(parser: ArgumentParser) -> None:
         help="big (default), mid, little, all, fastest, or a list such as 4-7",
     )
     add("--threads", action="append", metavar="N", help="default: one for each chosen core")
-    add("--function", metavar="NAME", help="default: read from the model")
-    add(
-        "--input",
-        action="append",
-        metavar="SPEC",
-        help="as IREE takes it: 2x2xf32=1, @x.npy (default: seeded values)",
-    )
     add(
         "--expected-output",
         action="append",
         metavar="SPEC",
         help="default: from a reference runtime",
-    )
-    add(
-        "--dim",
-        action="append",
-        type=dimension,
-        metavar="NAME=SIZE",
-        help="a dynamic dimension (default: batch 1, others 32)",
     )
     add("--parameters", action="append", metavar="[SCOPE=]FILE", help="a parameter file")
     add("--run-flag", action="append", metavar="=FLAG", help="an extra flag for IREE's tools")
@@ -281,10 +307,10 @@ def add_again(parser: ArgumentParser) -> None:
     )
 
 
-def add_sweep(parser: ArgumentParser) -> None:
+def add_sweep(parser: ArgumentParser, *, can_name: bool = True) -> None:
     parser.add_argument(
         "--dry-run", action="store_true", help="print the plan, with the reason for each skip"
     )
     add_devices(parser)
-    add_cases(parser)
+    add_cases(parser, can_name=can_name)
     add_measuring(parser)

@@ -7,6 +7,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
+from ireebench_async.core.provenance import Provenance
 from ireebench_async.core.text import cpu_mask
 
 DEFAULT_RUNTIME = "iree"
@@ -43,8 +44,10 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     function: str | None = None
     inputs: tuple[str, ...] = ()
     expected_outputs: tuple[str, ...] = ()
-    dims: dict[str, Positive] = {}
-    optional_dims: bool = False  # it is only a warning if the model has no dynamic dimension
+    dims: dict[str, Annotated[int, Meta(ge=0)]] = {}
+    varied: tuple[str, ...] = ()  # those of `dims` that have other sizes in other cases
+    static: bool = False  # it is compiled for those sizes alone
+    verify: bool = True
     parameters: tuple[str, ...] = ()
     compile_flags: tuple[str, ...] = ()
     run_flags: tuple[str, ...] = ()
@@ -54,6 +57,11 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     absolute_tolerance: Annotated[float, Meta(ge=0)] = 0.0
     flops: Annotated[float, Meta(gt=0)] | None = None
     bytes_moved: Annotated[float, Meta(gt=0)] | None = None
+
+    @property
+    def shape(self) -> str:
+        """Tells it from the same model at other sizes."""
+        return ",".join(f"{name.replace('/', '_')}={self.dims[name]}" for name in self.varied)
 
     @property
     def ending(self) -> str:
@@ -127,6 +135,7 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
     target: Target | None = None
     iree_build: str | None = None
     recipe: Recipe | None = None  # set when stored bytes are to run again
+    provenance: Provenance | None = None  # of those bytes, where it is known
     skip: str | None = None
     error: str | None = None  # something that it needs could not be had
     cause: str = "download"  # of that error

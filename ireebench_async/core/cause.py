@@ -13,6 +13,7 @@ class Cause(StrEnum):
     CHECKSUM = "checksum"
     MISSING_FILE = "missing"
     IMPORT = "import"
+    INPUT = "input"
     COMPILE = "compile"
     NO_USABLE_TOOL = "tools"
     UNSUPPORTED = "unsupported"

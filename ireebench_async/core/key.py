@@ -9,7 +9,8 @@ from msgspec import Struct
 # A model's name may hold slashes, so it takes whatever the other parts leave.
 _KEY = re.compile(
     r"(?P<model>.+?)/(?P<runtime>[^/]+)/(?P<variant>[^/]+)/(?P<driver>[^/]+)"
-    r"/(?P<place>(?!\d+t$)[^/]+)(?:/(?P<threads>\d+)t)?"
+    r"/(?P<place>(?!\d+t(?:/|$)|static$)[^/=]+)(?:/(?P<threads>\d+)t)?"
+    r"(?:/(?P<shape>[^/]+=\d+))?(?P<static>/static)?"
 )
 _GPU_PLACE = re.compile(r"gpu(\d+)")
 
@@ -46,11 +47,17 @@ class CaseKey(Struct, frozen=True):
     driver: str
     place: str  # a choice of cores, or a GPU
     threads: int | None = None  # only when the user chose a number
+    shape: str = ""  # only when there are several
+    static: bool = False
 
     def __str__(self) -> str:
         parts = [self.model, self.runtime, self.variant, self.driver, self.place]
         if self.threads:
             parts.append(f"{self.threads}t")
+        if self.shape:
+            parts.append(self.shape)
+        if self.static:
+            parts.append("static")
         return "/".join(parts)
 
     @classmethod
@@ -61,7 +68,9 @@ class CaseKey(Struct, frozen=True):
             return None
         parts = match.groupdict()
         threads = parts.pop("threads")
-        return cls(**parts, threads=int(threads) if threads else None)
+        shape = parts.pop("shape") or ""
+        static = bool(parts.pop("static"))
+        return cls(**parts, threads=int(threads) if threads else None, shape=shape, static=static)
 
     @property
     def gpu(self) -> int | None:

@@ -7,6 +7,7 @@ from msgspec import Struct
 from ireebench_async.core.case import Recipe
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import slot_of
+from ireebench_async.core.provenance import BuiltWith, Fed, Provenance
 
 RUN_FORMAT = 1
 LATENCY = "latency_ns"  # the metric that all is judged by, unless another is named
@@ -114,6 +115,14 @@ class Result(Struct, frozen=True, kw_only=True):
     launches: tuple[Launch, ...] = ()
     recipe: Recipe | None = None
     raw: Any = None
+    inputs: tuple[Fed, ...] = ()
+    built_with: BuiltWith | None = None
+    notes: tuple[str, ...] = ()
+    check: Literal["independent", "weaker"] | None = None  # that it passed
+    dims: dict[str, int] = {}
+    shape: str = ""  # which of several, such as seq=16
+    items_per_s: float | None = None
+    repository: str | None = None
 
     @property
     def slot(self) -> str:
@@ -129,6 +138,13 @@ class Result(Struct, frozen=True, kw_only=True):
         if self.latency_ns:
             return self.metrics | {LATENCY: self.latency_ns}
         return {}
+
+    @property
+    def provenance(self) -> Provenance:
+        items = 1
+        if self.items_per_s and self.latency_ns:
+            items = round(self.items_per_s * self.latency_ns.median / 1e9)
+        return Provenance(self.inputs, self.built_with, self.notes, self.dims, items)
 
     @property
     def retryable(self) -> bool:

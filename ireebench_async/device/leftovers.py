@@ -5,6 +5,7 @@ from ireebench_async.platforms.base import SocketState
 from ireebench_async.platforms.table import platform_of
 from ireebench_async.support.scripts import Script
 from ireebench_async.transport.base import Transport
+from ireebench_async.transport.shell import SHELL_MARK
 
 MARK = "IREEBENCH_LAUNCH"
 _KILL = Script(__file__, "leftovers.sh")
@@ -25,3 +26,15 @@ async def marked_sockets(
     done = await transport.run(f"{find}; {platform.sockets_script(port, state)}")
     ours, _, on_port = done.text.partition("\n")
     return [socket in ours.split() for socket in on_port.split()]
+
+
+async def end_stranded_shells(transport: Transport, profile: Profile) -> None:
+    """Those of the transport's family that a cut link has left. No lease need name them."""
+    family = transport.family
+    transport.family = ""  # so that the shell which ends them is not among them
+    transport.disconnect()
+    try:
+        await transport.run(kill_script(profile, family, SHELL_MARK))
+    finally:
+        transport.family = family
+        transport.disconnect()

@@ -8,10 +8,10 @@ import anyio.to_thread
 from msgspec.structs import replace
 
 from ireebench_async.artifacts.formats.table import format_of
+from ireebench_async.artifacts.inputs.feed import Value
 from ireebench_async.artifacts.reference import Reference
 from ireebench_async.artifacts.signature import Slot
 from ireebench_async.artifacts.toolchain import RUN_TOOL
-from ireebench_async.artifacts.workload import Value
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import CPU_DRIVERS, Bundle, Case, Group
 from ireebench_async.core.cause import Cause

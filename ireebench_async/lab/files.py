@@ -9,9 +9,9 @@ import anyio.to_thread
 from msgspec.structs import replace
 
 from ireebench_async.artifacts.formats.table import format_of, open_source
+from ireebench_async.artifacts.inputs.specs import file_in, split_parameter
 from ireebench_async.artifacts.sources import is_remote
 from ireebench_async.artifacts.toolchain import build_files
-from ireebench_async.artifacts.workload import file_in, split_parameter
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model, digest_of
 from ireebench_async.core.errors import UsageError

@@ -17,6 +17,7 @@ from ireebench_async.core.text import listed, plural
 from ireebench_async.device.selection import matches
 from ireebench_async.record.request import Request
 from ireebench_async.record.state import RunState
+from ireebench_async.suite.only import unmatched
 from ireebench_async.suite.reach import unplaced_models
 
 ALL_CLEAR = "No confirmed slowdown"
@@ -118,6 +119,10 @@ def _omissions(request: Request, state: RunState) -> Iterator[_Shortfall]:
         details = (f"{name} ran nowhere: {why}" for name, why in nowhere.items())
         advice = "Set `optional = true` on a model that may do so"
         yield _Shortfall(f"{who} ran nowhere", "\n".join([*details, advice]))
+    if not request.settings.shard and request.only is None:
+        cases = [(result.case, result.model) for result in results]
+        for pattern in unmatched(request.suite.only if request.suites else (), cases):
+            yield _Shortfall("--only matches no case", f"--only {pattern} matches no case")
     if not is_empty:
         for pattern in _unmatched_trace_patterns(request, results):
             yield _Shortfall("nothing to trace", f"--trace-only {pattern} matches no case")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ireebench_async.analysis.intervals import CONFIDENCE
 from ireebench_async.core import events
 from ireebench_async.core.events import Event, Level, State
+from ireebench_async.core.provenance import BuiltWith
 from ireebench_async.core.result import LATENCY, Comparison, Result
 from ireebench_async.core.text import latency, plural
 from ireebench_async.metrics.table import METRICS
@@ -43,9 +44,13 @@ def _had_other_load(result: Result) -> bool:
 def remarks(result: Result) -> list[str]:
     """What a reader should know before trusting the number."""
     notes = []
-    if result.verified:
+    if result.repository:
+        notes.append(result.repository)
+    if result.check == "weaker":
+        notes.append("verified by a weaker check" if result.verified else "weaker check only")
+    elif result.verified:
         notes.append("verified")
-    if result.verified is None:
+    elif result.verified is None:
         notes.append("not verified")
     if result.noisy:
         # With only a few launches, even their whole range falls short of the usual confidence.
@@ -140,3 +145,15 @@ def describe(event: Event) -> Description:
         case events.RunFinished():
             ending = ": ".join(filter(None, [f"status {event.status}", event.headline]))
             return Description("debug", "", f"finished with {ending}")
+
+
+def fed(result: Result) -> str:
+    return ", ".join(f"{each.name} {each.type}" for each in result.inputs)
+
+
+def maker(built_with: BuiltWith | None) -> str:
+    if not built_with:
+        return ""
+    if built_with.compiler == "none":
+        return f"runtime {built_with.runtime}"
+    return f"compiler {built_with.compiler}, runtime {built_with.runtime}"

@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ireebench_async.core.case import Recipe
+from ireebench_async.core.provenance import Provenance
 from ireebench_async.core.result import LATENCY, Interval, Result
 from ireebench_async.record import history_schema
 from ireebench_async.record.history_alerts import IS_NIGHT, Alerts
@@ -108,6 +109,7 @@ class History:
         self._rows = database.rows
         self.writing = database.writing
         self.alerts = Alerts(database)
+        self._provenances: dict[bytes, int] = {}
 
     # Runs
 
@@ -157,21 +159,36 @@ class History:
         )
         return int(series_id)
 
+    def _provenance_number(self, result: Result) -> int | None:
+        """Many points share one."""
+        if not result.built_with:
+            return None
+        text = msgspec.json.encode(result.provenance)
+        if text not in self._provenances:
+            [(self._provenances[text],)] = self._rows(
+                """INSERT INTO provenances (json) VALUES (?)
+                ON CONFLICT (json) DO UPDATE SET id = id RETURNING id""",
+                text,
+            )
+        return self._provenances[text]
+
     def _add_result(self, run: RunRecord, run_id: int, result: Result) -> None:
         # A result without a number is a point too, so that a failed night is not a missing one.
         intervals: dict[str, Interval | None] = {LATENCY: None, **result.intervals}
         software = _as_json(result.software)
         key = (result.device, result.case)
+        provenance = self._provenance_number(result)
         for metric, interval in intervals.items():
             numbers = msgspec.structs.astuple(interval) if interval else (None, None, None)
             was_judged = metric == run.judged_metric
             # The same number keeps its verdict. A new one needs a new verdict.
             self._rows(
-                """INSERT INTO points VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+                """INSERT INTO points VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
                 ON CONFLICT (series, run) DO UPDATE SET status = excluded.status,
                     median = excluded.median, low = excluded.low, high = excluded.high,
                     fingerprint = excluded.fingerprint, software = excluded.software,
-                    confirmed = excluded.confirmed, standing = excluded.standing
+                    confirmed = excluded.confirmed, standing = excluded.standing,
+                    provenance = excluded.provenance
                 WHERE excluded.median IS NOT NULL AND excluded.median IS NOT median""",
                 self._series_for(run, result, metric),
                 run_id,
@@ -181,6 +198,7 @@ class History:
                 software,
                 run.confirmed.get(key) if was_judged else None,
                 was_judged and key not in run.undecided,
+                provenance,
             )
         if result.recipe:
             recipe = msgspec.json.encode(result.recipe)
@@ -231,6 +249,12 @@ class History:
             series_id,
         )
         return [Point(*row) for row in rows]
+
+    def provenances(self, series_id: int) -> dict[int, Provenance]:
+        """By run. The first release kept none."""
+        query = "SELECT run, json FROM points JOIN provenances ON id = provenance WHERE series = ?"
+        rows = self._rows(query, series_id)
+        return {run: msgspec.json.decode(text, type=Provenance) for run, text in rows}
 
     def run_number(self, name: str) -> int:
         [(number,)] = self._rows("SELECT id FROM runs WHERE name = ?", name)

@@ -17,6 +17,7 @@ from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.hardware import Gpu, Profile
 from ireebench_async.core.matrix import Matrix
+from ireebench_async.core.provenance import Provenance
 from ireebench_async.core.result import LATENCY, Dispatch
 from ireebench_async.core.settings import Settings
 from ireebench_async.core.text import file_name
@@ -102,6 +103,7 @@ class Prepared:
     check: Check | str | None = None  # text says why the outputs cannot be checked
     # For tools that may not work on the device at all: a tiny case that shows whether they do.
     proof: Case | None = None
+    provenance: Provenance = field(default_factory=Provenance)
 
 
 @dataclass(frozen=True)

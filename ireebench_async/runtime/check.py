@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import anyio.to_thread
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ireebench_async.artifacts.cache import Cache
+from ireebench_async.artifacts.inputs.feed import Value
 from ireebench_async.artifacts.reference import Reference, find_reference
 from ireebench_async.artifacts.signature import Slot
 from ireebench_async.artifacts.tools import Tool
@@ -14,6 +17,7 @@ from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Case
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
+from ireebench_async.core.text import listed
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ class Check:
                 np.fromfile(cache.blob(value.digest), numpy_type(value.dtype)),
                 tolerance=self.tolerance,
                 absolute=self.absolute_tolerance,
+                slack=value.slack,
                 quantized=self.reference.quantized,
             )
             if problem:
@@ -48,20 +53,24 @@ class Check:
         return None
 
 
-async def _says_nothing(cache: Cache, reference: Reference) -> bool:
-    def look() -> bool:
+class _Worth(Struct, frozen=True):
+    """Of one output of a reference."""
+
+    says_nothing: bool
+    has_finite_value: bool
+
+
+async def _worth_of(cache: Cache, value: Value) -> _Worth:
+    def look() -> _Worth:
         import numpy as np
 
-        from ireebench_async.artifacts.tensors import numpy_type, says_nothing
+        from ireebench_async.artifacts import tensors
 
-        values = filter(None, reference.outputs)
-        arrays = (np.fromfile(cache.blob(each.digest), numpy_type(each.dtype)) for each in values)
-        return all(map(says_nothing, arrays))
+        array = np.fromfile(cache.blob(value.digest), tensors.numpy_type(value.dtype))
+        return _Worth(tensors.says_nothing(array), tensors.has_finite_value(array))
 
     # Remembered, so that a warm sweep need not load numpy.
-    return await cache.memo(
-        "hollow", reference.outputs, bool, lambda: anyio.to_thread.run_sync(look)
-    )
+    return await cache.memo("worth", value, _Worth, lambda: anyio.to_thread.run_sync(look))
 
 
 async def check_for(
@@ -75,10 +84,21 @@ async def check_for(
 ) -> Check | str:
     """Text says why there is none. `delegate` is as for `find_reference`."""
     model = case.model
+    if not model.verify:
+        return "the suite turns the check off for this model"
     reference = await find_reference(workshop, model, case.iree_build, delegate)
     if not reference.outputs:
         return reference.origin
-    if await _says_nothing(workshop.cache, reference):
+    values = {at: value for at, value in enumerate(reference.outputs) if value}
+    worth = {at: await _worth_of(workshop.cache, value) for at, value in values.items()}
+    hollow = [position for position, each in worth.items() if each.says_nothing]
+    if len(hollow) == len(worth):
         return f"{reference.origin} gives nothing to compare: no values, or only NaN. Try --input"
+    if hollow:
+        note = f"Not checked: output {listed(list(map(str, hollow)))} is empty or only NaN"
+        kept = tuple(None if at in hollow else value for at, value in enumerate(reference.outputs))
+        reference = replace(reference, outputs=kept, notes=(*reference.notes, note))
+    if not any(each.has_finite_value for each in worth.values()):
+        reference = replace(reference, weakness="its outputs are all infinite", is_fallback=True)
     tolerance = default_tolerance if model.tolerance is None else model.tolerance
     return Check(tool, reference, outputs, tolerance, model.absolute_tolerance)

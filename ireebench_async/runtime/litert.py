@@ -107,7 +107,7 @@ class LiteRt(Runtime):
         tool = await user_tool(order.workshop, program, order.profile, "native")
         files = await peers.gather_files(order)
         recipe = peers.recipe_for(order, _PROGRAM, tool, files, _arguments(case, files))
-        return peers.unchecked(order, recipe, program)
+        return peers.unchecked(order, recipe, program, tool, files)
 
 
 RUNTIME: Runtime = LiteRt()

@@ -3,7 +3,6 @@
 import dataclasses
 import re
 
-from ireebench_async.artifacts.formats.onnx import write_onnx_tensors
 from ireebench_async.artifacts.tools import user_tool
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Bundle
@@ -14,6 +13,7 @@ from ireebench_async.runtime.base import Harness, Order, Prepared, Runtime, Timi
 from ireebench_async.support.process import Completed
 
 _PROGRAM = "onnxruntime_perf_test"
+_WRITE_TENSORS = "ireebench_async.artifacts.formats.onnx.running:write_onnx_tensors"
 _HARNESS_NAME = "perf_test"
 _ADVICE = f"Put {_PROGRAM} in `tools`, or set onnxruntime_tool"
 _AVERAGE = re.compile(rf"Average inference time cost(?: total)?: *{peers.NUMBER} ms")
@@ -39,7 +39,7 @@ async def _with_test_data(workshop: Workshop, files: peers.Files) -> peers.Files
         specs = [value.spec(cache.blob(value.digest)) for value in files.values]
         with cache.scratch() as folder:
             await workshop.call(
-                write_onnx_tensors, folder, type(None), Cause.IMPORT, names=names, specs=specs
+                _WRITE_TENSORS, folder, type(None), Cause.IMPORT, names=names, specs=specs
             )
             written = sorted(folder.glob("*.pb"))
             return {f"test_data_set_0/{path.name}": await cache.take(path) for path in written}
@@ -59,12 +59,14 @@ class OnnxRuntime(Runtime):
     async def prepare(self, order: Order) -> Prepared:
         program = peers.native_program(order.device, _PROGRAM, order.device.onnxruntime_tool)
         if not program:
-            return await peers.prepare_wheel(order, "onnxruntime", _ADVICE)
+            return await peers.prepare_wheel(
+                order, "onnxruntime", _ADVICE, delegate="cpu", takes_objects=True
+            )
         tool = await user_tool(order.workshop, program, order.profile, "native")
         files = await _with_test_data(order.workshop, await peers.gather_files(order))
         arguments = ["-e", "cpu", "-x", str(order.case.threads), files.model_path]
         recipe = peers.recipe_for(order, _HARNESS_NAME, tool, files, arguments)
-        return peers.unchecked(order, recipe, program)
+        return peers.unchecked(order, recipe, program, tool, files)
 
 
 RUNTIME: Runtime = OnnxRuntime()

@@ -8,15 +8,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ireebench_async.artifacts.formats.table import open_source
+from ireebench_async.artifacts.fitting import early_feed, fitted_source
+from ireebench_async.artifacts.inputs.feed import Value
 from ireebench_async.artifacts.python_site import site_bundle
 from ireebench_async.artifacts.signature import Function
 from ireebench_async.artifacts.tools import Tool
-from ireebench_async.artifacts.workload import Value, input_values
 from ireebench_async.core.case import Bundle, Recipe
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError, Unsupported
+from ireebench_async.core.provenance import Provenance
 from ireebench_async.core.settings import Settings
 from ireebench_async.platforms.table import platform_of
 from ireebench_async.runtime import google_benchmark, wheel_timer
@@ -29,12 +30,18 @@ from ireebench_async.runtime.base import (
     repetitions,
 )
 from ireebench_async.runtime.check import Check, check_for
+from ireebench_async.runtime.provenance import NO_COMPILER, provenance_of, run_by, tool_version
 from ireebench_async.support import controller
 from ireebench_async.support.packages import package_version
 from ireebench_async.support.process import Completed
 
 NUMBER = r"(\d+(?:\.\d+)?(?:[eE][-+]?\d{1,2})?)"
-_TIMER = "wheel_timer.py"
+_TIMER = Path(wheel_timer.__file__)
+_OBJECT_TIMER = (
+    _TIMER.with_name("object_timer.py"),
+    _TIMER,
+    _TIMER.parents[1] / "artifacts/inputs/object_file.py",
+)
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,14 @@ class Files:
     model_name: str  # of its main file
     signature: Function
     values: tuple[Value, ...]
+    provenance: Provenance
+
+    @property
+    def has_objects(self) -> bool:
+        """Strings, sequences or maps."""
+        return not all(
+            slot.is_numeric for slot in (*self.signature.inputs, *self.signature.outputs)
+        )
 
     @property
     def model_path(self) -> str:
@@ -63,12 +78,14 @@ class Files:
 
 async def gather_files(order: Order) -> Files:
     model = order.case.model
-    source = await open_source(order.workshop, model)
-    assert source.signature, "a format that a peer runs describes its inputs"
-    values = await input_values(order.workshop, model, source.signature.inputs)
+    feed = await early_feed(order.workshop, model)
+    if not feed or not feed.signature:
+        raise CaseError(Cause.IMPORT, f"it has no function '{model.function}'")
+    source = await fitted_source(order.workshop, model, feed)
     name = f"model.{model.ending}"
     bundle = await order.workshop.cache.bundle({name: source.path, **source.files})
-    return Files(bundle, name, source.signature, values)
+    provenance = await provenance_of(order.workshop, model, feed, NO_COMPILER)
+    return Files(bundle, name, feed.signature, feed.values, provenance)
 
 
 def recipe_for(
@@ -99,8 +116,9 @@ def native_program(device: Device, name: str, chosen: str | None = None) -> Path
     return None
 
 
-def unchecked(order: Order, recipe: Recipe, program: Path) -> Prepared:
-    return Prepared(recipe, f"{program.name} does not give them back" if order.verify else None)
+def unchecked(order: Order, recipe: Recipe, program: Path, tool: Tool, files: Files) -> Prepared:
+    why = f"{program.name} does not give them back" if order.verify else None
+    return Prepared(recipe, why, provenance=run_by(files.provenance, tool_version(tool, "")))
 
 
 def seconds_of_timing(settings: Settings) -> float:
@@ -141,11 +159,12 @@ WHEEL = Harness(
 )
 
 
-async def _wheel_tool(order: Order, package: str, advice: str) -> Tool:
+async def _wheel_tool(order: Order, package: str, advice: str, scripts: Sequence[Path]) -> Tool:
+    """The first of the scripts is the one to run."""
     profile = order.profile
     version = package_version(package)
-    script = await order.workshop.cache.bundle({_TIMER: Path(wheel_timer.__file__)})
-    arguments = ("-I", script.path(_TIMER), f"--version={version}")
+    script = await order.workshop.cache.bundle({path.name: path for path in scripts})
+    arguments = ("-I", script.path(scripts[0].name), f"--version={version}")
     if order.device.transport == "local":
         if not version:
             raise Unsupported(f"{package} has no wheel for this machine. {advice}")
@@ -166,12 +185,21 @@ async def _wheel_check(order: Order, tool: Tool, files: Files, delegate: str | N
 
 
 async def prepare_wheel(
-    order: Order, package: str, advice: str, *, delegate: str | None = None
+    order: Order,
+    package: str,
+    advice: str,
+    *,
+    delegate: str | None = None,
+    takes_objects: bool = False,
 ) -> Prepared:
     """`advice` says how to supply the native program. `delegate` is as for `find_reference`."""
     case = order.case
-    tool = await _wheel_tool(order, package, advice)
+    tool = await _wheel_tool(order, package, advice, [_TIMER])
     files = await gather_files(order)
+    if files.has_objects and not takes_objects:
+        raise Unsupported(f"{case.runtime} is only timed on tensors of numbers")
+    if files.has_objects:
+        tool = await _wheel_tool(order, package, advice, _OBJECT_TIMER)
     arguments = [
         f"--runtime={case.runtime}",
         f"--delegate={case.driver}",
@@ -181,6 +209,5 @@ async def prepare_wheel(
     for value, path in zip(files.values, files.input_paths, strict=True):
         arguments.append(f"--input={value.spec(path)}")
     recipe = recipe_for(order, WHEEL_NAME, tool, files, arguments)
-    if not order.verify:
-        return Prepared(recipe)
-    return Prepared(recipe, await _wheel_check(order, tool, files, delegate))
+    check = await _wheel_check(order, tool, files, delegate) if order.verify else None
+    return Prepared(recipe, check, provenance=run_by(files.provenance, tool_version(tool, package)))

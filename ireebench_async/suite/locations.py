@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from ireebench_async.artifacts.inputs.specs import file_in, split_parameter
 from ireebench_async.artifacts.sources import HUB_SOURCE, is_remote
-from ireebench_async.artifacts.workload import file_in, split_parameter
 from ireebench_async.core.errors import UsageError, suggest
 from ireebench_async.core.limits import MAX_MODEL_BYTES
 from ireebench_async.core.text import size
@@ -54,7 +54,17 @@ def with_absolute_paths(table: Table, base: Path, where: str) -> Table:
         if key not in table:
             continue
         located[key] = []
-        for spec in as_list(table[key]):
+        specs = table[key]
+        if key == "inputs" and isinstance(specs, dict):
+            specs = [f"{name}={spec}" for name, spec in specs.items()]
+        for spec in as_list(specs):
+            if (
+                key == "inputs"
+                and str(spec).lower().endswith((".npy", ".npz"))
+                and "@" not in str(spec)
+            ):
+                name, equals, file_name = str(spec).rpartition("=")  # the @ is easily forgotten
+                spec = f"{name}{equals}@{file_name}"
             head, file = split(str(spec))
             if file:
                 file = locate(file, base, f"{where}: {key}")

@@ -17,6 +17,7 @@ from ireebench_async.core.key import CaseKey, gpu_place
 from ireebench_async.runtime.base import ANY_GPU, Backend, Runtime
 from ireebench_async.runtime.needs import unmet_need
 from ireebench_async.runtime.table import RUNTIMES
+from ireebench_async.suite.only import is_chosen
 from ireebench_async.suite.placement import choose_cpus, default_cores, gpu_lane_cpus
 from ireebench_async.suite.reach import is_for
 from ireebench_async.suite.suite import Entry, Suite
@@ -31,11 +32,13 @@ def plan(suite: Suite, ready: Ready, device: Device, profile: Profile | None) ->
     for entry in suite.entries:
         if is_for(entry.matrix, device):
             for case in _cases_of(suite, entry, ready.get(entry.model.source), device, profile):
-                cases.setdefault(case.key, case)
+                if is_chosen(case.key, case.model.name, suite.only):
+                    cases.setdefault(case.key, case)
     # What is likely to be compared is interleaved: one model's cases in one place.
     groups: dict[tuple[object, ...], list[Case]] = {}
     for case in cases.values():
-        groups.setdefault((case.model.name, case.lane, case.cpus, case.threads), []).append(case)
+        place = (case.model.name, case.model.shape, case.lane, case.cpus, case.threads)
+        groups.setdefault(place, []).append(case)
     return [Group(tuple(members)) for members in groups.values()]
 
 
@@ -114,7 +117,10 @@ class _Line:
 
     def _case(self, driver: str, place: str, threads: int | None = None) -> Case:
         model = self.entry.model
-        key = CaseKey(model.name, self.runtime.name, self.variant.name, driver, place, threads)
+        if model.static and (not self.runtime.has_variants or format_of(model).is_compiled):
+            model = replace(model, static=False)  # nothing is compiled
+        names = (model.name, self.runtime.name, self.variant.name, driver, place)
+        key = CaseKey(*names, threads, model.shape, model.static)
         return Case(
             key=str(key),
             model=model,

@@ -1,5 +1,6 @@
 """What a sweep is to measure, as data that can be stored or sent to a worker."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -8,8 +9,8 @@ from typing import Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ireebench_async.artifacts.compiler import inspect_module
 from ireebench_async.artifacts.formats.table import format_of, open_source
+from ireebench_async.artifacts.modules import inspect_module
 from ireebench_async.artifacts.signature import ModuleInfo
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import CPU_LANE, Case, GpuNeed, Group, Model, Recipe, Variant
@@ -128,7 +129,15 @@ class PairPlan(Struct, frozen=True, tag="pairs"):
         cases: dict[object, list[Case]] = {}
         for case in (case for group in groups for case in group.cases):
             model = "" if one_model_each else case.model.name
-            place = (model, case.runtime, case.driver, case.lane, case.cores, case.threads)
+            place = (
+                model,
+                case.model.shape,
+                case.runtime,
+                case.driver,
+                case.lane,
+                case.cores,
+                case.threads,
+            )
             cases.setdefault(place, []).append(replace(case, key=side.tag(case.key)))
         return cases
 
@@ -175,10 +184,11 @@ class StoredPlan(Struct, frozen=True, tag="stored"):
 def stored_case(result: Result, recipe: Recipe, side: Side | None = None) -> Case:
     """A case that launches exactly what `recipe` says, in the place where `result` ran."""
     key = CaseKey.parse(result.case)
+    varied = {name: int(size) for name, size in re.findall(r"(.+?)=(\d+)(?:,|$)", result.shape)}
     gpu = key.gpu if key and result.gpu else None
     return Case(
         key=side.tag(result.case) if side else result.case,
-        model=Model(name=result.model, source=""),
+        model=Model(name=result.model, source="", dims=varied, varied=tuple(varied)),
         runtime=result.runtime,
         variant=Variant(result.variant),
         driver=result.driver,
@@ -188,4 +198,5 @@ def stored_case(result: Result, recipe: Recipe, side: Side | None = None) -> Cas
         lane=CPU_LANE if gpu is None else gpu_place(gpu),
         gpu=gpu,
         recipe=recipe,
+        provenance=result.provenance if recipe == result.recipe else None,
     )

@@ -3,22 +3,24 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct, structs
 
 from ireebench_async.artifacts.formats.table import ENDINGS, is_model
-from ireebench_async.artifacts.sources import is_remote
+from ireebench_async.artifacts.sources import is_remote, repository_of
 from ireebench_async.artifacts.targets import FAMILIES, VARIANTS
 from ireebench_async.core.case import Model, Variant
 from ireebench_async.core.errors import UsageError, suggest
 from ireebench_async.core.limits import MAX_CASES
 from ireebench_async.core.matrix import Matrix
-from ireebench_async.core.text import cpu_list, is_name, parse_cpu_list
+from ireebench_async.core.text import cpu_list, is_name, parse_cpu_list, plural
 from ireebench_async.runtime.table import RUNTIMES
 from ireebench_async.suite.locations import as_list, locate, with_absolute_paths
+from ireebench_async.suite.only import check_patterns, could_match
+from ireebench_async.suite.shapes import each_shape, shape_count
 from ireebench_async.support.config import Table, check_keys, convert, parse_toml, table_at
 from ireebench_async.support.files import read_text
 
@@ -36,6 +38,7 @@ class Suite(Struct, frozen=True, kw_only=True):
     entries: tuple[Entry, ...]
     variants: tuple[Variant, ...] = VARIANTS
     iree_build: str | None = None
+    only: tuple[str, ...] = ()  # patterns for the cases that are to run
 
     def chosen_variants(self, matrix: Matrix) -> list[Variant]:
         if "all" in matrix.variants:
@@ -44,9 +47,9 @@ class Suite(Struct, frozen=True, kw_only=True):
 
 
 _MATRIX_KEYS = Matrix.__struct_fields__
-_MODEL_KEYS = Model.__struct_fields__
+_MODEL_KEYS = tuple(key for key in Model.__struct_fields__ if key != "varied")
 _ADDED_TOGETHER = ("compile_flags", "run_flags")  # where other keys replace one another
-_FILE_KEYS = ("models", "custom_variants", *_MATRIX_KEYS, *_ADDED_TOGETHER)
+_FILE_KEYS = ("models", "custom_variants", "static", *_MATRIX_KEYS, *_ADDED_TOGETHER)
 _COMMAND_LINE = "the command line"
 
 
@@ -59,32 +62,51 @@ def load_suite(
     command line, win over both.
     """
     overrides = with_absolute_paths(overrides or {}, Path.cwd(), _COMMAND_LINE)
+    only = tuple(overrides.pop("only", ()))
+    names = _names_of(sources, overrides.pop("names", ()))
     variants = {variant.name: variant for variant in VARIANTS}
-    shared_stems = _shared_stems(sources)
     entries: list[Entry] = []
     for source in sources or ["default"]:
         if suite_file := _suite_file(source):
             entries += _read_file(suite_file, overrides, variants)
             continue
         table = {"source": source}
-        if Path(source).stem in shared_stems:
-            table["name"] = Path(source).name
-        entries.append(_entry(table, Path.cwd(), _COMMAND_LINE, overrides, variants))
+        if name := next(names):
+            table["name"] = name
+        entries += _entries(table, Path.cwd(), _COMMAND_LINE, overrides, variants)
     _check_names_differ(entries)
-    suite = Suite(entries=tuple(entries), variants=tuple(variants.values()), iree_build=iree_build)
+    if only:
+        check_patterns(only, (entry.model.name for entry in entries))
+        entries = [each for each in entries if any(could_match(each.model.name, it) for it in only)]
+    suite = Suite(
+        entries=tuple(entries), variants=tuple(variants.values()), iree_build=iree_build, only=only
+    )
     _check_count(most_cases(suite))
-    if len({entry.model.name for entry in entries}) > 1 and "dims" in overrides:
-        suite = with_optional_dims(suite)
     return suite
 
 
-def with_optional_dims(suite: Suite) -> Suite:
-    """For a --dim that is given to several models, of which some may be static."""
-    entries = [
-        Entry(structs.replace(each.model, optional_dims=True), each.matrix)
-        for each in suite.entries
-    ]
-    return structs.replace(suite, entries=tuple(entries))
+def _names_of(sources: Sequence[str], chosen: Sequence[str]) -> Iterator[str | None]:
+    """For each model on the command line. None where its stem will do."""
+    models = [source for source in sources if not _suite_file(source)]
+    if chosen and len(chosen) != len(models):
+        raise UsageError(
+            f"--name is given {plural(len(chosen), 'time')}, for {plural(len(models), 'model')} on "
+            "the command line. Give one for each, in their order. A suite names its own."
+        )
+    if chosen:
+        return iter(chosen)
+    shared_stems = _shared_stems(models)
+    # The hub's files are nearly all called model.onnx.
+    repositories = {repository_of(source) for source in models} - {None}
+    file_names = Counter(Path(source).name for source in set(models))
+
+    def name_of(source: str) -> str | None:
+        repository = repository_of(source)
+        if repository and len(repositories) > 1 and file_names[Path(source).name] > 1:
+            return repository.partition("/")[2]
+        return Path(source).name if Path(source).stem in shared_stems else None
+
+    return map(name_of, models)
 
 
 def _check_count(cases: int) -> None:
@@ -98,7 +120,8 @@ def _check_count(cases: int) -> None:
 def _rough_count(table: Table) -> int:
     """From lists that nobody has read yet, which is what takes the time."""
     lists = (table.get(key) for key in ("drivers", "variants", "cores", "threads"))
-    return math.prod(len(items) for items in lists if isinstance(items, list) and items)
+    lengths = (len(items) for items in lists if isinstance(items, list) and items)
+    return math.prod(lengths) * shape_count(table)
 
 
 def most_cases(suite: Suite) -> int:
@@ -136,14 +159,16 @@ def _shared_stems(sources: Sequence[str]) -> set[str]:
 
 def _check_names_differ(entries: list[Entry]) -> None:
     """The same model may come more than once, each time with another matrix."""
-    by_name: dict[str, Model] = {}
+    by_name: dict[object, Model] = {}
+    sources: dict[str, str] = {}
     for entry in entries:
         model = entry.model
-        first = by_name.setdefault(model.name, model)
-        if first != model:
+        first = by_name.setdefault((model.name, model.shape, model.static), model)
+        first_source = sources.setdefault(model.name, model.source)
+        if first != model or first_source != model.source:
             raise UsageError(
-                f"two models are named '{model.name}': {first.source} and {model.source}. "
-                "Rename a file, or give each a `name` in a suite."
+                f"two models are named '{model.name}': {first_source} and {model.source}. "
+                "Give each a --name, or a `name` in a suite."
             )
 
 
@@ -167,7 +192,7 @@ def _read_file(path: Path, overrides: Table, variants: dict[str, Variant]) -> li
         if isinstance(model, str):  # short for a table with only a source
             model = {"source": model}
         table = _layered(document, table_at(model, where))
-        entries.append(_entry(table, base, where, overrides, variants))
+        entries += _entries(table, base, where, overrides, variants)
     return entries
 
 
@@ -203,9 +228,9 @@ def _layered(below: Table, above: Table) -> Table:
     return merged
 
 
-def _entry(
+def _entries(
     table: Table, base: Path, where: str, overrides: Table, variants: dict[str, Variant]
-) -> Entry:
+) -> list[Entry]:
     """Relative paths start at `base`, and each error starts with `where`."""
     check_keys(table, (*_MODEL_KEYS, *_MATRIX_KEYS), where)
     source = table.get("source")
@@ -215,7 +240,9 @@ def _entry(
         )
     table = _layered(with_absolute_paths(table, base, where), overrides)
     _check_count(_rough_count(table))
-    return Entry(_model(table, source, base, where), _matrix(table, variants, where))
+    models = [_model(each, source, base, where) for each in each_shape(table, where)]
+    matrix = _matrix(table, variants, where)
+    return [Entry(model, matrix) for model in models]
 
 
 def _model(table: Table, source: str, base: Path, where: str) -> Model:
@@ -229,7 +256,9 @@ def _model(table: Table, source: str, base: Path, where: str) -> Model:
     if is_remote(source):
         named_after, _, _query = source.partition("?")
     table.setdefault("name", Path(named_after).stem)
-    model = convert({key: table[key] for key in _MODEL_KEYS if key in table}, Model, where)
+    model = convert(
+        {key: table[key] for key in Model.__struct_fields__ if key in table}, Model, where
+    )
     if not is_model(model.source):
         raise UsageError(
             f"{where}: {source} is not a model. "

@@ -18,8 +18,9 @@ def unused_overrides(suite: Suite, overrides: Table) -> Iterator[tuple[str, str]
             if key in overrides and key not in used:
                 yield key, f"it is for --runtime {runtime.name}"
     is_all_compiled = all(format_of(entry.model).is_compiled for entry in suite.entries)
-    if "compile_flags" in overrides and is_all_compiled:
-        yield "compile_flags", "a ready module is not compiled again"
+    for key in ("compile_flags", "static"):
+        if key in overrides and is_all_compiled:
+            yield key, "a ready module is not compiled again"
 
 
 def unused_settings(suite: Suite, settings: Settings) -> Iterator[str]:

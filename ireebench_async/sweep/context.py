@@ -22,6 +22,8 @@ class Sweep:
     emit: Emit
     folder: Path
     purpose: str  # what others see while they wait for a device
+    run_id: str = ""
+    is_resumed: bool = False
     # The fingerprints of what was settled before a resume, by slot and then by key.
     earlier: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     measured_before: Collection[Identity] = ()  # those of `earlier` that have a number

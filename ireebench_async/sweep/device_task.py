@@ -7,7 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from ireebench_async.core import events
-from ireebench_async.core.case import GpuNeed, Group
+from ireebench_async.core.case import GpuNeed, Group, digest_of
 from ireebench_async.core.cause import Cause, Failure, controller_failure
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import DeviceBusy, DeviceError, DeviceLost, LeaseLost
@@ -15,6 +15,7 @@ from ireebench_async.core.events import Reporter
 from ireebench_async.core.hardware import Profile
 from ireebench_async.device.clocks import hold_clocks
 from ireebench_async.device.health import Health
+from ireebench_async.device.leftovers import end_stranded_shells
 from ireebench_async.device.logcat import follow_logcat
 from ireebench_async.device.originals import Originals
 from ireebench_async.device.probe import probe
@@ -42,12 +43,15 @@ class DeviceTask:
         self._settings = sweep.settings
         self._device = device
         self._transport = transport
+        transport.family = digest_of(str(sweep.folder.absolute()), sweep.run_id, device.name)[:8]
+        transport.disconnect()
         self._board = board
         self._report = Reporter(sweep.emit, device.name)
         self._recovery = Recovery(device, transport, self._report, sweep.settings.reconnect)
         # The same after a reconnect, so that the device does not wait for its own lease to expire.
         self._lease_token = secrets.token_hex(8)
         self._lanes: list[Lane] = []
+        self._has_been_surveyed = False
         self._health: Health | None = None
         self._originals: Originals | None = None
 
@@ -98,12 +102,20 @@ class DeviceTask:
                 )
 
     async def _survey(self) -> Profile:
+        if self._sweep.is_resumed or self._has_been_surveyed:
+            await self._probe_again()
+        self._has_been_surveyed = True
         gpus = self._sweep.planner.gpus
         if self._settings.pin_gpu:
             gpus = max(gpus, GpuNeed.OPTIONAL)
         return await survey(
             self._transport, self._device, self._sweep.workshop, self._report, gpus, self._settings
         )
+
+    async def _probe_again(self) -> Profile:
+        profile = await probe(self._transport)
+        await end_stranded_shells(self._transport, profile)
+        return profile
 
     def _plan(self, profile: Profile) -> list[Group]:
         device = self._device
@@ -134,7 +146,7 @@ class DeviceTask:
                 if losses >= _LOSSES_WITHOUT_PROGRESS:
                     why = f"lost {losses} times without finishing a case: {loss}"
                     raise DeviceLost(why) from None
-                fresh = await self._recovery.reconnect(loss, partial(probe, self._transport))
+                fresh = await self._recovery.reconnect(loss, self._probe_again)
                 # Cases name their GPU by its position in the list that they were planned with.
                 profile = replace(fresh, gpus=profile.gpus)
 

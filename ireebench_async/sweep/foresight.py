@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from ireebench_async.artifacts.formats.table import open_source
+from ireebench_async.artifacts.fitting import early_feed
 from ireebench_async.artifacts.workshop import NotForeseeable, Workshop
 from ireebench_async.core.case import Case, Group
 from ireebench_async.core.device import Device
@@ -21,7 +21,7 @@ async def _foreseen(order: Order) -> Case:
     try:
         # Each goes as far as it can. The first gets there even if the tools are a download away.
         with suppress(NotForeseeable):
-            await open_source(order.workshop, case.model)
+            await early_feed(order.workshop, case.model, case.iree_build)
         with suppress(NotForeseeable):
             await prepare_job(order)
     except CaseError as error:

@@ -7,10 +7,13 @@ import anyio.to_thread
 from ireebench_async.core.case import Bundle, Case, Recipe
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, Unsupported
+from ireebench_async.core.provenance import Provenance
 from ireebench_async.core.result import Dispatch, Launch
 from ireebench_async.runtime.base import Order, Timing
 from ireebench_async.runtime.check import Check
 from ireebench_async.runtime.table import runtime_of
+
+NOT_CHECKED = "not checked"
 
 
 @dataclass(eq=False)
@@ -19,6 +22,8 @@ class Job:
     recipe: Recipe
     check: Check | None = None
     proof: Case | None = None  # to be run first, on a device that has not shown its tools to work
+    provenance: Provenance = field(default_factory=Provenance)
+    has_passed: bool = False  # its check
     verified: bool | None = None
     verification: str | None = None
     launches: list[Launch] = field(default_factory=list)
@@ -61,11 +66,16 @@ async def prepare_job(order: Order) -> Job:
     if case.recipe:
         for digest in case.recipe.digests:  # so that pruning spares them
             await anyio.to_thread.run_sync(order.workshop.cache.has, digest)
-        return Job(case, case.recipe, verification="stored bytes were run again, unchecked")
+        return Job(
+            case,
+            case.recipe,
+            provenance=case.provenance or Provenance(),
+            verification="stored bytes were run again, unchecked",
+        )
     prepared = await runtime.prepare(order)
-    job = Job(case, prepared.recipe, proof=prepared.proof)
+    job = Job(case, prepared.recipe, proof=prepared.proof, provenance=prepared.provenance)
     if isinstance(prepared.check, str):
-        job.verification = f"not checked: {prepared.check}"
+        job.verification = f"{NOT_CHECKED}: {prepared.check}"
     else:
         job.check = prepared.check
     return job

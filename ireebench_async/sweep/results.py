@@ -2,10 +2,12 @@
 
 import time
 from statistics import median
+from typing import Literal
 
 from msgspec.structs import replace
 
 from ireebench_async.analysis.intervals import CONFIDENCE, is_within, median_interval
+from ireebench_async.artifacts.sources import repository_of
 from ireebench_async.core.case import Case, digest_of
 from ireebench_async.core.cause import Failure
 from ireebench_async.core.device import Device
@@ -14,7 +16,7 @@ from ireebench_async.core.result import Interval, Result
 from ireebench_async.core.settings import Settings
 from ireebench_async.core.text import printable
 from ireebench_async.metrics.table import METRICS
-from ireebench_async.sweep.job import Job
+from ireebench_async.sweep.job import NOT_CHECKED, Job
 
 
 def _as_planned(case: Case, device: Device, settings: Settings) -> Result:
@@ -29,6 +31,8 @@ def _as_planned(case: Case, device: Device, settings: Settings) -> Result:
         cores=case.cores,
         threads=case.threads,
         mask=case.mask,
+        shape=case.model.shape,
+        repository=repository_of(case.model.source),
         status="ok",
         commit=settings.commit,
         finished=time.time(),
@@ -44,6 +48,10 @@ def _with_job(result: Result, job: Job) -> Result:
         verified=job.verified,
         launches=tuple(job.launches),
         started=job.started,
+        inputs=job.provenance.inputs,
+        built_with=job.provenance.built_with,
+        dims=job.provenance.dims,
+        notes=job.provenance.notes,
     )
 
 
@@ -102,6 +110,22 @@ def _intervals(job: Job, *, adaptive: bool) -> dict[str, Interval]:
     return intervals
 
 
+def _strength(job: Job) -> Literal["independent", "weaker"] | None:
+    if not job.check or not job.has_passed:
+        return None
+    return "weaker" if job.check.reference.weakness else "independent"
+
+
+def _notes_on_the_check(job: Job) -> list[str]:
+    if job.check:
+        reference = job.check.reference
+        weakness = [f"A weaker check: {reference.weakness}"] if reference.weakness else []
+        return [*weakness, *reference.notes]
+    if job.verification and job.verification.startswith(NOT_CHECKED):
+        return [f"Outputs {job.verification}"]
+    return []
+
+
 def measured(job: Job, device: Device, profile: Profile, settings: Settings) -> Result:
     """For a job with at least one launch that counts."""
     assert job.last
@@ -115,6 +139,9 @@ def measured(job: Job, device: Device, profile: Profile, settings: Settings) -> 
     return replace(
         _with_job(_as_planned(job.case, device, settings), job),
         verification=job.verification,
+        check=_strength(job),
+        notes=tuple(dict.fromkeys([*job.provenance.notes, *_notes_on_the_check(job)])),
+        items_per_s=job.provenance.items * 1e9 / interval.median,
         latency_ns=interval,
         metrics=_intervals(job, adaptive=adaptive),
         confidence=confidence,

@@ -40,7 +40,10 @@ def longest_first(cache: Cache, groups: list[Group]) -> list[Group]:
 
 def _modules_of(group: Group) -> Hashable:
     """Equal for groups that wait for the same compiles, as one model's do on eight GPUs."""
-    return frozenset((case.model.name, case.variant, case.target) for case in group.cases)
+    return frozenset(
+        (case.model.name, case.model.static and case.model.shape, case.variant, case.target)
+        for case in group.cases
+    )
 
 
 def _leaves_earlier_result_in_doubt(cause: Cause) -> bool:

@@ -61,7 +61,7 @@ def _check_output_count(check: Check) -> None:
 async def verify(session: Session, workshop: Workshop, job: Job) -> None:
     """Raises `CaseError` for a wrong answer. A right one is remembered for these bytes here."""
     check = job.check
-    if not check or job.verified:
+    if not check or job.has_passed:
         return
     _check_output_count(check)
     job.verified = None
@@ -79,7 +79,8 @@ async def verify(session: Session, workshop: Workshop, job: Job) -> None:
             job.verified = False
             raise CaseError(Cause.WRONG_OUTPUT, f"wrong answer against {origin}: {difference}")
         cache.remember(_VERDICTS, key, True)
-    job.verified = True
+    job.has_passed = True
+    job.verified = None if check.reference.is_fallback else True
     job.verification = f"matches {origin}"
 
 

@@ -31,6 +31,7 @@ class Transport(ABC):
         # In the environment of all that runs until the next disconnect, so that what a cut link
         # strands can be found.
         self.mark = secrets.token_hex(8)
+        self.family = ""  # what marks start with, from the next disconnect on
 
     @abstractmethod
     async def connect(self) -> None:
@@ -100,6 +101,6 @@ class Transport(ABC):
 
     def disconnect(self) -> None:
         """End the idle shells, and whatever they left running."""
-        self.mark = secrets.token_hex(8)
+        self.mark = self.family + secrets.token_hex(8)[len(self.family) :]
         while self._idle:
             self._idle.pop().close()

@@ -1,9 +1,11 @@
 """The history's changes and series, as tables."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
+from ireebench_async.core.provenance import Provenance
 from ireebench_async.metrics.base import Metric
+from ireebench_async.record.describe import maker
 from ireebench_async.record.history import Change, Point
 from ireebench_async.record.history_alerts import Alert
 from ireebench_async.views.table import table
@@ -38,11 +40,28 @@ def changes_table(changes: Iterable[Change], metric: Metric) -> str:
     return table(header, rows, right=["change", "was"])
 
 
-def points_table(noted_points: Iterable[tuple[Point, str | None]], metric: Metric) -> str:
-    rows = (
-        [_minute(point.time), point.label or "", metric.show(point.median), note or ""]
-        for point, note in noted_points
-    )
+def _news_of(origin: Provenance, before: Provenance) -> list[str]:
+    """Only what differs from the point before."""
+    news = [note for note in origin.notes if note not in before.notes]
+    if origin.inputs and origin.inputs != before.inputs:
+        news.insert(0, f"Fed {', '.join(f'{each.name} {each.type}' for each in origin.inputs)}")
+    if maker(origin.built_with) != maker(before.built_with):
+        news.insert(0, maker(origin.built_with))
+    return news
+
+
+def points_table(
+    noted_points: Iterable[tuple[Point, str | None]],
+    origins: Mapping[int, Provenance],
+    metric: Metric,
+) -> str:
+    """`origins` are by run."""
+    rows = []
+    before = Provenance()
+    for point, note in noted_points:
+        notes = "; ".join(filter(None, [note, *_news_of(origins[point.run], before)]))
+        rows.append([_minute(point.time), point.label or "", metric.show(point.median), notes])
+        before = origins[point.run]
     return table(["when", "commit", metric.title, "notes"], rows, right=[metric.title], indent="  ")
 
 

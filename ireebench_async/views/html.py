@@ -13,9 +13,10 @@ import orjson
 from markupsafe import Markup
 
 from ireebench_async.core.result import Result
-from ireebench_async.record.describe import remarks, spread
+from ireebench_async.record.describe import fed, maker, remarks, spread
 from ireebench_async.record.trends import software_notes
 from ireebench_async.views.report import Item, Report
+from ireebench_async.views.shapes import shape_tables
 
 _ASSETS = Path(__file__).with_name("assets")
 _MOST_DISPATCHES = 15
@@ -54,6 +55,7 @@ class _PageData:
                 name: f"{profile.model}, {profile.os_build}"
                 for name, profile in report.profiles.items()
             },
+            "shapes": [list(each) for each in shape_tables(results)],
             "failedDevices": report.failed_devices,
             "neverRun": report.never_run,
         }
@@ -75,6 +77,8 @@ class _PageData:
         fields["memory"] = result.peak_memory_bytes
         if result.latency_ns:
             fields["notes"] = ", ".join(remarks(result))
+        inputs = [f"Fed {fed(result)}"] if result.inputs else []
+        fields["origin"] = list(filter(None, [*inputs, *result.notes, maker(result.built_with)]))
         fields["launches"] = [
             [round(launch.latency_ns), launch.throttled]
             for launch in result.launches[:_MOST_LAUNCHES]

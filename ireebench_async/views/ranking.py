@@ -1,6 +1,7 @@
 """Which way of running a model is fastest on a device, or that the noise does not say."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -63,10 +64,17 @@ def rank(results: Iterable[Result]) -> Ranking:
     return Ranking(ordered, leaders)
 
 
+def in_order(text: str) -> list[tuple[str, int]]:
+    """For sorting, so that seq=16 comes before seq=128."""
+    return [(word, int(size or 0)) for word, size in re.findall(r"(?s)(.+?)(?:=(\d+)|$)", text)]
+
+
 def rankings(results: Iterable[Result]) -> dict[tuple[str, str], Ranking]:
-    """By slot (a device or a pool) and model."""
+    """By slot (a device or a pool) and model. Each size of a model is a model of its own."""
     groups: defaultdict[tuple[str, str], list[Result]] = defaultdict(list)
     for result in results:
         slot, _ = result.identity
-        groups[slot, result.model].append(result)
-    return {key: rank(groups[key]) for key in sorted(groups)}
+        groups[slot, f"{result.model} {result.shape}".strip()].append(result)
+    return {
+        key: rank(groups[key]) for key in sorted(groups, key=lambda key: (key[0], in_order(key[1])))
+    }

@@ -2,9 +2,11 @@
 
 import csv
 import io
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 
 from ireebench_async.core.result import Result
+from ireebench_async.record.describe import fed
 from ireebench_async.views.ranking import Ranking, rankings
 
 _COLUMNS = (
@@ -29,6 +31,16 @@ _COLUMNS = (
     "noisy",
     "pinned",
     "error",
+    "check",
+    "shape",
+    "items_per_s",
+    "inputs",
+    "notes",
+    "compiler",
+    "runtime_version",
+    "flags",
+    "model_sha256",
+    "repository",
 )
 _OLD_COLUMNS = (
     "device",
@@ -96,7 +108,18 @@ def _row(result: Result, ranking: Ranking) -> dict[str, object]:
         "noisy": result.noisy,
         "pinned": result.pinned,
         "error": result.error,
+        "check": result.check,
+        "shape": result.shape,
+        "items_per_s": result.items_per_s and round(result.items_per_s, 3),
+        "inputs": fed(result),
+        "notes": ". ".join(result.notes),
+        "repository": result.repository,
     }
+    if built_with := result.built_with:
+        row["compiler"] = built_with.compiler
+        row["runtime_version"] = built_with.runtime
+        row["flags"] = shlex.join(built_with.flags)
+        row["model_sha256"] = built_with.model_sha256
     if result.mask:
         row["mask"] = f"0x{result.mask}"
     if result.latency_ns:

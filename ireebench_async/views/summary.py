@@ -3,10 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from ireebench_async.core.key import CaseKey
 from ireebench_async.core.result import Result
 from ireebench_async.core.text import latency, plural, printable, size
 from ireebench_async.record.describe import remarks, spread
+from ireebench_async.views.origins import origins, versions
 from ireebench_async.views.ranking import FEWEST_TO_WIN, Ranking, is_sure, rankings
+from ireebench_async.views.shapes import shape_tables
 from ireebench_async.views.table import table
 
 _MOST_ROWS = 400
@@ -46,7 +49,9 @@ def _timings(results: Sequence[Result]) -> Iterator[str]:
     for result in results:
         if result.dispatches:
             yield dispatch_table(result)
-    yield _unchecked_outputs(results)
+    for title, header, rows in shape_tables(results):
+        yield f"{title}\n{table(header, rows, right=header[1:], indent='  ')}"
+    yield _origins(results)
 
 
 def _measurements(result: Result) -> list[str]:
@@ -75,7 +80,7 @@ def _contest(slot: str, model: str, ranking: Ranking) -> str:
     header = [*setup, *_MEASUREMENTS, "vs best", "notes"]
     rows = [_contest_row(result, ranking) for result in ranking.results]
     body = table(header, rows, right=_NUMBERS, indent="  ")
-    return f"{model} on {slot}\n{body}\n  {_verdict(model, ranking)}"
+    return f"{model} on {slot}\n{body}\n  {_verdict(ranking)}"
 
 
 def _contest_row(result: Result, ranking: Ranking) -> list[object]:
@@ -90,13 +95,14 @@ def _contest_row(result: Result, ranking: Ranking) -> list[object]:
 
 def _place(result: Result) -> str:
     """Its cores, or which GPU it had, which only the end of its key tells."""
+    key = CaseKey.parse(result.case)
     if result.gpu:
-        return result.case.rpartition("/")[2]
+        return key.place if key else result.case.rpartition("/")[2]
     return result.cores
 
 
-def _verdict(model: str, ranking: Ranking) -> str:
-    names = [leader.case.removeprefix(f"{model}/") for leader in ranking.leaders]
+def _verdict(ranking: Ranking) -> str:
+    names = [leader.case.removeprefix(f"{leader.model}/") for leader in ranking.leaders]
     if len(names) == 1:
         return f"winner: {names[0]}"
     if not all(map(is_sure, ranking.leaders)):
@@ -118,16 +124,11 @@ def dispatch_table(result: Result) -> str:
     return f"Where the time went: {result.case} on {result.device}\n{body}"
 
 
-def _unchecked_outputs(results: Iterable[Result]) -> str:
-    """Each reason once, however many cases it holds for."""
-    reasons = {
-        result.verification
-        for result in results
-        if result.status == "ok" and result.verified is None and result.verification
-    }
-    return "\n".join(
-        f"Outputs {reason}." for reason in sorted(reasons) if reason.startswith("not checked")
-    )
+def _origins(results: Sequence[Result]) -> str:
+    lines = []
+    for model, notes in origins(results):
+        lines += [model, *(f"  {note}." for note in notes)]
+    return "\n".join([*lines, *versions(results)])
 
 
 def _problems(title: str, messages: Iterable[tuple[Result, str | None]]) -> str:

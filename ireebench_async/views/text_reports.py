@@ -1,5 +1,6 @@
 """A report as Markdown for a pull request, as JUnit XML, and as a few lines for the terminal."""
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,9 @@ from ireebench_async.core.text import latency, printable
 from ireebench_async.record.conclusion import ALL_CLEAR
 from ireebench_async.record.describe import remarks, spread
 from ireebench_async.record.verdict import Growth, NightlyVerdict
+from ireebench_async.views.origins import origins
 from ireebench_async.views.report import Item, Report, night_items
+from ireebench_async.views.shapes import shape_tables
 from ireebench_async.views.table import table
 
 Row = Sequence[object]
@@ -58,7 +61,8 @@ def night_summary(verdict: NightlyVerdict) -> str:
 # Markdown
 
 # GitHub refuses a comment of over 65,536 characters.
-_SECTION_CHARACTERS = 15_000
+_SECTION_CHARACTERS = 12_000
+_MOST_SHAPE_TABLES = 5
 _CELL_CHARACTERS = 400
 _MOST_WARNINGS = 20
 _MARKUP = re.compile(r"[\\`*_\[\]|~!$]")
@@ -69,6 +73,8 @@ _ZERO_WIDTH_SPACE = "&#8203;"
 def markdown_report(report: Report) -> str:
     warnings = report.verdict.warnings[:_MOST_WARNINGS]
     timing_columns = ["device", "case", "latency", "interval", "notes"]
+    shapes = itertools.islice(shape_tables(report.results), _MOST_SHAPE_TABLES)
+    notes = ([model, line] for model, lines in origins(report.results) for line in lines)
     blocks = [
         f"## {_inert(report.headline)}",
         _totals(report),
@@ -77,6 +83,11 @@ def markdown_report(report: Report) -> str:
         _section("What changed", _CHANGE_COLUMNS, _changed_rows(report)),
         _section("What is missing", ["device", "case", "status", "why"], _missing_rows(report)),
         _section("Timings", timing_columns, _timing_rows(report)),
+        *(
+            _section(_inert(title), list(map(_inert, header)), rows)
+            for title, header, rows in shapes
+        ),
+        _section("Inputs and checks", ["model", "notes"], notes),
     ]
     return "\n\n".join(block for block in blocks if block) + "\n"
 

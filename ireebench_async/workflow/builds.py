@@ -10,6 +10,7 @@ from ireebench_async.artifacts.formats.table import is_model
 from ireebench_async.artifacts.toolchain import BENCHMARK_TOOL, in_build
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.errors import UsageError
+from ireebench_async.suite.own_dims import with_own_dims
 from ireebench_async.suite.suite import Suite
 from ireebench_async.support.files import write_atomically
 from ireebench_async.support.process import run_program
@@ -36,9 +37,9 @@ class Builds(Protocol):
 
 
 class ReadyBuilds:
-    def __init__(self, sources: Sequence[str], options: SuiteOptions) -> None:
+    def __init__(self, sources: Sequence[str], suites: Sequence[Suite]) -> None:
         self.names = sources
-        self._suites = [options.load([source]) for source in sources]
+        self._suites = suites
         self.example = self._suites[-1]
 
     async def suite(self, position: int, workshop: Workshop, folder: Path) -> Suite:
@@ -99,7 +100,8 @@ class GitBuilds:
         if done.status:
             raise BrokenBuild(f"{short} is skipped: the build {done.problem}")
         try:
-            return self._suite_of(out)
+            dims = self.options.overrides.get("dims", ())
+            return (await with_own_dims(workshop, [self._suite_of(out)], dims))[0]
         except UsageError as error:
             raise BrokenBuild(f"{short} is skipped: {error}") from None
 

@@ -19,10 +19,11 @@ from ireebench_async.artifacts.targets import (
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model, Target, Variant
 from ireebench_async.core.cause import Cause
-from ireebench_async.core.errors import CaseError
+from ireebench_async.core.errors import CaseError, UsageError
 from ireebench_async.core.text import file_name
 from ireebench_async.device.inventory import LOCAL
 from ireebench_async.device.probe import probe
+from ireebench_async.suite.only import is_chosen, unmatched
 from ireebench_async.suite.suite import Entry, Suite
 from ireebench_async.support.files import replacing
 from ireebench_async.support.tasks import gather
@@ -48,8 +49,14 @@ class Cell:
         return compile_flags(self.target, self.variant, self.model.compile_flags)
 
     @property
+    def name(self) -> str:
+        """The model's, with its sizes if there is a module for each."""
+        return "-".join(filter(None, [self.model.name, self.model.shape]))
+
+    @property
     def stem(self) -> str:
-        name = f"{self.model.name}-{self.target.name}-{self.variant.name}"
+        model = self.name.replace("=", "-").replace(",", "-") if self.model.shape else self.name
+        name = f"{model}-{self.target.name}-{self.variant.name}"
         return file_name(name.replace(":", "-").replace(" ", "-"))
 
 
@@ -58,7 +65,14 @@ async def plan_cells(suite: Suite, target_names: Sequence[str]) -> list[Cell]:
         this_machine = await probe(connections.transport(LOCAL))
     distinct_names = dict.fromkeys(name.lower() for name in target_names)
     targets = [named_target(name, this_machine.cpu) for name in distinct_names]
-    return [cell for entry in suite.entries for cell in cells_of(suite, entry, targets)]
+    cells = [cell for entry in suite.entries for cell in cells_of(suite, entry, targets)]
+    keys = [
+        (f"{cell.model.name}/{cell.target.name}/{cell.variant.name}", cell.model.name)
+        for cell in cells
+    ]
+    for pattern in unmatched(suite.only, keys):
+        raise UsageError(f"--only {pattern} matches no model, and no MODEL/TARGET/VARIANT.")
+    return [cell for cell, key in zip(cells, keys, strict=True) if is_chosen(*key, suite.only)]
 
 
 def cells_of(suite: Suite, entry: Entry, targets: Sequence[Target]) -> list[Cell]:

@@ -59,7 +59,7 @@ async def measure_sizes(
 ) -> Sizes:
     """The compiler's dumps go to the folder `keep`, and the module with its gzip to `web`."""
     sizes = Sizes(
-        model=cell.model.name,
+        model=cell.name,
         target=cell.target.name,
         variant=cell.variant.name,
         status=cell.status,

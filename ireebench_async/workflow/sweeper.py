@@ -53,6 +53,8 @@ async def sweep_here(
             folder.emit,
             folder.path,
             purpose=f"ireebench {request.command}, pid {os.getpid()}, run {request.id}",
+            run_id=request.id,
+            is_resumed=folder.resumed,
             earlier=_earlier_fingerprints(folder, only_ok=retry_failures),
             measured_before={each.identity for each in folder.state.results if each.status == "ok"},
         )

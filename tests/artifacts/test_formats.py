@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from ireebench_async.artifacts.cache import Cache
-from ireebench_async.artifacts.compiler import build_module, inspect_module
+from ireebench_async.artifacts.compiler import build_module
 from ireebench_async.artifacts.formats.base import Format
 from ireebench_async.artifacts.formats.table import (
     ENDINGS,
@@ -20,6 +20,7 @@ from ireebench_async.artifacts.formats.table import (
     is_model,
     open_source,
 )
+from ireebench_async.artifacts.modules import inspect_module
 from ireebench_async.artifacts.reference import find_reference
 from ireebench_async.artifacts.targets import TARGETS
 from ireebench_async.artifacts.toolchain import RUN_TOOL, compiler_folder, runtime_folder

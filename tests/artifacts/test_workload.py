@@ -5,15 +5,10 @@ import numpy as np
 import pytest
 
 from ireebench_async.artifacts.formats.base import Source
+from ireebench_async.artifacts.inputs.feeding import choose_function
+from ireebench_async.artifacts.inputs.specs import file_in, split_parameter
 from ireebench_async.artifacts.signature import UNKNOWN, Function, ModuleInfo, Slot
-from ireebench_async.artifacts.workload import (
-    choose_function,
-    file_in,
-    prepare_workload,
-    signature_of,
-    split_parameter,
-    static_slots,
-)
+from ireebench_async.artifacts.workload import prepare_workload, signature_of, static_slots
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model
 from ireebench_async.core.errors import CaseError

@@ -6,9 +6,9 @@ Copy this to artifacts/formats/toy.py, and add the line `"toy",` to the table th
 from dataclasses import replace
 from pathlib import Path
 
+from ireebench_async.artifacts.arrays import read_arrays, write_arrays
 from ireebench_async.artifacts.formats import steps
-from ireebench_async.artifacts.formats.base import Format
-from ireebench_async.artifacts.jobs import read_arrays, write_arrays
+from ireebench_async.artifacts.formats.base import Description, Format
 from ireebench_async.artifacts.signature import Function, Slot
 
 FOUR_FLOATS = Slot("f32", (4,))
@@ -26,14 +26,16 @@ class Toy(Format):
 
     async def open(self, workshop, model):
         source = await super().open(workshop, model)
-        return replace(source, signature=Function((FOUR_FLOATS,), (FOUR_FLOATS,)))
+        return replace(
+            source, description=Description({"main": Function((FOUR_FLOATS,), (FOUR_FLOATS,))})
+        )
 
     async def to_mlir(self, workshop, model, source):
         key = self.import_key(model, source)
         return await steps.convert(workshop, model, source, key, import_toy)
 
-    async def reference(self, workshop, model, source, delegate):
-        return await steps.run_reference(workshop, model, source, run_toy, "numpy")
+    async def reference(self, workshop, source, feed, delegate):
+        return await steps.run_reference(workshop, source, feed, run_toy, "numpy")
 
 
 FORMAT: Format = Toy()

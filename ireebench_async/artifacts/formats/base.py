@@ -6,12 +6,29 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from msgspec import Struct
+
+from ireebench_async.artifacts.inputs.feed import Feed, Value
 from ireebench_async.artifacts.signature import Function
 from ireebench_async.artifacts.sources import fetch
-from ireebench_async.artifacts.workload import Value
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model, ending_of
+from ireebench_async.core.errors import Unsupported
 from ireebench_async.support.packages import package_version
+
+UNNAMED_FUNCTION = "main"
+
+
+class Description(Struct, frozen=True):
+    """What a model says of itself. It is stored in the cache, so a new field needs a default."""
+
+    functions: dict[str, Function] = {}  # empty if only the compiled module can tell
+    aliases: dict[str, str] = {}  # other names of functions
+    random_outputs: dict[str, tuple[int, ...]] = {}  # their positions, by function
+    saved: dict[str, Function] = {}  # with the sizes that the file holds for dynamic dimensions
+    opset: int = 0
+    external_files: tuple[str, ...] = ()
+    custom_operators: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -20,9 +37,15 @@ class Source:
 
     path: Path  # of its main file
     digest: str  # changes when any of its files does
-    signature: Function | None = None  # if the model describes itself
-    # Its other files, such as weights, by their names relative to the folder of `path`.
+    description: Description = field(default_factory=Description)
+    # Its other files, such as weights, by the names that the main file has for them.
     files: Mapping[str, Path] = field(default_factory=dict)
+    fitted_to: Feed | None = None  # whose shapes `to_mlir` is to make static
+
+    def for_a_job(self) -> dict[str, object]:
+        """Arguments that name its files."""
+        files = {name: str(path) for name, path in self.files.items()}
+        return {"path": str(self.path), "files": files} if files else {"path": str(self.path)}
 
 
 class Format(Protocol):
@@ -38,17 +61,35 @@ class Format(Protocol):
     is_compiled: bool = False  # it is run as it is, so no target or variant applies
     is_one_file: bool = True  # false if `Source.files` can hold anything
     may_be_quantized: bool = False  # then outputs of 8 or 16 bits may be off by one
+    has_signless_integers: bool = False  # its `i8` may hold unsigned values
     importers: tuple[str, ...] = ()  # the packages whose versions can change the MLIR
     reference_name: str = "its own runtime"  # as in "matches ONNX Runtime"
+    # MODULE:FUNCTION. It takes `Source.for_a_job()` and `function`, and gives an `Examination`.
+    examiner: str | None = None
+    examiner_packages: tuple[str, ...] = ()  # whose versions can change what it says
 
     def claims(self, source: str) -> bool:
         """Whether a path or an address is such a model. It is asked often, so it must be cheap."""
         return ending_of(source) in self.endings
 
     async def open(self, workshop: Workshop, model: Model) -> Source:
-        """Bring the model's files to this machine, and read what they say of themselves."""
+        """Bring the model's files to this machine."""
         path = await fetch(workshop, model.source, model.sha256)
         return Source(path, await workshop.cache.digest(path))
+
+    async def describe(
+        self, workshop: Workshop, model: Model, source: Source, build: str | None
+    ) -> Description:
+        """For a format whose `open` need not read that. `build` is the user's IREE."""
+        return source.description
+
+    def wants_fitting(self, model: Model, source: Source) -> bool:
+        """Whether what is compiled depends on what it is fed."""
+        return model.static
+
+    async def fit(self, workshop: Workshop, model: Model, source: Source, feed: Feed) -> Source:
+        """The model for that function and those shapes alone."""
+        raise Unsupported(f"a .{model.ending} model cannot be made static")
 
     @abstractmethod
     async def to_mlir(self, workshop: Workshop, model: Model, source: Source) -> Path:
@@ -59,9 +100,9 @@ class Format(Protocol):
         return source.digest, [package_version(package) for package in self.importers]
 
     async def reference(
-        self, workshop: Workshop, model: Model, source: Source, delegate: str | None
+        self, workshop: Workshop, source: Source, feed: Feed, delegate: str | None
     ) -> tuple[Value, ...] | None:
-        """What the format's own runtime computes from the model's inputs. None if it has none.
+        """What the format's own runtime computes from the feed. None if it has no runtime.
 
         `delegate` names the kernels to use, when that runtime is itself what is being checked.
         """

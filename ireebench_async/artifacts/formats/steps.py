@@ -1,13 +1,15 @@
-"""The usual steps of a format that needs a library. Each runs a job, and caches what it gives."""
+"""The usual steps of a format that needs a library. Each runs a job, and caches what it gives.
 
+A job is given `Source.for_a_job()`: the `path`, and the other `files` if there are any.
+"""
+
+import dataclasses
 from pathlib import Path
 
-from msgspec import Struct
-
-from ireebench_async.artifacts.formats.base import Source
-from ireebench_async.artifacts.signature import Function
-from ireebench_async.artifacts.sources import fetch
-from ireebench_async.artifacts.workload import Value, call_for_values, input_values
+from ireebench_async.artifacts.arrays import call_for_values
+from ireebench_async.artifacts.formats.base import Description, Source
+from ireebench_async.artifacts.inputs.feed import Feed, Value
+from ireebench_async.artifacts.sources import fetch, fetch_beside
 from ireebench_async.artifacts.workshop import ChildJob, Workshop
 from ireebench_async.core.case import Model, digest_of
 from ireebench_async.core.cause import Cause
@@ -17,16 +19,9 @@ from ireebench_async.support.packages import package_version
 
 # The file that an importing job writes its MLIR to, as text or as bytecode.
 IMPORTED = "imported"
-_DESCRIPTIONS = "descriptions-2"  # a job that reads more needs a new name here
-
-
-class Description(Struct, frozen=True):
-    """What a file says of itself. It is stored in the cache, so a new field needs a default."""
-
-    signature: Function
-    opset: int = 0
-    external_files: tuple[str, ...] = ()
-    custom_operators: tuple[str, ...] = ()
+# These name memos. A job that reads more, or computes otherwise, needs a new name.
+_DESCRIPTIONS = "descriptions-3"
+_REFERENCES = "references-2"
 
 
 async def describe(workshop: Workshop, model: Model, path: Path, job: ChildJob) -> Description:
@@ -39,19 +34,36 @@ async def describe(workshop: Workshop, model: Model, path: Path, job: ChildJob) 
             except CaseError as error:
                 raise CaseError(Cause.IMPORT, f"cannot read {model.source}: {error}") from None
 
-    digest = await workshop.cache.digest(path)
-    return await workshop.cache.memo(_DESCRIPTIONS, digest, Description, read)
+    key = (await workshop.cache.digest(path), getattr(job, "__name__", job))
+    return await workshop.cache.memo(_DESCRIPTIONS, key, Description, read)
 
 
 async def open_described(workshop: Workshop, model: Model, job: ChildJob) -> Source:
-    """Open a file with the signature and the other files that `describe` finds in it."""
+    """Open a file with the functions and the other files that `describe` finds in it."""
     path = await fetch(workshop, model.source, model.sha256)
     main_digest = await workshop.cache.digest(path)
     description = await describe(workshop, model, path, job)
-    check_names(description.external_files, model.source)
-    files = {name: path.parent / name for name in description.external_files}
+    names = description.external_files
+    check_names(names, model.source)
+    files = {name: await fetch_beside(workshop, model.source, path, name) for name in names}
     other_digests = [await workshop.cache.digest(file) for file in files.values()]
-    return Source(path, digest_of(main_digest, other_digests), description.signature, files)
+    return Source(path, digest_of(main_digest, other_digests), description, files)
+
+
+def with_static_shapes(source: Source, feed: Feed) -> Source:
+    """For a format that fixes the shapes as it imports."""
+    digest = digest_of(source.digest, feed.function, feed.shapes)
+    return dataclasses.replace(source, digest=digest, fitted_to=feed)
+
+
+def refuse_objects(description: Description, advice: str) -> None:
+    """IREE has only tensors of numbers."""
+    for function in description.functions.values():
+        for kind, slots in (("input", function.inputs), ("output", function.outputs)):
+            for position, slot in enumerate(slots):
+                if not slot.is_numeric:
+                    what = f"its {kind} '{slot.label(position, kind)}' has the type {slot.type}"
+                    raise CaseError(Cause.IMPORT, f"{what}, which IREE cannot compile. {advice}")
 
 
 async def convert(
@@ -61,10 +73,10 @@ async def convert(
 
     async def run() -> str:
         workshop.begin(f"importing {model.name}")
-        path = str(source.path)
         with workshop.cache.scratch() as folder:
             try:
-                await workshop.call(job, folder, type(None), Cause.IMPORT, path=path, **options)
+                arguments = source.for_a_job() | options
+                await workshop.call(job, folder, type(None), Cause.IMPORT, **arguments)
             except CaseError as error:
                 raise CaseError(Cause.IMPORT, f"cannot import {model.source}: {error}") from None
             return await workshop.cache.take(folder / IMPORTED)
@@ -76,23 +88,21 @@ async def convert(
 
 async def run_reference(
     workshop: Workshop,
-    model: Model,
     source: Source,
+    feed: Feed,
     job: ChildJob,
     package: str,
     delegate: str | None = None,
 ) -> tuple[Value, ...]:
     """`job(path, specs)` runs the model with `package`, and is given `delegate` if there is one.
 
-    It gets its inputs from `jobs.read_arrays(specs)`, and returns `jobs.write_arrays(outputs)`.
+    It gets its inputs from `arrays.read_arrays(specs)`, and returns `arrays.write_arrays(outputs)`.
     """
-    assert source.signature, "a reference needs a signature to make its inputs from"
-    inputs = await input_values(workshop, model, source.signature.inputs)
 
     async def run() -> tuple[Value, ...]:
-        specs = [value.spec(workshop.cache.blob(value.digest)) for value in inputs]
         options = {"delegate": delegate} if delegate else {}
-        return await call_for_values(workshop, job, path=str(source.path), specs=specs, **options)
+        specs = feed.specs(workshop.cache.blob)
+        return await call_for_values(workshop, job, **source.for_a_job(), specs=specs, **options)
 
-    key = (source.digest, inputs, package_version(package), delegate)
-    return await workshop.cache.memo("references", key, tuple[Value, ...], run)
+    key = (source.digest, feed.values, package_version(package), delegate)
+    return await workshop.cache.memo(_REFERENCES, key, tuple[Value, ...], run)

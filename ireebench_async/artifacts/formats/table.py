@@ -1,6 +1,5 @@
 """Every model format, and which of them a model is in."""
 
-from ireebench_async.artifacts.dims import check_dims
 from ireebench_async.artifacts.formats.base import Format, Source
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model
@@ -44,8 +43,4 @@ async def open_source(workshop: Workshop, model: Model) -> Source:
             raise
 
     key = ("source", model.source, model.sha256, model.optional)
-    source = await workshop.cache.once(key, open_or_skip)
-    # Where a model describes itself, there is no need to compile it first.
-    if source.signature:
-        check_dims(model, source.signature.inputs, workshop.warn_once)
-    return source
+    return await workshop.cache.once(key, open_or_skip)

@@ -50,7 +50,7 @@ def _target(case: Case, profile: Profile) -> Target:
 class Iree(Runtime):
     name = "iree"
     has_variants = True
-    own_keys = ("drivers", "variants", "function", "parameters", "compile_flags", "run_flags")
+    own_keys = ("drivers", "variants", "static", "parameters", "compile_flags", "run_flags")
     harnesses = {prepare.HARNESS_NAME: HARNESS}
     explainers = {"dispatches": profile_dispatches, "trace": capture_trace}
 

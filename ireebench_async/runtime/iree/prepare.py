@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ireebench_async.artifacts.compiler import build_module, inspect_module
-from ireebench_async.artifacts.formats.table import format_of, open_source
+from ireebench_async.artifacts.compiler import build_module, compiler_version
+from ireebench_async.artifacts.fitting import early_feed
+from ireebench_async.artifacts.formats.table import format_of
+from ireebench_async.artifacts.modules import inspect_module
 from ireebench_async.artifacts.signature import ModuleInfo
 from ireebench_async.artifacts.targets import compile_flags, cpu_target
 from ireebench_async.artifacts.toolchain import BENCHMARK_TOOL, RUN_TOOL
@@ -15,11 +17,13 @@ from ireebench_async.core.case import Bundle, Case, Model, Recipe, Target, diges
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError, Unsupported
 from ireebench_async.core.hardware import Gpu, Profile
+from ireebench_async.core.provenance import Provenance
 from ireebench_async.platforms.table import platform_of
 from ireebench_async.runtime.base import Order, Prepared
 from ireebench_async.runtime.check import Check, check_for
 from ireebench_async.runtime.iree.matching import module_mismatch
 from ireebench_async.runtime.needs import unmet_need
+from ireebench_async.runtime.provenance import provenance_of, run_by, tool_version
 
 HARNESS_NAME = "iree"
 MODULE_NAME = "module.vmfb"
@@ -41,23 +45,30 @@ class Built:
     workload: Workload
     file_bytes: int
     is_demoted: bool
+    provenance: Provenance
 
 
 async def _build(workshop: Workshop, case: Case, flags: tuple[str, ...]) -> Built:
     model = case.model
     label = f"{case.target.name}, {case.variant.name}" if case.target else ""
-    module = await build_module(workshop, model, flags, build=case.iree_build, label=label)
+    feed = await early_feed(workshop, model, case.iree_build)  # a refusal needs no compile
+    module = await build_module(
+        workshop, model, flags, build=case.iree_build, label=label, feed=feed
+    )
     info = await inspect_module(workshop, module.digest, case.iree_build)
     is_demoted = any("demote-f32" in flag for flag in flags)
-    source = await open_source(workshop, model)
-    workload = await prepare_workload(workshop, model, source, info, demoted=is_demoted)
+    workload = await prepare_workload(workshop, model, info, feed, demoted=is_demoted)
     bundle = Bundle({MODULE_NAME: module.digest})
     file_bytes = sum(
         workshop.cache.blob(digest).stat().st_size
         for loaded in (bundle, *workload.bundles.values())
         for digest in loaded.files.values()
     )
-    return Built(bundle, info, workload, file_bytes, is_demoted)
+    compiler = "unknown"
+    if not format_of(model).is_compiled:
+        compiler = await compiler_version(workshop.cache, case.iree_build)
+    provenance = await provenance_of(workshop, model, workload.feed, compiler, flags)
+    return Built(bundle, info, workload, file_bytes, is_demoted, provenance)
 
 
 async def build_case(workshop: Workshop, case: Case) -> Built:
@@ -167,4 +178,5 @@ async def prepare(order: Order) -> Prepared:
         flavour=tool.flavour,
     )
     check = await _check(order, built) if order.verify else None
-    return Prepared(recipe, check, proof_for(tool, order.profile, case.cpus))
+    provenance = run_by(built.provenance, tool_version(tool, "iree-base-runtime"))
+    return Prepared(recipe, check, proof_for(tool, order.profile, case.cpus), provenance)

@@ -108,6 +108,7 @@ function detailRow(result) {
     h("tr", {}, h("td", {}, name), number(`${calls}`), number(time(ns)), number(`${(100 * share).toFixed(1)}%`)));
   return h("tr", { class: "detail" }, h("td", { colspan: 7 },
     result.error && h("p", {}, result.error),
+    (result.origin || []).map((line) => h("p", { class: "muted" }, line)),
     h("div", { class: "pair" },
       titled("Launches, and the median's interval. Red ones were throttled and are left out.", launchPlot(result, true)),
       titled("History. A red line is a step; an amber one is a new OS build or driver.", historyPlot(result, true))),
@@ -139,6 +140,15 @@ function showCases() {
     ...(previous?.device === result.device ? [] : [h("tr", { class: "device" },
       h("td", { colspan: 7 }, result.device, h("span", { class: "muted" }, Object.hasOwn(data.devices, result.device) && data.devices[result.device])))]),
     caseRow(result)]);
+}
+
+function showShapes() {
+  const section = byId("shapes");
+  section.hidden = !data.shapes.length;
+  paged(section.appendChild(h("div", {})), section, data.shapes, 10, ([title, [first, ...setups], rows]) => [
+    h("h3", {}, title),
+    table([first, ...setups.map((setup) => `>${setup}`)],
+      rows.map(([shape, ...cells]) => h("tr", {}, h("td", {}, shape), cells.map((cell) => number(cell)))))]);
 }
 
 function showTimeline() {
@@ -178,6 +188,7 @@ function showMissing() {
 
 showChanges();
 showCases();
+showShapes();
 showTimeline();
 showMissing();
 byId("filter").oninput = byId("order").onchange = showCases;

@@ -1,0 +1,91 @@
+"""What becomes of ordinary models, with no flag to help them.
+
+    python benchmarks/models.py [FOLDER ...] [--no-hub]
+
+It runs every model in the folders (default: ../shared/data) and three from Hugging Face, and counts
+how each ends. Exits 1 if one ends in none of the four ways that are right.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from measure import IREEBENCH, argument_parser
+
+from ireebench_async.artifacts.formats.table import is_model
+
+DATA = Path(__file__).parents[2] / "shared/data"
+FROM_THE_HUB = (
+    "hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx",
+    "hf://rhasspy/piper-voices/en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx",
+    "hf://onnx-community/Kokoro-82M-v1.0-ONNX/onnx/model.onnx",
+)
+QUICKLY = ["--launches=1", "--repetitions=1", "--cooldown=0", "--driver=local-task"]
+VERIFIED = "verified"
+UNCHECKED = "timed but not checkable"
+REFUSED = "clearly refused"
+BY_THE_COMPILER = "refused by IREE's compiler"
+WRONG = "NONE OF THE FOUR"
+# IREE's importers are part of its compiler, as far as a user can tell.
+_IMPORTER_FAILED = "cannot import"
+
+
+def ending_of(result: dict) -> tuple[str, str]:
+    """Its kind, and a few words."""
+    error = result["error"] or ""
+    if result["status"] == "ok" and result["verified"]:
+        return VERIFIED, f"{result['check']}: {result['verification']}"
+    if result["status"] == "ok":
+        return UNCHECKED, result["notes"][-1]
+    if result["cause"] == "compile" or error.startswith(_IMPORTER_FAILED):
+        return BY_THE_COMPILER, error
+    if result["cause"] in ("input", "import"):
+        return REFUSED, error
+    return WRONG, f"{result['cause']}: {error}"
+
+
+def run(source: str, work: Path) -> tuple[str, str]:
+    out = tempfile.mkdtemp(dir=work)
+    command = [*IREEBENCH, source, *QUICKLY, "--json", f"--out={out}", f"--history={work}/h.db"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=work)
+    if "Traceback" in done.stderr or not done.stdout:
+        return WRONG, done.stderr.strip().splitlines()[-1]
+    (result,) = json.loads(done.stdout)
+    if (done.returncode == 0) != (result["status"] == "ok"):
+        return WRONG, f"status {done.returncode} for a case that is {result['status']}"
+    return ending_of(result)
+
+
+def main() -> int:
+    parser = argument_parser(__doc__)
+    parser.add_argument("folders", nargs="*", type=Path, default=[DATA], metavar="FOLDER")
+    parser.add_argument("--no-hub", action="store_true", help="download nothing")
+    options = parser.parse_args()
+    sources = {
+        str(path.relative_to(folder)): str(path.absolute())
+        for folder in options.folders
+        for path in sorted(folder.rglob("*"))
+        if path.is_file() and is_model(str(path))
+    }
+    if not options.no_hub:
+        sources |= {source: source for source in FROM_THE_HUB}
+    counts: Counter[str] = Counter()
+    weaker = 0
+    with tempfile.TemporaryDirectory() as work:
+        for name, source in sources.items():
+            kind, words = run(source, Path(work))
+            counts[kind] += 1
+            weaker += words.startswith("weaker")
+            print(f"{name}\n    {kind}: {words[:300]}", flush=True)
+    print(f"\nOf {len(sources)} models:")
+    for kind in (VERIFIED, UNCHECKED, REFUSED, BY_THE_COMPILER, WRONG):
+        print(f"  {counts[kind]:3} {kind}")
+    print(f"{weaker} of those verified were so by a weaker check.")
+    return 1 if counts[WRONG] or not sources else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,45 @@
+"""Saying in one line why the compiler failed. Its log has the rest."""
+
+import dataclasses
+import re
+
+from ireebench_async.core.text import printable
+from ireebench_async.support.process import Completed, describe_status
+
+_ILLEGAL_OPERATION = re.compile(rb"failed to legalize (?:unresolved )?operation '(?P<name>.+?)'")
+_TORCH_OPERATOR = re.compile(rb'torch\.operator "(?P<name>.+?)"')
+_CRASH_NOTICE = re.compile(rb"(?i)include the crash backtrace|^Stack dump", re.MULTILINE)
+_FRAME = re.compile(rb"(?m)^ *#\d+ 0x\w+ (?P<function>[A-Za-z_][\w:]*)")
+# These are on every stack, on the way from the fault to its report.
+_REPORTING = re.compile(
+    rb"llvm::sys::|SignalHandler|_|raise|abort|gsignal|llvm::report_|llvm::llvm_un"
+)
+_ASSERTION = re.compile(rb"(?m)Assertion .{1,200} failed|^LLVM ERROR: .{1,200}")
+# A target's description, with the CPU's whole list of features, is in many errors.
+_TARGET = re.compile(rb'#hal\.(?:executable|device)\.target<(?P<name>"[^"]*").*')
+_LONG_PATH = re.compile(rb"(?m)^/\S*/named/\w+/")
+
+
+def _crash(done: Completed) -> str:
+    details = [describe_status(done.status)]
+    assertion = _ASSERTION.search(done.stderr)
+    frames = [frame["function"] for frame in _FRAME.finditer(done.stderr)]
+    top = next((frame for frame in frames if not _REPORTING.match(frame)), None)
+    if assertion:
+        details.append(printable(assertion[0]))
+    elif top:
+        details.append(f"in {printable(top).strip(':').rpartition('::')[2]}")
+    return f"iree-compile crashed, which is a bug in IREE (it {', '.join(details)})"
+
+
+def describe_failure(done: Completed) -> str:
+    if _CRASH_NOTICE.search(done.stderr):
+        return _crash(done)
+    said = _LONG_PATH.sub(b"", _TARGET.sub(rb"\g<name>", done.stderr))
+    problem = f"iree-compile {dataclasses.replace(done, stderr=said).problem}"
+    illegal = _ILLEGAL_OPERATION.search(done.stderr)
+    if not illegal:
+        return problem
+    # An imported operator is the operation `torch.operator`, with its own name beside that.
+    operator = _TORCH_OPERATOR.search(done.stderr) or illegal
+    return f"{problem} (unsupported operator {printable(operator['name'])})"

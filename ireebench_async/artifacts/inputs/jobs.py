@@ -1,0 +1,88 @@
+"""The jobs that settle a function's inputs and write them. Each runs in a process of its own."""
+
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from ireebench_async.artifacts.inputs import given
+from ireebench_async.artifacts.inputs.feed import Input, Kind, Solution
+from ireebench_async.artifacts.inputs.hints import CannotTry, Examination
+from ireebench_async.artifacts.inputs.object_file import object_bytes
+from ireebench_async.artifacts.inputs.problem import Guess, Problem, array_of
+from ireebench_async.artifacts.inputs.search import Search
+from ireebench_async.artifacts.inputs.specs import SHAPED_TYPE
+from ireebench_async.artifacts.signature import Function, Slot
+from ireebench_async.artifacts.tensors import numpy_type, type_name
+
+
+def _write(wanted: Input, value: Any) -> None:
+    data = value.tobytes() if wanted.slot.is_numeric else object_bytes(value)
+    Path(f"{wanted.position}.bin").write_bytes(data)
+
+
+def _solved(problem: Problem) -> Guess:
+    if problem.examination.trial:
+        try:
+            return Search(problem).solve()
+        except CannotTry:
+            pass
+    problem.check_tables(Guess())
+    if not problem.keeps_the_users_sizes(Guess()):
+        raise ValueError("--dim '?' changes nothing: its inputs or its weights fix every size")
+    return Guess()
+
+
+def solve(
+    signature: object,
+    dims: dict[str, int],
+    specs: list[str],
+    is_signless: bool,
+    examiner: str | None,
+    model: dict[str, Any],
+) -> Solution:
+    """`examiner` names a function that takes `model` as keywords, and gives an `Examination`."""
+    function = msgspec.convert(signature, Function)
+    examination = resolve_name(examiner)(**model) if examiner else Examination()
+    problem = Problem(function, dims, specs, examination, is_signless=is_signless)
+    solution = problem.solution(_solved(problem))
+    for each in solution.inputs:
+        _write(each, problem.array(each))
+    return solution
+
+
+def take_as_given(specs: list[str]) -> Solution:
+    """For a function that declares nothing: each input has the type that the user gives it."""
+    inputs = []
+    for position, rule in given.assign_in_order(specs).items():
+        typed = SHAPED_TYPE.match(rule.spec.strip("\"' "))
+        if not rule.spec.startswith("@"):  # IREE's tools know more types than we do
+            slot = Slot(typed["dtype"], _shape_in(typed["dims"])) if typed else Slot("scalar")
+            inputs.append(Input(slot, position, rule, slot.dtype))
+            Path(f"{position}.bin").touch()
+            continue
+        array = given.read(rule)
+        given_as = given.type_as_given(rule, array)
+        dtype = type_name(array.dtype.newbyteorder("="))
+        inputs.append(Input(Slot(dtype, array.shape), position, rule, given_as))
+        _write(inputs[-1], array.astype(numpy_type(dtype)))
+    return Solution(tuple(inputs))
+
+
+def _shape_in(dims: str) -> tuple[int, ...]:
+    return tuple(int(dim) for dim in dims.split("x")[:-1])
+
+
+def retype(inputs: object, dtypes: list[str]) -> Solution:
+    """The same inputs for a module whose types the compiler has narrowed."""
+    retyped = []
+    for each, dtype in zip(msgspec.convert(inputs, list[Input]), dtypes, strict=True):
+        narrow = replace(each, slot=replace(each.slot, dtype=dtype))
+        if each.rule.kind == Kind.GIVEN:
+            _write(narrow, array_of(each).astype(numpy_type(dtype)))
+        else:  # drawn again, since rounding twice would give other bytes
+            _write(narrow, array_of(narrow))
+        retyped.append(narrow)
+    return Solution(tuple(retyped))

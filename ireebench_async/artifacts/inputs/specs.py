@@ -1,0 +1,38 @@
+"""The words that users give for inputs: IREE's syntax, with a name or a position before it."""
+
+import re
+from collections.abc import Collection
+
+from ireebench_async.artifacts.signature import NUMERIC_TYPE
+
+SHAPED_TYPE = re.compile(rf"&?(?P<dims>(?:\d+x)*)(?P<dtype>{NUMERIC_TYPE.pattern})")
+
+
+def file_in(spec: str) -> tuple[str, str]:
+    """What comes before a spec's file, and the file: ('2xf32=@', 'a.bin'). No file gives ''."""
+    head, sign, path = spec.partition("@")
+    if sign and (not head or head.endswith("=")):
+        return head + sign, path
+    return spec, ""
+
+
+def split_name(spec: str, names: Collection[str] = ()) -> tuple[str | None, str]:
+    """`x=@a.npy` as ('x', '@a.npy'). What looks like a type is a name only if it is in `names`."""
+    head, equals, rest = spec.partition("=")
+    if not equals or head.startswith("@"):
+        return None, spec
+    if head not in names and SHAPED_TYPE.fullmatch(head.strip("\"' ")):
+        return None, spec
+    return head.strip(), rest
+
+
+def is_archive(spec: str) -> bool:
+    return spec.startswith("@") and spec.lower().endswith(".npz")
+
+
+def split_parameter(spec: str) -> tuple[str, str]:
+    """`scope=file` or `file`, as ('scope=', 'file')."""
+    scope, equals, path = spec.partition("=")
+    if equals and "/" not in scope:
+        return scope + equals, path
+    return "", spec

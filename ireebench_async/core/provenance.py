@@ -1,0 +1,24 @@
+"""What a number was measured on: the inputs, and what built and ran the model."""
+
+from msgspec import Struct
+
+
+class Fed(Struct, frozen=True):
+    name: str
+    type: str  # such as 1x128xi64
+
+
+class BuiltWith(Struct, frozen=True):
+    compiler: str
+    runtime: str
+    flags: tuple[str, ...]  # the compiler's
+    model_sha256: str
+    weights_sha256: dict[str, str] = {}  # of the files beside the model, by name
+
+
+class Provenance(Struct, frozen=True, omit_defaults=True):
+    inputs: tuple[Fed, ...] = ()
+    built_with: BuiltWith | None = None
+    notes: tuple[str, ...] = ()
+    dims: dict[str, int] = {}
+    items: int = 1  # that one call works on
