@@ -113,14 +113,19 @@ async def prepare_workload(
     feed: Feed | None,
     *,
     demoted: bool = False,
+    as_given: bool = False,
 ) -> Workload:
-    """`feed` is the `early_feed`. `demoted` says that the variant narrowed the float types."""
+    """`feed` is the `early_feed`. `demoted` says that the variant narrowed the float types.
+
+    With `as_given`, the model's inputs go to the tool as they are, and none is added.
+    """
     function = _function_in(module, model, feed)
-    signature = signature_of(module.functions.get(function), feed.signature if feed else None)
+    signature = module.functions.get(function)
     if not feed:
         source = await open_source(workshop, model)
-        feed = await feed_for(workshop, model, format_of(model), source, function, signature)
-    elif signature:
+        to_fit = None if as_given else signature
+        feed = await feed_for(workshop, model, format_of(model), source, function, to_fit)
+    elif signature := signature_of(signature, feed.signature):
         feed = await retyped(workshop, feed, [slot.dtype for slot in signature.inputs])
     inputs = await _arguments(workshop, feed, demoted=demoted)
 

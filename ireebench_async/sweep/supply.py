@@ -22,6 +22,7 @@ from ireebench_async.sweep.job import Job, Work, prepare_job
 from ireebench_async.sweep.ledger import Declined, Kept
 
 DURATIONS = "durations"  # the memos of how long each case took
+_HEAD_START_SECONDS = 1
 _SOMETHING_IS_AWAY = (Cause.MISSING_FILE, Cause.NO_USABLE_TOOL, Cause.UNSUPPORTED)
 
 
@@ -58,6 +59,7 @@ class Supply:
         self._device = device
         self._profile = profile
         self._being_built: dict[Hashable, deque[Group]] = {}
+        self._has_built = anyio.Event()
 
     async def run(self, groups: list[Group]) -> None:
         workshop = self._sweep.workshop
@@ -68,6 +70,9 @@ class Supply:
         async with task_group() as builders:
             for _ in range(min(len(groups), builder_count)):
                 builders.start_soon(self._build, remaining)
+                if self._device.pool:  # or a short case could be ready a moment before the longest
+                    with anyio.move_on_after(_HEAD_START_SECONDS):
+                        await self._has_built.wait()
 
     async def _build(self, remaining: Iterator[Group]) -> None:
         """A group whose modules another builder is at is left to that one."""
@@ -88,6 +93,7 @@ class Supply:
             prepared = await gather(self._job_for, group.cases)
         if jobs := [job for job in prepared if job]:
             self._board.offer(self._device.name, Work(jobs, group.paired))
+        self._has_built.set()
         await anyio.lowlevel.checkpoint()  # with a warm cache nothing above lets the lanes start
 
     async def _job_for(self, case: Case) -> Job | None:

@@ -1,11 +1,12 @@
 """What produced a run's numbers: each model's inputs and notes, and the versions, each once."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ireebench_async.core.result import Result
 from ireebench_async.record.describe import maker
+from ireebench_async.views.ranking import in_order
 
 _MOST_INPUTS = 6
 
@@ -22,6 +23,21 @@ def _inputs(result: Result) -> str:
     return f"Fed {', '.join(shown)}"
 
 
+def _title(result: Result) -> str:
+    title = result.model
+    if result.repository:
+        title += f" ({result.repository})"
+    if result.shape:
+        title += f" at {result.shape}"
+    return title
+
+
+def _lines(result: Result) -> Iterator[str]:
+    if result.inputs:
+        yield _inputs(result)
+    yield from result.notes
+
+
 def origins(results: Iterable[Result]) -> list[Origin]:
     """A note that holds for only some of a model's runtimes names them."""
     lines: defaultdict[str, defaultdict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
@@ -29,19 +45,19 @@ def origins(results: Iterable[Result]) -> list[Origin]:
     for result in results:
         if result.status != "ok":
             continue
-        model = f"{result.model} ({result.repository})" if result.repository else result.model
-        runtimes[model].add(result.runtime)
-        inputs = [_inputs(result)] if result.inputs else []
-        for line in [*inputs, *result.notes]:
-            lines[model][line].add(result.runtime)
+        title = _title(result)
+        runtimes[title].add(result.runtime)
+        for line in _lines(result):
+            lines[title][line].add(result.runtime)
 
-    def scoped(model: str, line: str) -> str:
-        own = lines[model][line]
-        return line if own == runtimes[model] else f"{line} ({', '.join(sorted(own))})"
+    def scoped(title: str, line: str) -> str:
+        own = lines[title][line]
+        if own == runtimes[title]:
+            return line
+        return f"{line} ({', '.join(sorted(own))})"
 
-    return [
-        Origin(model, [scoped(model, line) for line in lines[model]]) for model in sorted(lines)
-    ]
+    titles = sorted(lines, key=in_order)
+    return [Origin(title, [scoped(title, line) for line in lines[title]]) for title in titles]
 
 
 def versions(results: Iterable[Result]) -> list[str]:

@@ -127,7 +127,7 @@ def dispatch_table(result: Result) -> str:
 def _origins(results: Sequence[Result]) -> str:
     lines = []
     for model, notes in origins(results):
-        lines += [model, *(f"  {note}." for note in notes)]
+        lines += [model, *(f"  {note.rstrip(' .')}." for note in notes)]
     return "\n".join([*lines, *versions(results)])
 
 

@@ -12,6 +12,7 @@ import pytest
 
 from ireebench_async.artifacts.cache import Cache
 from ireebench_async.artifacts.compiler import build_module
+from ireebench_async.artifacts.fitting import early_feed
 from ireebench_async.artifacts.formats.base import Format
 from ireebench_async.artifacts.formats.table import (
     ENDINGS,
@@ -153,7 +154,7 @@ async def build(workshop, model):
     """The module's file, and the function to call in it."""
     module = await build_module(workshop, model, FLAGS)
     info = await inspect_module(workshop, module.digest)
-    workload = await prepare_workload(workshop, model, await open_source(workshop, model), info)
+    workload = await prepare_workload(workshop, model, info, await early_feed(workshop, model))
     return workshop.cache.blob(module.digest), workload.function
 
 
@@ -194,7 +195,8 @@ async def test_it_becomes_a_module_that_computes_the_right_value(sample, worksho
 async def test_its_reference_has_the_right_value_or_is_none(model_format, sample, workshop):
     model = sample.model()
     source = await model_format.open(workshop, model)
-    outputs = await model_format.reference(workshop, model, source, None)
+    feed = await early_feed(workshop, model)
+    outputs = await model_format.reference(workshop, source, feed, None)
     if sample.reference is None:
         assert outputs is None
         return

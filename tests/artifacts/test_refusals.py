@@ -7,14 +7,11 @@ import numpy as np
 import onnx
 import pytest
 
-from ireebench_async.artifacts.dims import check_dims
-from ireebench_async.artifacts.formats.onnx import describe_onnx
-from ireebench_async.artifacts.signature import Slot
+from ireebench_async.artifacts.formats.onnx.reading import describe
 from ireebench_async.artifacts.tensors import difference
-from ireebench_async.core.case import Model
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.paths import check_names
-from tests.helpers import QUICK, SIMULATED, STAND_IN, elementwise, modules
+from tests.helpers import QUICK, STAND_IN, elementwise, modules
 
 NAN = float("nan")
 INF = float("inf")
@@ -59,7 +56,7 @@ def test_a_name_may_not_leave_its_folder(name):
 
 
 def test_a_weight_file_is_found_in_any_tensor():
-    assert describe_onnx(net("../w", in_attribute=True)).external_files == ("../w",)
+    assert describe(net("../w", in_attribute=True)).external_files == ("../w",)
 
 
 def test_a_model_that_names_a_file_outside_its_folder_is_refused(cli):
@@ -71,34 +68,19 @@ def test_a_model_that_names_a_file_outside_its_folder_is_refused(cli):
     assert not list(Path().glob("work/**/outside.bin"))
 
 
-@pytest.mark.parametrize(
-    ("fields", "complaint"),
-    [
-        ({"dims": {"bacth": 2}}, "Did you mean 'batch'"),
-        ({"dims": {"batch": 2}, "inputs": ("3x4xf32=1",)}, "disagrees"),
-        ({"dims": {"batch": 2}, "inputs": ("@x.npy",)}, "where it is 5"),
-        ({"dims": {"size": 2}, "inputs": ("2x4xf32=1",)}, "no dynamic dimension 'size'"),
-    ],
-)
-def test_a_dimension_is_applied_or_refused(fields, complaint):
-    np.save("x.npy", np.zeros((5, 4)))
-    slots = [Slot("f32", ("batch", 4))]
-    check_dims(Model(name="m", source="", dims={"batch": 5}, inputs=("@x.npy",)), slots, print)
-    with pytest.raises(CaseError, match=complaint):
-        check_dims(Model(name="m", source="", **fields), slots, print)
-
-
-def test_a_dimension_may_miss_a_static_model_only_beside_others(cli):
-    flags = [elementwise("f"), "--dim=batch=2", *SIMULATED]
-    assert "All its sizes are fixed" in cli.sweep(*flags, status=1).result["error"]
-    assert "warning: f has no dynamic dimension" in cli.sweep(*flags, net()).stderr
+def test_a_dimension_is_for_the_models_that_have_it_and_one_must(cli):
+    static = elementwise("f")
+    assert "All their sizes are fixed" in cli(static, "--dim=batch=2", status=2).stderr
+    assert "Did you mean 'batch'" in cli(static, net(), "--dim=bacth=2", status=2).stderr
+    planned = cli(static, net(), "--dim=batch=2,4", "--dry-run", "--json").json
+    assert [row["case"].rpartition("/")[2] for row in planned] == ["big", "batch=2", "batch=4"]
 
 
 def test_a_dry_run_foresees_what_can_be_known(lab, cli):
     lab.add_phone(tools=STAND_IN)
     dry = [*cli.devices, "--dry-run", "--json"]
-    (misspelt,) = cli(net(), "--dim=bacth=2", *dry, status=1).json
-    assert "Did you mean 'batch'" in misspelt["error"]
+    (conflict,) = cli(net(), "--dim=batch=2", "--input=3x4xf32=0", *dry, status=1).json
+    assert "disagrees with --dim batch=2" in conflict["error"]
     planned = cli(net(), "--runtime=iree", "--runtime=onnxruntime", *dry)
     assert [(row["skip"] or "")[:16] for row in planned.json] == ["", "it has no Python"]
     assert "compiling" not in planned.stderr

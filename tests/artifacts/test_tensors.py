@@ -1,12 +1,10 @@
 import hashlib
-from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ireebench_async.artifacts.jobs import make_values
 from ireebench_async.artifacts.tensors import difference, numpy_type, parse_value, seeded, type_name
 
 
@@ -82,13 +80,6 @@ def test_seeded_integers_suit_the_inputs_name(name, values):
 def test_seeded_floats_are_the_same_in_every_precision():
     half = seeded("f16", (50,), "", 0)
     assert half.tolist() == seeded("f64", (50,), "", 0).astype(np.float16).tolist()
-
-
-def test_the_users_floats_are_cast_to_their_slots_and_integers_are_not():
-    made = make_values([{"dtype": "f16"}, {"dtype": "f16"}], ["2xf32=0.5", "1xi32=7"])
-    assert made == [{"dtype": "f16", "shape": (2,)}, {"dtype": "i32", "shape": (1,)}]
-    assert np.fromfile("0.bin", np.float16).tolist() == [0.5, 0.5]
-    assert Path("1.bin").read_bytes() == np.int32(7).tobytes()
 
 
 def compared(output, reference, **options):

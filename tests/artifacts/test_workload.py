@@ -4,11 +4,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ireebench_async.artifacts.formats.base import Source
 from ireebench_async.artifacts.inputs.feeding import choose_function
 from ireebench_async.artifacts.inputs.specs import file_in, split_parameter
 from ireebench_async.artifacts.signature import UNKNOWN, Function, ModuleInfo, Slot
-from ireebench_async.artifacts.workload import prepare_workload, signature_of, static_slots
+from ireebench_async.artifacts.workload import prepare_workload, signature_of
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model
 from ireebench_async.core.errors import CaseError
@@ -18,20 +17,14 @@ def model(**fields):
     return Model(name="m", source="m.mlir", **fields)
 
 
-def source(signature=None):
-    return Source(Path("m.mlir"), "digest", signature)
-
-
-def module_with(names):
-    return ModuleInfo(dict.fromkeys(names, Function((), ())))
-
-
 def main_taking(*inputs):
     return ModuleInfo({"main": Function(inputs, ())})
 
 
 async def workload_of(model, module, **options):
-    return await prepare_workload(Workshop(), model, source(), module, **options)
+    """For a model that only its module describes."""
+    Path("m.mlir").write_text("unreadable")
+    return await prepare_workload(Workshop(), model, module, None, **options)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +64,7 @@ def test_a_parameter_files_scope_is_optional(spec, parts):
     ],
 )
 def test_the_function_is_the_users_or_the_only_or_a_usual_one(fields, names, chosen):
-    assert choose_function(model(**fields), module_with(names)) == chosen
+    assert choose_function(model(**fields), names) == chosen
 
 
 @pytest.mark.parametrize(
@@ -84,56 +77,53 @@ def test_the_function_is_the_users_or_the_only_or_a_usual_one(fields, names, cho
 )
 def test_a_function_is_never_guessed(function, names, complaint):
     with pytest.raises(CaseError, match=complaint):
-        choose_function(model(function=function), module_with(names))
+        choose_function(model(function=function), names)
 
 
 def test_the_module_gives_types_and_the_source_names_shapes_and_gaps():
     described = Function((Slot("f32", ("n",), "x"), Slot("i64", (2,), "ids")), (Slot("f32", ()),))
     module = main_taking(Slot("f16", ("?",)), UNKNOWN)
-    signature = signature_of("main", module, source(described))
+    signature = signature_of(module.functions["main"], described)
     assert signature.inputs == (Slot("f16", ("n",), "x"), Slot("i64", (2,), "ids"))
     assert signature.outputs == described.outputs
 
 
 def test_either_signature_serves_alone():
     signature = Function((Slot("f32", (4,)),), ())
-    assert signature_of("main", ModuleInfo({"main": signature}), source()) == signature
-    assert signature_of("main", ModuleInfo({}), source(signature)) == signature
-    assert signature_of("main", ModuleInfo({}), source()) is None
+    assert signature_of(signature, None) == signature
+    assert signature_of(None, signature) == signature
+    assert signature_of(None, None) is None
 
 
-def test_a_dynamic_dimension_is_the_users_size_or_1_for_the_batch_or_32():
-    slots = (Slot("i64", ("batch", "length", "?", 3), "ids"), Slot("i32"))
-    assert static_slots(slots, {"length": 8}) == (Slot("i64", (1, 8, 32, 3), "ids"), Slot("i32"))
-
-
-def test_sizes_are_ignored_by_a_model_that_has_no_dynamic_dimension():
-    assert static_slots((Slot("f32", (4,)),), {"batch": 8}) == (Slot("f32", (4,)),)
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("slot", "dims", "complaint"),
+    ("slot", "complaint"),
     [
-        (UNKNOWN, {}, "does not declare its inputs"),
-        (Slot("f32", ("n", 1000)), {"n": 10**6}, "1,000,000,000 values is too large"),
+        (UNKNOWN, "does not declare its inputs"),
+        (Slot("f32", (10**6, 1000)), "1,000,000,000 values, which is too large"),
     ],
 )
-def test_an_input_that_cannot_be_made_is_refused(slot, dims, complaint):
+async def test_an_input_that_cannot_be_made_is_refused(slot, complaint):
     with pytest.raises(CaseError, match=complaint):
-        static_slots((slot,), dims)
+        await workload_of(model(), main_taking(slot))
 
 
-async def test_the_users_inputs_go_as_they_are_with_their_files_in_a_bundle():
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "slots", [[UNKNOWN] * 3, [Slot("f32", (2,)), Slot("f64", (1,)), Slot("i8", (1,))]]
+)
+async def test_the_users_inputs_go_as_they_are_with_their_files_in_a_bundle(slots):
+    np.save("x.npy", np.zeros(1))
     Path("x").write_bytes(b"x")
-    workload = await workload_of(model(inputs=("2xf32=1", "@x", "1xi8=@x")), main_taking())
+    inputs = ("2xf32=1", f"@{Path.cwd()}/x.npy", f"1xui8=@{Path.cwd()}/x")
+    workload = await workload_of(model(inputs=inputs), main_taking(*slots))
     files = workload.bundles["inputs"]
-    digest = hashlib.sha256(b"x").hexdigest()
-    assert files.files == {"1.npy": digest, "2.bin": digest}
+    assert files.files["2.bin"] == hashlib.sha256(b"x").hexdigest()
     assert workload.args == (
         "--function=main",
         "--input=2xf32=1",
         f"--input=@{files.path('1.npy')}",
-        f"--input=1xi8=@{files.path('2.bin')}",
+        f"--input=1xui8=@{files.path('2.bin')}",
     )
 
 
@@ -151,7 +141,7 @@ async def test_a_demoted_module_gets_the_users_inputs_in_its_own_type():
     workload = await workload_of(model(inputs=("2xf32=1 2",)), module, demoted=True)
     halves = hashlib.sha256(np.array([1, 2], np.float16).tobytes()).hexdigest()
     assert workload.bundles["inputs"].files == {"0.bin": halves}
-    with pytest.raises(CaseError, match="takes 1 inputs, and 2 are given"):
+    with pytest.raises(CaseError, match="takes 1 input, and 2 are given"):
         await workload_of(model(inputs=("1", "2")), module, demoted=True)
 
 

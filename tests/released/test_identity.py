@@ -101,7 +101,7 @@ def test_case_keys_and_their_order(lab, cli):
 def test_fingerprints_on_a_phone(lab, cli):
     add_arm_phone(lab, tools=FIXED_TOOLS)
     iree = cli.sweep(ADD, ONNX, READY, "--variant=default", "--variant=fp16", *SIMULATED)
-    own_flags = ["--input=4xf32=1", "--input=4xf32=2", "--run-flag=--task_topology_group_count=1"]
+    own_flags = ["--input=4xf32=1", "--run-flag=--task_topology_group_count=1"]
     pinned = cli.sweep(ADD, "--driver=local-task", *own_flags, "--pin-cpu-freq", *SIMULATED)
     others = cli.sweep(
         ONNX,

@@ -43,10 +43,12 @@ def test_a_row_has_every_column_with_times_in_milliseconds():
     assert results_csv([timed]).splitlines() == [
         "device,model,case,runtime,variant,driver,cores,mask,threads,status,"
         "latency_ms,low_ms,high_ms,cpu_time_ms,peak_memory_bytes,"
-        "ratio_to_best,standing,verified,noisy,pinned,error",
+        "ratio_to_best,standing,verified,noisy,pinned,error,"
+        "check,shape,items_per_s,inputs,notes,"
+        "compiler,runtime_version,flags,model_sha256,repository",
         "phone,m,m/iree/default/local-task/big,iree,default,local-task,big,0xc0,2,ok,"
         "2.0,1.98,2.02,4.0,99,"
-        "1.0,,,false,false,",
+        "1.0,,,false,false,,,,,,,,,,,",
     ]
 
 

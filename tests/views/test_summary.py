@@ -98,9 +98,13 @@ def test_a_failed_device_is_named_once():
     ]
 
 
-def test_each_reason_for_unchecked_outputs_is_given_once():
-    results = [result(100, model=name, verification="not checked: no reference") for name in "mn"]
-    assert blocks(results)[1] == "Outputs not checked: no reference."
+def test_a_note_is_given_once_for_its_model_and_names_a_runtime_that_alone_has_it():
+    results = [
+        result(100, variant="a", notes=("Assumed sizes: n=1",)),
+        result(200, variant="b", notes=("Assumed sizes: n=1",)),
+        result(300, runtime="litert", notes=("Assumed sizes: n=1", "Outputs not checked")),
+    ]
+    assert blocks(results)[1] == "m\n  Assumed sizes: n=1.\n  Outputs not checked (litert)."
 
 
 def test_too_many_timings_are_not_listed_but_failures_still_are():

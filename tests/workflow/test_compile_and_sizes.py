@@ -111,9 +111,10 @@ def test_the_fp16_variant_is_checked_against_the_float_reference(cli):
 def test_real_quantized_models_verify_or_say_why_not(cli):
     models = [data("models/pretrainedResnet_quant.tflite"), data("models/person_detect.tflite")]
     run = cli.sweep(*models, "--runtime=iree", "--runtime=litert", *QUICK, status=1)
-    (refused,) = (result for result in run.results if not result["verified"])
-    assert (refused["model"], refused["runtime"]) == ("person_detect", "litert")
-    assert "quantiz" in refused["error"]
+    unverified = {each["runtime"]: each for each in run.results if not each["verified"]}
+    assert [each["model"] for each in unverified.values()] == ["person_detect"] * 2
+    assert "quantiz" in unverified["litert"]["error"]
+    assert "LiteRT cannot run the model" in unverified["iree"]["notes"][0]
 
 
 def test_the_shipped_suites_download_by_url(cli, tmp_path):

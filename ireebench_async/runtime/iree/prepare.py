@@ -57,7 +57,9 @@ async def _build(workshop: Workshop, case: Case, flags: tuple[str, ...]) -> Buil
     )
     info = await inspect_module(workshop, module.digest, case.iree_build)
     is_demoted = any("demote-f32" in flag for flag in flags)
-    workload = await prepare_workload(workshop, model, info, feed, demoted=is_demoted)
+    workload = await prepare_workload(
+        workshop, model, info, feed, demoted=is_demoted, as_given=case.as_given
+    )
     bundle = Bundle({MODULE_NAME: module.digest})
     file_bytes = sum(
         workshop.cache.blob(digest).stat().st_size

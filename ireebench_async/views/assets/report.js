@@ -144,7 +144,7 @@ function showCases() {
 
 function showShapes() {
   const section = byId("shapes");
-  section.hidden = !data.shapes.length;
+  if (!data.shapes.length) return section.remove();
   paged(section.appendChild(h("div", {})), section, data.shapes, 10, ([title, [first, ...setups], rows]) => [
     h("h3", {}, title),
     table([first, ...setups.map((setup) => `>${setup}`)],
