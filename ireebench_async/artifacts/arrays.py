@@ -31,7 +31,9 @@ def read_arrays(specs: Iterable[str]) -> list[Any]:
     def read(spec: str) -> Any:
         head, path = file_in(spec)
         is_object = path and head != "@" and not SHAPED_TYPE.fullmatch(head.removesuffix("=@"))
-        return read_object(path) if is_object else parse_value(spec)
+        if is_object:
+            return read_object(path)
+        return parse_value(spec)
 
     return list(map(read, specs))
 
@@ -43,6 +45,7 @@ def write_arrays(arrays: Iterable[Any], slacks: Sequence[float] = ()) -> list[Wr
     from ireebench_async.artifacts.tensors import type_name
 
     written = []
+    slack_at = dict(enumerate(slacks))
     for position, array in enumerate(arrays):
         file = Path(f"{position}.bin")
         if not isinstance(array, np.ndarray | np.generic) or array.dtype.kind in "OUS":
@@ -52,7 +55,7 @@ def write_arrays(arrays: Iterable[Any], slacks: Sequence[float] = ()) -> list[Wr
         if not array.dtype.isnative:
             array = array.astype(array.dtype.newbyteorder("="))
         file.write_bytes(array.tobytes())
-        slack = slacks[position] if slacks else 0.0
+        slack = slack_at.get(position, 0.0)
         written.append(Written(type_name(array.dtype), array.shape, slack))
     return written
 

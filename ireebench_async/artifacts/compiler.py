@@ -77,9 +77,11 @@ async def _find_compiler(cache: Cache, build: str | None) -> _Compiler:
     version = await run_program([*command, "--version"], timeout=60)
     # The version's text rarely changes from build to build, so the files' contents count too.
     digests = [await cache.digest(path) for path in (program.resolve(), *libraries)]
-    named = _VERSION.search(version.text)
+    release = "custom"
+    if named := _VERSION.search(version.text):
+        release = named["version"]
     # Builds between two releases all say the same, or nothing.
-    label = f"{named['version'] if named else 'custom'} ({digest_of(digests)[:12]})"
+    label = f"{release} ({digest_of(digests)[:12]})"
     return _Compiler(command, [version.text, *digests], label)
 
 

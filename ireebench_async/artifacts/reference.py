@@ -67,9 +67,11 @@ async def _find(
         return Reference("a ready module has no reference. Give --expected-output to check it")
 
     feed = await early_feed(workshop, model, build)
+    if not feed or not feed.signature:
+        return await _computed(workshop, model, feed, build, delegate)
     description = await describe_model(workshop, model, build)
-    random = description.random_outputs.get(feed.function or "", ()) if feed else ()
-    slots = feed.signature.outputs if feed and feed.signature else ()
+    random = description.random_outputs.get(feed.function or "", ())
+    slots = feed.signature.outputs
     if slots and len(random) == len(slots):
         return Reference("its outputs are random")
     reference = await _computed(workshop, model, feed, build, delegate)
@@ -82,10 +84,14 @@ def _without_incomparable(
     outputs = list(reference.outputs)
     notes = []
     for position, (slot, value) in enumerate(zip(slots, outputs, strict=False)):
-        if position in random or (value and value.dtype == NO_ARRAY):
-            outputs[position] = None
-            kind = "random" if position in random else f"a {slot.dtype}"
-            notes.append(f"'{slot.label(position, 'output')}' is {kind}")
+        label = slot.label(position, "output")
+        if position in random:
+            notes.append(f"'{label}' is random")
+        elif value and value.dtype == NO_ARRAY:
+            notes.append(f"'{label}' is a {slot.dtype}")
+        else:
+            continue
+        outputs[position] = None
     if not notes:
         return reference
     if not any(outputs):
@@ -105,8 +111,10 @@ async def _computed(
             source = await fitted_source(workshop, model, feed)
             outputs = await model_format.reference(workshop, source, feed, delegate)
             if outputs is not None:
-                weakness = f"checked only against {runtime} itself" if delegate else None
-                return Reference(runtime, outputs, quantized, weakness)
+                reference = Reference(runtime, outputs, quantized)
+                if delegate:
+                    return replace(reference, weakness=f"checked only against {runtime} itself")
+                return reference
     except CaseError as error:
         # It has had its say about the inputs, so it cannot load the model, or take its types.
         refusal = f"{runtime} cannot run the model: {excerpt(str(error), _REFUSAL_CHARACTERS)}"

@@ -54,8 +54,8 @@ def _hub_neighbour(source: str, main: Path, name: str) -> str:
     assert address
     file = PurePosixPath(address["file"])
     commit = main.parents[len(file.parts) - 1].name
-    kind = f"{address['kind']}s/" if address["kind"] else ""
-    return f"hf://{kind}{address['repo']}@{commit}/{file.parent / name}"
+    repository = source[: address.end("repo")]
+    return f"{repository}@{commit}/{file.parent / name}"
 
 
 async def fetch_beside(workshop: Workshop, source: str, main: Path, name: str) -> Path:

@@ -57,10 +57,13 @@ def signature_of(compiled: Function | None, described: Function | None) -> Funct
 def _merged(compiled: tuple[Slot, ...], described: tuple[Slot, ...]) -> tuple[Slot, ...]:
     if len(compiled) != len(described):
         return described
-    return tuple(
-        in_source if in_module == UNKNOWN else replace(in_source, dtype=in_module.dtype)
-        for in_module, in_source in zip(compiled, described, strict=True)
-    )
+    return tuple(map(_retyped_slot, described, compiled))
+
+
+def _retyped_slot(in_source: Slot, in_module: Slot) -> Slot:
+    if in_module == UNKNOWN:
+        return in_source
+    return replace(in_source, dtype=in_module.dtype)
 
 
 def _function_in(module: ModuleInfo, model: Model, feed: Feed | None) -> str:
@@ -91,8 +94,9 @@ def _as_made(made: Input, value: Value) -> _Argument:
         return _Argument(value.spec(""), f"{made.position}.bin", value.digest)
     if made.rule.kind == Kind.GIVEN:
         return _Argument(made.rule.spec)
-    number = made.rule.numbers[0] if made.rule.numbers else 1
-    return _Argument(str(float(number) if "f" in made.slot.dtype else number))
+    if "f" in made.slot.dtype:
+        return _Argument(str(float(made.rule.scalar)))
+    return _Argument(str(made.rule.scalar))
 
 
 async def _arguments(workshop: Workshop, feed: Feed, *, demoted: bool) -> list[_Argument]:

@@ -139,7 +139,7 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
     skip: str | None = None
     error: str | None = None  # something that it needs could not be had
     cause: str = "download"  # of that error
-    as_given: bool = False  # the tool, and not our matching, says whether the module fits
+    as_given: bool = False  # the tool, and not our matching, says whether module and inputs fit
 
     @property
     def mask(self) -> str | None:

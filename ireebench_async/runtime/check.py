@@ -96,8 +96,10 @@ async def check_for(
         return f"{reference.origin} gives nothing to compare: no values, or only NaN. Try --input"
     if hollow:
         note = f"Not checked: output {listed(list(map(str, hollow)))} is empty or only NaN"
-        kept = tuple(None if at in hollow else value for at, value in enumerate(reference.outputs))
-        reference = replace(reference, outputs=kept, notes=(*reference.notes, note))
+        kept = list(reference.outputs)
+        for position in hollow:
+            kept[position] = None
+        reference = replace(reference, outputs=tuple(kept), notes=(*reference.notes, note))
     if not any(each.has_finite_value for each in worth.values()):
         reference = replace(reference, weakness="its outputs are all infinite", is_fallback=True)
     tolerance = default_tolerance if model.tolerance is None else model.tolerance

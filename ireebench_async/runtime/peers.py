@@ -117,8 +117,10 @@ def native_program(device: Device, name: str, chosen: str | None = None) -> Path
 
 
 def unchecked(order: Order, recipe: Recipe, program: Path, tool: Tool, files: Files) -> Prepared:
-    why = f"{program.name} does not give them back" if order.verify else None
-    return Prepared(recipe, why, provenance=run_by(files.provenance, tool_version(tool, "")))
+    provenance = run_by(files.provenance, tool_version(tool, ""))
+    if not order.verify:
+        return Prepared(recipe, None, provenance=provenance)
+    return Prepared(recipe, f"{program.name} does not give them back", provenance=provenance)
 
 
 def seconds_of_timing(settings: Settings) -> float:
@@ -209,5 +211,7 @@ async def prepare_wheel(
     for value, path in zip(files.values, files.input_paths, strict=True):
         arguments.append(f"--input={value.spec(path)}")
     recipe = recipe_for(order, WHEEL_NAME, tool, files, arguments)
-    check = await _wheel_check(order, tool, files, delegate) if order.verify else None
+    check = None
+    if order.verify:
+        check = await _wheel_check(order, tool, files, delegate)
     return Prepared(recipe, check, provenance=run_by(files.provenance, tool_version(tool, package)))

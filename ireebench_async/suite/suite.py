@@ -104,7 +104,9 @@ def _names_of(sources: Sequence[str], chosen: Sequence[str]) -> Iterator[str | N
         repository = repository_of(source)
         if repository and len(repositories) > 1 and file_names[Path(source).name] > 1:
             return repository.partition("/")[2]
-        return Path(source).name if Path(source).stem in shared_stems else None
+        if Path(source).stem in shared_stems:
+            return Path(source).name
+        return None
 
     return map(name_of, models)
 

@@ -119,8 +119,9 @@ def _strength(job: Job) -> Literal["independent", "weaker"] | None:
 def _notes_on_the_check(job: Job) -> list[str]:
     if job.check:
         reference = job.check.reference
-        weakness = [f"A weaker check: {reference.weakness}"] if reference.weakness else []
-        return [*weakness, *reference.notes]
+        if reference.weakness:
+            return [f"A weaker check: {reference.weakness}", *reference.notes]
+        return list(reference.notes)
     if job.verification and job.verification.startswith(NOT_CHECKED):
         return [f"Outputs {job.verification}"]
     return []

@@ -77,8 +77,10 @@ class _PageData:
         fields["memory"] = result.peak_memory_bytes
         if result.latency_ns:
             fields["notes"] = ", ".join(remarks(result))
-        inputs = [f"Fed {fed(result)}"] if result.inputs else []
-        fields["origin"] = list(filter(None, [*inputs, *result.notes, maker(result.built_with)]))
+        origin = [*result.notes, maker(result.built_with)]
+        if result.inputs:
+            origin.insert(0, f"Fed {fed(result)}")
+        fields["origin"] = list(filter(None, origin))
         fields["launches"] = [
             [round(launch.latency_ns), launch.throttled]
             for launch in result.launches[:_MOST_LAUNCHES]

@@ -26,7 +26,9 @@ def _cell(result: Result | None) -> str:
     if not result.latency_ns or not result.items_per_s:
         return result.status
     cell = f"{latency(result.latency_ns.median)}, {per_second(result.items_per_s)} items/s"
-    return cell if result.check == "independent" else f"{cell} *"
+    if result.check != "independent":
+        cell += " *"  # see the footnote
+    return cell
 
 
 def _setup(result: Result) -> str:

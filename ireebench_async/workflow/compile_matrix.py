@@ -55,7 +55,9 @@ class Cell:
 
     @property
     def stem(self) -> str:
-        model = self.name.replace("=", "-").replace(",", "-") if self.model.shape else self.name
+        model = self.name
+        if self.model.shape:
+            model = model.replace("=", "-").replace(",", "-")
         name = f"{model}-{self.target.name}-{self.variant.name}"
         return file_name(name.replace(":", "-").replace(" ", "-"))
 

@@ -44,8 +44,10 @@ class Source:
 
     def for_a_job(self) -> dict[str, object]:
         """Arguments that name its files."""
-        files = {name: str(path) for name, path in self.files.items()}
-        return {"path": str(self.path), "files": files} if files else {"path": str(self.path)}
+        arguments: dict[str, object] = {"path": str(self.path)}
+        if self.files:
+            arguments["files"] = {name: str(path) for name, path in self.files.items()}
+        return arguments
 
 
 class Format(Protocol):

@@ -41,6 +41,13 @@ class Rule(Struct, frozen=True):
     spec: str = ""  # the user's, without a name
     member: str | None = None  # of an .npz file
 
+    @property
+    def scalar(self) -> int:
+        """What an argument that is no array gets."""
+        if self.kind == Kind.CONSTANT:
+            return self.numbers[0]
+        return 1
+
 
 class Input(Struct, frozen=True):
     slot: Slot  # with its real shape

@@ -31,7 +31,9 @@ class _Made(NamedTuple):
 
 def wanted_function(model: Model) -> str | None:
     flags = [flag for flag in model.run_flags if flag.startswith(FUNCTION_FLAG)]
-    return flags[-1].removeprefix(FUNCTION_FLAG) if flags else model.function
+    if flags:
+        return flags[-1].removeprefix(FUNCTION_FLAG)
+    return model.function
 
 
 def choose_function(model: Model, names: Sequence[str]) -> str:
@@ -61,7 +63,9 @@ def is_declared(signature: Function | None) -> bool:
 
 
 def check_dim_names(dims: Mapping[str, object], signature: Function | None) -> None:
-    settable = Dimensions(signature.inputs if signature else ()).settable
+    settable = set()
+    if signature:
+        settable = Dimensions(signature.inputs).settable
     for name in dims.keys() - settable:
         advice = suggest(name, settable) or "All its sizes are fixed"
         raise CaseError(Cause.INPUT, f"it has no dynamic dimension '{name}'. {advice}")
@@ -100,7 +104,7 @@ async def _solve(
     async def with_examiner(examiner: str | None) -> _Made:
         versions = [package_version(package) for package in model_format.examiner_packages]
         # Without an examiner the signature is all that counts, so many modules share one job.
-        examined = (examiner, source.digest, function, versions) if examiner else None
+        examined = examiner and (examiner, source.digest, function, versions)
         specs = await _specs_key(workshop, model.inputs)
         return await _run(
             workshop,

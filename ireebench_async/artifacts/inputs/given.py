@@ -46,8 +46,11 @@ def _named_rules(specs: Sequence[str], names: set[str]) -> Iterator[tuple[str | 
             raise ValueError(f"{spec[1:]} holds no array for '{name or 'any input'}'")
         for member in members:
             is_unnamed = member.startswith("arr_") and member not in names  # as np.savez has it
-            member_name = None if is_unnamed else member
-            yield name or member_name, Rule(Kind.GIVEN, spec=spec, member=member)
+            rule = Rule(Kind.GIVEN, spec=spec, member=member)
+            if name or is_unnamed:
+                yield name, rule
+            else:
+                yield member, rule
 
 
 def assign(specs: Sequence[str], slots: Sequence[Slot]) -> dict[int, Rule]:
@@ -112,7 +115,9 @@ def type_as_given(rule: Rule, array: Array) -> str | None:
         return typed["dtype"]
     is_plain = array.flags.c_contiguous and array.dtype.isnative and rule.member is None
     has_name = any(np.dtype(known) == array.dtype for known in DTYPES.values())
-    return type_name(array.dtype) if is_plain and has_name else None
+    if is_plain and has_name:
+        return type_name(array.dtype)
+    return None
 
 
 def _is_lossless(array: Array, converted: Array) -> bool:
@@ -139,10 +144,8 @@ def converted(rule: Rule, array: Array, slot: Slot, label: str, *, is_signless: 
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         result = array.astype(dtype, order="C")
         is_exact = np.can_cast(array.dtype, dtype, "equiv") or _is_lossless(array, result)
-    differs_in_sign = {array.dtype.kind, dtype.kind} == {
-        "i",
-        "u",
-    } and array.itemsize == dtype.itemsize
+    kinds = {array.dtype.kind, dtype.kind}
+    differs_in_sign = kinds == {"i", "u"} and array.itemsize == dtype.itemsize
     # IREE's own syntax goes by IREE's rules, where integers have no sign.
     ignores_sign = is_signless or not rule.spec.startswith("@")
     # A file has no way to hold bf16, and a bare number has no type.

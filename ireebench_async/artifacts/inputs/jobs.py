@@ -19,8 +19,11 @@ from ireebench_async.artifacts.tensors import numpy_type, type_name
 
 
 def _write(wanted: Input, value: Any) -> None:
-    data = value.tobytes() if wanted.slot.is_numeric else object_bytes(value)
-    Path(f"{wanted.position}.bin").write_bytes(data)
+    file = Path(f"{wanted.position}.bin")
+    if wanted.slot.is_numeric:
+        file.write_bytes(value.tobytes())
+    else:
+        file.write_bytes(object_bytes(value))
 
 
 def _solved(problem: Problem) -> Guess:
@@ -45,7 +48,9 @@ def solve(
 ) -> Solution:
     """`examiner` names a function that takes `model` as keywords, and gives an `Examination`."""
     function = msgspec.convert(signature, Function)
-    examination = resolve_name(examiner)(**model) if examiner else Examination()
+    examination = Examination()
+    if examiner:
+        examination = resolve_name(examiner)(**model)
     problem = Problem(function, dims, specs, examination, is_signless=is_signless)
     solution = problem.solution(_solved(problem))
     for each in solution.inputs:
@@ -57,9 +62,8 @@ def take_as_given(specs: list[str]) -> Solution:
     """For a function that declares nothing: each input has the type that the user gives it."""
     inputs = []
     for position, rule in given.assign_in_order(specs).items():
-        typed = SHAPED_TYPE.match(rule.spec.strip("\"' "))
         if not rule.spec.startswith("@"):  # IREE's tools know more types than we do
-            slot = Slot(typed["dtype"], _shape_in(typed["dims"])) if typed else Slot("scalar")
+            slot = _slot_in(rule.spec)
             inputs.append(Input(slot, position, rule, slot.dtype))
             Path(f"{position}.bin").touch()
             continue
@@ -71,8 +75,12 @@ def take_as_given(specs: list[str]) -> Solution:
     return Solution(tuple(inputs))
 
 
-def _shape_in(dims: str) -> tuple[int, ...]:
-    return tuple(int(dim) for dim in dims.split("x")[:-1])
+def _slot_in(spec: str) -> Slot:
+    typed = SHAPED_TYPE.match(spec.strip("\"' "))
+    if not typed:
+        return Slot("scalar")
+    shape = tuple(int(dim) for dim in typed["dims"].split("x")[:-1])
+    return Slot(typed["dtype"], shape)
 
 
 def retype(inputs: object, dtypes: list[str]) -> Solution:

@@ -35,6 +35,16 @@ def some_of(words: Sequence[str]) -> str:
     return listed(words)
 
 
+def _can_hold(slot: Slot, shape: Shape) -> bool:
+    if slot.shape == UNKNOWN_RANK:
+        return True
+    declared = slot.shape or ()
+    if len(declared) != len(shape):
+        return False
+    pairs = zip(declared, shape, strict=True)
+    return all(dim == size for dim, size in pairs if isinstance(dim, int))
+
+
 class Problem:
     """Raises `ValueError` for what the user has given, and that cannot be right."""
 
@@ -86,18 +96,16 @@ class Problem:
         array = given.read(rule)
         given_as = given.type_as_given(rule, array)
         array = given.converted(rule, array, slot, label, is_signless=self._is_signless)
-        declared = slot.shape if slot.shape != UNKNOWN_RANK else array.shape
-        static_sizes = zip(declared or (), array.shape, strict=False)
-        is_wrong = any(isinstance(dim, int) and dim != size for dim, size in static_sizes)
-        if is_wrong or len(declared or ()) != array.ndim:
+        if not _can_hold(slot, array.shape):
             shape = "x".join(map(str, array.shape)) or "of a scalar"
             raise ValueError(
                 f"{given.shown(rule)} has the shape {shape}, and '{label}' takes {slot.type}"
             )
         if slot.shape != UNKNOWN_RANK:
             self._pin_by_shape(position, array.shape, given.shown(rule))
-        real = replace(slot, shape=array.shape if slot.shape is not None else None)
-        self._given_inputs[position] = Input(real, position, rule, given_as), array
+        if slot.shape is not None:
+            slot = replace(slot, shape=array.shape)
+        self._given_inputs[position] = Input(slot, position, rule, given_as), array
 
     def _pin_by_shape(self, position: int, shape: Shape, by: str) -> None:
         for axis, size in enumerate(shape):
@@ -115,13 +123,14 @@ class Problem:
 
     def _check_makeable(self) -> None:
         for position, slot in enumerate(self.slots):
-            is_unknown_type = slot.is_numeric and slot.dtype not in DTYPES
-            if position not in self._given_inputs and (
-                slot.shape == UNKNOWN_RANK or is_unknown_type
-            ):
-                label = slot.label(position)
-                what = f"has the type {slot.dtype}" if is_unknown_type else "declares no shape"
-                raise ValueError(f"'{label}' {what}. Give it with --input {label}=@FILE.npy")
+            if position in self._given_inputs:
+                continue
+            label = slot.label(position)
+            advice = f"Give it with --input {label}=@FILE.npy"
+            if slot.is_numeric and slot.dtype not in DTYPES:
+                raise ValueError(f"'{label}' has the type {slot.dtype}. {advice}")
+            if slot.shape == UNKNOWN_RANK:
+                raise ValueError(f"'{label}' declares no shape. {advice}")
 
     @property
     def free_dimensions(self) -> list[str]:
@@ -165,10 +174,9 @@ class Problem:
         slot = self.slots[position]
         wanted = Input(replace(slot, shape=slot.shape and shapes[position]), position)
         if position in self.given:
-            given_as = (
-                slot.dtype if slot.shape is None else None
-            )  # only a scalar takes a bare number
-            return replace(wanted, rule=self.given[position], given_as=given_as)
+            if slot.shape is None:  # IREE's tools take a bare number only for a scalar
+                wanted = replace(wanted, given_as=slot.dtype)
+            return replace(wanted, rule=self.given[position])
         if position in guess.rules:
             return replace(wanted, rule=guess.rules[position])
         table_size = self._table_size(position, shapes)

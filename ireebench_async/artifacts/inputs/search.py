@@ -14,7 +14,7 @@ from ireebench_async.artifacts.inputs import given, values
 from ireebench_async.artifacts.inputs.feed import Kind, Rule
 from ireebench_async.artifacts.inputs.hints import Rejected
 from ireebench_async.artifacts.inputs.problem import Guess, Problem, some_of
-from ireebench_async.artifacts.inputs.sizes import Shape
+from ireebench_async.artifacts.inputs.sizes import Shape, with_sizes
 from ireebench_async.artifacts.signature import Slot
 from ireebench_async.core.text import excerpt
 
@@ -25,6 +25,7 @@ _MOST_TRIALS_TO_IMPROVE = 60
 _MOST_VALUES_TO_TRY = 50_000_000
 _COMMON_SIZES = (3, 224, 28, 64, 128, 256, 16, 8, 4, 2, 80, 96, 112, 299, 384, 416, 512, 640, 1)
 _LARGEST_TO_SCAN = 320
+_ANY = -1
 
 
 class Search:
@@ -92,10 +93,7 @@ class Search:
         problem = self._problem
         sizes = problem.sizes(guess)
         declared = [slot.shape or () for slot in problem.function.outputs]
-        outputs = [
-            tuple(sizes.get(dim, 1) if isinstance(dim, str) else dim for dim in shape)
-            for shape in declared
-        ]
+        outputs = [with_sizes(shape, sizes, unknown=1) for shape in declared]
         return outputs + problem.shapes(guess)
 
     def _value_changes(self, guess: Guess, positions: Sequence[int]) -> Iterator[Guess]:
@@ -219,5 +217,5 @@ class Search:
 def _is_as_declared(shape: Shape, slot: Slot, sizes: dict[str, int]) -> bool:
     if len(slot.shape or ()) != len(shape):
         return True
-    expected = (sizes.get(dim) if isinstance(dim, str) else dim for dim in slot.shape or ())
-    return all(wanted in (None, -1, size) for wanted, size in zip(expected, shape, strict=True))
+    expected = with_sizes(slot.shape or (), sizes, unknown=_ANY)
+    return all(wanted in (_ANY, size) for wanted, size in zip(expected, shape, strict=True))

@@ -45,7 +45,13 @@ def value_of(expression: str, sizes: Mapping[str, int]) -> int | None:
         value = _evaluate(ast.parse(expression.strip(), mode="eval").body, sizes)
     except (SyntaxError, ValueError, KeyError, ZeroDivisionError):
         return None
-    return value if value >= 0 else None
+    if value < 0:
+        return None
+    return value
+
+
+def with_sizes(declared: Iterable[int | str], sizes: Mapping[str, int], *, unknown: int) -> Shape:
+    return tuple(sizes.get(dim, unknown) if isinstance(dim, str) else dim for dim in declared)
 
 
 @dataclass
@@ -107,8 +113,8 @@ class Dimensions:
         sizes = {name: usual.get(name, each.usual_size) for name, each in self.by_name.items()}
         sizes |= chosen
         for name in self.by_name.keys() - chosen.keys():
-            value = value_of(name, sizes) if self.by_name[name].is_named else None
-            if value is not None:
+            value = value_of(name, sizes)
+            if self.by_name[name].is_named and value is not None:
                 sizes[name] = value
         return sizes
 
@@ -122,4 +128,6 @@ class Dimensions:
         """How many one call works on: its batch, where that is dynamic."""
         batches = [each for each in self.by_name.values() if re.search("(?i)batch", each.name)]
         batch = next(iter(batches), self.at.get((0, 0)))
-        return sizes[batch.name] if batch else 1
+        if not batch:
+            return 1
+        return sizes[batch.name]

@@ -65,7 +65,7 @@ def make(wanted: Input) -> Any:
         return _object(slot.dtype, shape, wanted.position)
     numbers = wanted.rule.numbers
     if slot.shape is None:  # a scalar argument
-        return np.asarray(numbers[0] if wanted.rule.kind == Kind.CONSTANT else 1)
+        return np.asarray(wanted.rule.scalar)
     values = seeded(slot.dtype, shape, slot.name, wanted.position)
     match wanted.rule.kind:
         case Kind.POSITIVE:
@@ -73,7 +73,7 @@ def make(wanted: Input) -> Any:
         case Kind.BELOW:
             values = np.abs(values.astype(np.int64)) % numbers[0]
         case Kind.COUNTING:
-            values = np.broadcast_to(np.arange(shape[-1]), shape) if shape else np.asarray(0)
+            values = np.resize(np.arange(math.prod(shape[-1:])), shape)
             if numbers:
                 values = values % numbers[0]
         case Kind.CONSTANT:
@@ -88,7 +88,9 @@ def within_table(wanted: Input, bound: int) -> Rule:
         return wanted.rule
     if wanted.slot.shape is None:
         return constant(0)
-    return Rule(Kind.COUNTING if _POSITIONS.search(wanted.name) else Kind.BELOW, (bound,))
+    if _POSITIONS.search(wanted.name):
+        return Rule(Kind.COUNTING, (bound,))
+    return Rule(Kind.BELOW, (bound,))
 
 
 def first_rule(wanted: Input, *, is_count: bool, is_shape: bool, must_be_positive: bool) -> Rule:
@@ -103,7 +105,9 @@ def first_rule(wanted: Input, *, is_count: bool, is_shape: bool, must_be_positiv
     if not is_integer(slot):
         if is_setting and (is_count or is_shape or _FACTOR.search(name)):
             return constant(1)
-        return Rule(Kind.POSITIVE) if must_be_positive else Rule()
+        if must_be_positive:
+            return Rule(Kind.POSITIVE)
+        return Rule()
     if slot.dtype == "i1":
         return constant(1) if is_count and is_setting else Rule()
     if _LENGTH.search(name) and len(wanted.shape) <= 2 and wanted.shape[1:] in ((), (1,)):
@@ -113,7 +117,9 @@ def first_rule(wanted: Input, *, is_count: bool, is_shape: bool, must_be_positiv
     is_one_for_each_item = len(wanted.shape) == 1 and is_count
     has_size = is_count or is_shape or _COUNT.search(name)
     if has_size and (is_setting or is_one_for_each_item) and not make(wanted).all():
-        return constant(USUAL_SIZE if math.prod(wanted.shape) == 1 or is_count else 2)
+        if is_count or math.prod(wanted.shape) == 1:
+            return constant(USUAL_SIZE)
+        return constant(2)  # several sizes multiply
     return Rule()
 
 

@@ -51,7 +51,9 @@ class Built:
 async def _build(workshop: Workshop, case: Case, flags: tuple[str, ...]) -> Built:
     model = case.model
     label = f"{case.target.name}, {case.variant.name}" if case.target else ""
-    feed = await early_feed(workshop, model, case.iree_build)  # a refusal needs no compile
+    feed = None
+    if not case.as_given:
+        feed = await early_feed(workshop, model, case.iree_build)  # a refusal needs no compile
     module = await build_module(
         workshop, model, flags, build=case.iree_build, label=label, feed=feed
     )
@@ -77,7 +79,7 @@ async def build_case(workshop: Workshop, case: Case) -> Built:
     flags: tuple[str, ...] = ()
     if case.target and not format_of(case.model).is_compiled:
         flags = compile_flags(case.target, case.variant, case.model.compile_flags)
-    key = ("built", digest_of(case.model, flags, case.iree_build))
+    key = ("built", digest_of(case.model, flags, case.iree_build, case.as_given))
     return await workshop.cache.once(key, lambda: _build(workshop, case, flags))
 
 

@@ -41,8 +41,9 @@ class Flows:
         elif name == "linalg.yield":
             self._pass(operands, operation.parent.results)
         elif name.startswith((*_MOVES, *_CASTS, *_ARITHMETIC)):
-            carriers = operands[:1] if name.startswith("tensor.extract") else operands
-            self._inputs |= dict.fromkeys(operation.results, self._reaching(carriers))
+            if name.startswith("tensor.extract"):  # its other operands only say from where
+                operands = operands[:1]
+            self._inputs |= dict.fromkeys(operation.results, self._reaching(operands))
 
     def _note_lookup(self, table: Any, axis: int, index: Any) -> None:
         size = self._shapes.size_of(table, axis)

@@ -62,7 +62,9 @@ def _argument_names(path: str, function: str) -> list[str]:
     head = rb'func[ a-z]* @"?' + re.escape(function.encode()) + rb'"?\s*\('
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
         found = re.search(head + rb"(?P<arguments>[^@]{0,100000}?)\)\s*(?:->|attributes|\{)", text)
-        arguments = found["arguments"].decode(errors="replace") if found else ""
+        if not found:
+            return []
+        arguments = found["arguments"].decode(errors="replace")
         del found  # it holds on to the map
     return re.findall(r"%([\w.$-]+)\s*:", arguments)
 
@@ -111,9 +113,9 @@ def make_static(path: str, function: str, shapes: list[list[int]]) -> None:
             if new == old:
                 continue
             argument.set_type(new)
-            cast = (
-                "torch.tensor_static_info_cast" if str(old).startswith("!torch") else "tensor.cast"
-            )
+            cast = "tensor.cast"
+            if str(old).startswith("!torch"):
+                cast = "torch.tensor_static_info_cast"
             at_start = ir.InsertionPoint.at_block_begin(block)
             casting = ir.Operation.create(cast, results=[old], operands=[argument], ip=at_start)
             argument.replace_all_uses_except(casting.result, casting.operation)

@@ -23,7 +23,9 @@ def _integer(value: Any) -> int | None:
     if isinstance(owner, ir.Block) or owner.operation.name != "arith.constant":
         return None
     constant = owner.attributes["value"]
-    return int(constant.value) if isinstance(constant, ir.IntegerAttr) else None
+    if not isinstance(constant, ir.IntegerAttr):
+        return None
+    return int(constant.value)
 
 
 class Shapes:
@@ -56,7 +58,9 @@ class Shapes:
     @staticmethod
     def _number(value: Any) -> Hashable:
         constant = _integer(value)
-        return (value, "value") if constant is None else constant
+        if constant is None:  # then it is known only to be equal to itself
+            return value, "value"
+        return constant
 
     def _join_axes(self, tensors: Iterable[Any], but: Iterable[int] = ()) -> None:
         ranked = [tensor for tensor in tensors if rank_of(tensor)]

@@ -45,7 +45,9 @@ def make_weights_unsigned(model: Any) -> None:
             own_zero is not None and own_zero.dtype == np.uint8
         )
         weight = _constant(model, node.input[weight_place])
-        zero = _constant(model, node.input[zero_place]) if node.input[zero_place] else np.int8(0)
+        zero = np.int8(0)  # when it is left out
+        if node.input[zero_place]:
+            zero = _constant(model, node.input[zero_place])
         if not takes_unsigned or weight is None or zero is None or weight.dtype != np.int8:
             continue
         for place, signed in ((weight_place, weight), (zero_place, zero)):
@@ -91,4 +93,6 @@ def last_step(model: Any, output: str) -> float:
     if not node or node.op_type != "DequantizeLinear":
         return 0.0
     scale = _constant(model, node.input[1])
-    return 0.0 if scale is None else float(np.abs(scale).max())
+    if scale is None:
+        return 0.0
+    return float(np.abs(scale).max())

@@ -36,7 +36,9 @@ def _dimension(dim: Any) -> int | str:
     name = str(dim.dim_param)
     if name.isdecimal():
         return int(name)
-    return "?" if name in ("", "-1", "None") else name
+    if name in ("", "-1", "None"):  # as exporters write "any size"
+        return "?"
+    return name
 
 
 def _slot(kind: Any, name: str = "") -> Slot:

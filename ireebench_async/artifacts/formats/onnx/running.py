@@ -1,5 +1,6 @@
 """Running a model in ONNX Runtime: to try its inputs, and as the reference."""
 
+import copy
 import re
 import shutil
 from collections.abc import Sequence
@@ -73,15 +74,15 @@ def examine(path: str, function: str, files: dict[str, str] | None = None) -> Ex
 
     def trial(arrays: Sequence[Any]) -> list[Any]:
         try:
-            return _run(
-                session, [each.copy() if hasattr(each, "shape") else each for each in arrays]
-            )
+            return _run(session, [copy.copy(each) for each in arrays])
         except Exception as error:
             failures = list(_FAILED_NODE.finditer(str(error)))
             if not failures or "NOT_IMPLEMENTED" in str(error):
                 raise CannotTry from None
             innermost = failures[-1]
-            blame = graph.blame(int(innermost["index"])) if innermost["index"] else Blame()
+            blame = Blame()
+            if innermost["index"]:
+                blame = graph.blame(int(innermost["index"]))
             raise Rejected(_in_plain_words(str(error), innermost["op"]), blame) from None
 
     return Examination(graph.hints(), "ONNX Runtime", trial)
@@ -119,7 +120,9 @@ def run_reference(
         quantized.make_weights_unsigned(model)
     # Its fused kernels round otherwise, so those are checked against themselves.
     outputs = _run(_session(model, is_optimized=bool(delegate)), arrays)
-    return write_arrays(outputs, _slacks(model, arrays, outputs) if is_quantized else ())
+    if is_quantized:
+        return write_arrays(outputs, _slacks(model, arrays, outputs))
+    return write_arrays(outputs)
 
 
 def write_onnx_tensors(names: list[str], specs: list[str]) -> None:

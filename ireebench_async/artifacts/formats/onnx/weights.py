@@ -22,8 +22,9 @@ def _tensors_in(message: Any) -> Iterator[Any]:
         return
     for field, value in message.ListFields():
         if field.message_type and field.name not in ("value_info", "input", "output"):
-            parts = [value] if hasattr(value, "DESCRIPTOR") else value
-            for part in parts:
+            if hasattr(value, "DESCRIPTOR"):  # one message, and not a list of them
+                value = [value]
+            for part in value:
                 yield from _tensors_in(part)
 
 
@@ -47,8 +48,9 @@ class Weights:
     def _whole(self, name: str) -> memoryview:
         if name not in self._mapped:
             with open(self._files[name], "rb") as file:
-                is_empty = not os.fstat(file.fileno()).st_size
-                data = b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+                if not os.fstat(file.fileno()).st_size:  # an empty file cannot be mapped
+                    return memoryview(b"")
+                data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
             self._mapped[name] = memoryview(data)
         return self._mapped[name]
 

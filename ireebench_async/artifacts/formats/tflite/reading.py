@@ -109,7 +109,9 @@ def reachable_from(model: Any, first: int) -> list[int]:
 
 
 def is_constant(model: Any, tensor: Any) -> bool:
-    data = model.buffers[tensor.buffer].data if tensor.buffer else None
+    if not tensor.buffer:  # buffer 0 stands for none
+        return False
+    data = model.buffers[tensor.buffer].data
     return data is not None and len(data) > 0
 
 
@@ -193,10 +195,12 @@ def describe(path: str) -> Description:
     entries = entries_of(model)
     operators = (each for graph in model.subgraphs for each in graph.operators or [])
     custom = {_text(model.operatorCodes[each.opcodeIndex].customCode) for each in operators}
+    aliases = {}
+    if len(entries) == 1:  # the converter has its own name for an only signature
+        aliases[UNNAMED_FUNCTION] = next(iter(entries))
     return Description(
         {name: _function(model, entry, as_saved=False) for name, entry in entries.items()},
-        # That is the converter's name for an only signature.
-        aliases=dict.fromkeys([UNNAMED_FUNCTION] if len(entries) == 1 else [], next(iter(entries))),
+        aliases=aliases,
         random_outputs={name: _random_outputs(model, entry) for name, entry in entries.items()},
         saved={name: _function(model, entry, as_saved=True) for name, entry in entries.items()},
         custom_operators=tuple(sorted(custom - {""})),

@@ -19,8 +19,11 @@ def keep_only(model: Any, function: str) -> None:
     # The others keep their numbers, which operators hold.
     kept = [model.subgraphs[entry]]
     for index in range(1, max(called, default=0) + 1):
-        blank = SubGraphT(tensors=[], inputs=[], outputs=[], operators=[], name=f"unused{index}")
-        kept.append(model.subgraphs[index] if index in called else blank)
+        if index in called:
+            kept.append(model.subgraphs[index])
+        else:  # operators call subgraphs by number, so a blank one keeps the place
+            name = f"unused{index}"
+            kept.append(SubGraphT(tensors=[], inputs=[], outputs=[], operators=[], name=name))
     model.subgraphs = kept
     chosen = [each for each in model.signatureDefs or [] if each.subgraphIndex == entry]
     model.signatureDefs = chosen[:1]
@@ -28,7 +31,8 @@ def keep_only(model: Any, function: str) -> None:
         signature.subgraphIndex = 0
     used = {tensor.buffer for graph in kept for tensor in graph.tensors}
     used |= {each.buffer for each in model.metadata or []}
-    model.buffers = [each if at in used else BufferT() for at, each in enumerate(model.buffers)]
+    for unused in set(range(len(model.buffers))) - used:
+        model.buffers[unused] = BufferT()
 
 
 def _scales(tensor: Any) -> Any:
@@ -84,10 +88,12 @@ def last_steps(model: Any) -> list[float]:
 
     def step_of(index: int) -> float:
         operator = producers.get(index)
-        name = reading.operator_name(model, operator) if operator else ""
-        if operator and name in _REARRANGING:
+        if not operator:
+            return 0.0
+        name = reading.operator_name(model, operator)
+        if name in _REARRANGING:
             return step_of(int(operator.inputs[0]))
-        if operator and name == "DEQUANTIZE":
+        if name == "DEQUANTIZE":
             return float(_scales(graph.tensors[operator.inputs[0]]).max(initial=0))
         return 0.0
 

@@ -68,7 +68,9 @@ def examine(path: str, function: str) -> Examination:
                 raise CannotTry from None
             outermost = failures[-1]
             index = int(outermost["index"])
-            blame = graph.blame(index) if index < len(main.operators) else Blame()
+            blame = Blame()
+            if index < len(main.operators):  # a later one is a delegate's own
+                blame = graph.blame(index)
             said = _SOURCE_PLACE.sub("", _FAILED_NODE.sub("", str(error)))
             raise Rejected(f"{outermost['op']}: {said}", blame) from None
 
