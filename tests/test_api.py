@@ -1,3 +1,5 @@
+import sqlite3
+import threading
 from pathlib import Path
 
 import pytest
@@ -37,10 +39,20 @@ async def test_ab_and_bisect(on_a_phone):
         await api.bisect(builds, **on_a_phone)
 
 
-async def test_nightly(on_a_phone):
+async def test_nightly_keeps_the_history_off_the_loop_that_renews_leases(on_a_phone, monkeypatch):
+    threads = set()
+    connect = sqlite3.connect
+
+    def noting_the_thread(*arguments, **options):
+        threads.add(threading.current_thread())
+        return connect(*arguments, **options)
+
+    monkeypatch.setattr(sqlite3, "connect", noting_the_thread)
     confirmed = []
     for latency_us in (1000, 1500):
         sources = [module("m.vmfb", latency_us)]
         verdict = await api.nightly(sources, history="h.db", launches=3, **on_a_phone)
         confirmed.append(len(verdict.confirmed))
     assert confirmed == [0, 1]
+    assert threads
+    assert threading.current_thread() not in threads

@@ -30,7 +30,7 @@ _MOST_AUTOCORRELATION = 0.95
 # What a step must add to twice the log-likelihood, by the noise's autocorrelation. Independent
 # noise leaves a real step evidence to spare, which is spent on fewer false alarms in a large lab.
 _PENALTY_AUTOCORRELATIONS = (0.15, 0.35)
-_PENALTIES = (19.0, 12.0)
+_PENALTIES = (19.0, 13.0)
 # What it is worth to place a step this far from where it is. Exactly right is best.
 _NEARNESS = (1.0, 1.0, 1.0, 1.15, 1.0, 1.0, 1.0)
 

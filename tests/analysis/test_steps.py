@@ -12,7 +12,7 @@ def steps_in(latencies):
 
 @pytest.mark.parametrize(
     ("kind", "most_alarms", "fewest_hits"),
-    [("gaussian", 2, 95), ("spiky", 2, 95), ("autocorrelated", 10, 60)],
+    [("gaussian", 2, 95), ("spiky", 2, 95), ("autocorrelated", 4, 80)],
 )
 def test_steps_are_found_without_false_alarms(kind, most_alarms, fewest_hits):
     alarms, hits = accuracy.step_scores(accuracy.ours, kind, 400)

@@ -102,3 +102,14 @@ def test_a_git_lfs_pointer_is_named(cli):
     errors = [result["error"] for result in cli.sweep(*pointers, *QUICK, status=1).results]
     assert len(errors) == 4
     assert all("git lfs pull" in error for error in errors)
+
+
+def test_a_module_that_calls_another_is_refused_with_that_ones_name(cli):
+    kind = "(tensor<4xf32>) -> tensor<4xf32>"
+    Path("m.mlir").write_text(f"""func.func private @decoder.step{kind}
+      func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {{
+        %y = func.call @decoder.step(%x) : {kind}
+        return %y : tensor<4xf32> }}""")
+    result = cli.sweep("m.mlir", *QUICK, status=1).result
+    assert result["cause"] == "import"
+    assert "it calls the module 'decoder'" in result["error"]

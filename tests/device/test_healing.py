@@ -1,16 +1,22 @@
 """Devices that are wiped, full or tampered with in mid-sweep."""
 
+import os
+import secrets
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from ireebench_async.core.errors import DeviceError, LeaseLost
 from ireebench_async.device.lease import Lease, Reservation
+from ireebench_async.device.leftovers import end_stranded_shells
 from ireebench_async.device.undo import Undo
 from ireebench_async.testbed.phone import write
-from tests.device.stand_ins import local_session
+from ireebench_async.transport.local import LocalTransport
+from ireebench_async.transport.shell import SHELL_MARK
+from tests.device.stand_ins import host_profile, local_session
 from tests.helpers import (
     CPUFREQ,
     SIMULATED,
@@ -156,3 +162,21 @@ def test_a_held_phone_is_not_asked_what_may_reboot_it(lab, cli, own_cache):
     holder.wait(143)
     cli(*on_gpu, "--dry-run")
     assert asked.exists()
+
+
+async def test_a_shell_that_a_cut_link_stranded_is_ended_and_another_runs_is_not():
+    def stranded(mark):
+        return subprocess.Popen(["sleep", "600"], env={**os.environ, SHELL_MARK: mark})
+
+    family = secrets.token_hex(4)
+    transport = LocalTransport({})
+    transport.family = family
+    with stranded(f"{family}00000000") as ours, stranded(secrets.token_hex(8)) as theirs:
+        try:
+            await end_stranded_shells(transport, host_profile())
+            assert ours.wait(10) == -signal.SIGKILL
+            assert theirs.poll() is None
+            assert transport.mark.startswith(family)
+        finally:
+            ours.kill()
+            theirs.kill()

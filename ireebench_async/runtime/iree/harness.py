@@ -4,6 +4,7 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, Unsupported
 from ireebench_async.core.settings import Settings
 from ireebench_async.runtime import google_benchmark
@@ -17,6 +18,7 @@ _EXTRA_LAUNCH_NS = 0.25e9
 _FEWEST_ITERATIONS = 3  # to get past the warm-up
 _UNTIMED_ITERATIONS = 10
 _MISSING_DRIVER = re.compile(rb"no driver '(?P<name>.+?)' registered")
+_MISSING_MODULE = re.compile(rb"required module '(?P<name>.+?)' not (available|registered)")
 _ALLOCATOR = re.compile(
     rb"(?P<heap>HOST|DEVICE)_LOCAL: *(?P<peak>\d+)B peak / *(?P<allocated>\d+)B allocated"
     rb" / *(?P<freed>\d+)B freed / *(?P<live>\d+)B live"
@@ -52,17 +54,21 @@ def _output_arguments(arguments: Sequence[str], files: Sequence[str]) -> list[st
     return [*kept, *(f"--output=@{file}" for file in files)]
 
 
-def _missing_driver(done: Completed) -> Unsupported | None:
-    match = _MISSING_DRIVER.search(done.stderr + done.stdout)
-    if not match:
-        return None
-    driver = match["name"].decode(errors="replace")
-    return Unsupported(f"the device's tools were built without the driver {driver}")
+def _missing_part(done: Completed) -> CaseError | None:
+    said = done.stderr + done.stdout
+    if match := _MISSING_DRIVER.search(said):
+        driver = match["name"].decode(errors="replace")
+        return Unsupported(f"the device's tools were built without the driver {driver}")
+    if match := _MISSING_MODULE.search(said):
+        module = match["name"].decode(errors="replace")
+        problem = f"it calls the module '{module}', which is neither in it nor in IREE's tools"
+        return CaseError(Cause.IMPORT, f"{problem}. Link them into one module")
+    return None
 
 
 def failure(done: Completed) -> CaseError:
     """Why a run of one of IREE's tools ended badly."""
-    return _missing_driver(done) or google_benchmark.failure(done)
+    return _missing_part(done) or google_benchmark.failure(done)
 
 
 def _read_allocator(stderr: bytes) -> dict[str, dict[str, int]]:
@@ -77,7 +83,7 @@ def read_timing(done: Completed) -> Timing:
     try:
         timing = google_benchmark.read_timing(done)
     except CaseError as error:
-        raise _missing_driver(done) or error from None
+        raise _missing_part(done) or error from None
     return dataclasses.replace(timing, allocator=_read_allocator(done.stderr))
 
 
