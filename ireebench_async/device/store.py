@@ -203,9 +203,11 @@ class Store:
         evictions = self._index.choose_evictions(max(over_cap, over_disk))
         freed = sum(evictions.values())
         if freed < over_cap:
-            cap = size(self._limit_bytes)
+            total = size(self._index.size + needed - freed)
             raise CaseError(
-                Cause.DEVICE, f"its files exceed the store's cap of {cap}. Raise store_limit_mb"
+                Cause.DEVICE,
+                f"with those of the cases that are timed beside it, its files take {total}, and "
+                f"the store's cap is {size(self._limit_bytes)}. Raise store_limit_mb",
             )
         if freed < over_disk:
             raise CaseError(

@@ -295,3 +295,10 @@ def test_a_name_has_one_size_and_a_static_size_stays(declared):
     for position, shape in enumerate(declared):
         for dim, size in zip(shape, dimensions.shape(position, sizes), strict=True):
             assert size in (1, 32) if dim == "?" else size == sizes.get(dim, dim)
+
+
+def test_two_things_that_one_operator_rejects_are_both_mended():
+    graph = """(float[t, b, f] x, int32[b] lens) => (float[t, 1, b, 4] y) {
+      y = LSTM<hidden_size=4>(x, w, r, bias, lens) }"""
+    constants = {"w": weights(1, 16, 13), "r": weights(1, 16, 4), "bias": weights(1, 32)}
+    assert Fed(onnx_graph(graph, **constants)).shapes[0][2] == 13

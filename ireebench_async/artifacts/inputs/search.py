@@ -28,6 +28,11 @@ _LARGEST_TO_SCAN = 320
 _ANY = -1
 
 
+def _complaint(rejection: Rejected) -> tuple[Hashable, str]:
+    """Where and what, whatever the numbers."""
+    return rejection.blame.place, re.sub(r"[^A-Za-z]+", " ", str(rejection))
+
+
 class Search:
     def __init__(self, problem: Problem) -> None:
         assert problem.examination.trial
@@ -35,6 +40,7 @@ class Search:
         self._trial = problem.examination.trial
         self._deadline = time.monotonic() + _SECONDS
         self._trials_left = _MOST_TRIALS
+        self._complaints: set[tuple[Hashable, str]] = set()  # that have been worked on
 
     @property
     def _is_spent(self) -> bool:
@@ -58,13 +64,18 @@ class Search:
     def _mend(
         self, guess: Guess, rejection: Rejected, passed: frozenset[Hashable]
     ) -> tuple[Guess, Sequence[Any]] | None:
-        """Depth first. A change counts if the runtime then gets past that operator."""
+        """Depth first. A change counts if the runtime then gets further."""
+        self._complaints.add(_complaint(rejection))
         for candidate in self._candidates(guess, self._changes(guess, rejection)):
             try:
                 return candidate, self._run(candidate)
             except Rejected as later:
                 place = later.blame.place
-                if place in passed or place in rejection.blame.earlier:
+                if place == rejection.blame.place:  # an operator checks one thing after another
+                    is_further = _complaint(later) not in self._complaints
+                else:
+                    is_further = place not in passed and place not in rejection.blame.earlier
+                if not is_further:
                     continue
                 if mended := self._mend(candidate, later, passed | {place}):
                     return mended
