@@ -1,7 +1,7 @@
 """`wheel_timer.py`, for an ONNX model that takes or gives strings, sequences or maps.
 
-Those cannot be bound beforehand, so converting them is part of what is timed. This file runs on
-the device, beside `wheel_timer.py` and `object_file.py`.
+Those cannot be bound beforehand, and nor can outputs of random sizes, so converting them is part
+of what is timed. This file runs on the device, beside `wheel_timer.py` and `object_file.py`.
 """
 
 from __future__ import annotations

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ireebench_async.artifacts.fitting import early_feed, fitted_source
+from ireebench_async.artifacts.fitting import describe_model, early_feed, fitted_source
 from ireebench_async.artifacts.inputs.feed import Value
 from ireebench_async.artifacts.python_site import site_bundle
 from ireebench_async.artifacts.signature import Function
@@ -53,6 +53,7 @@ class Files:
     signature: Function
     values: tuple[Value, ...]
     provenance: Provenance
+    has_random_shapes: bool = False  # of its outputs, from one call to the next
 
     @property
     def has_objects(self) -> bool:
@@ -85,7 +86,11 @@ async def gather_files(order: Order) -> Files:
     name = f"model.{model.ending}"
     bundle = await order.workshop.cache.bundle({name: source.path, **source.files})
     provenance = await provenance_of(order.workshop, model, feed, NO_COMPILER)
-    return Files(bundle, name, feed.signature, feed.values, provenance)
+    description = await describe_model(order.workshop, model)
+    random = description.random_outputs.get(feed.function or "", ())
+    random_dims = (dim for at in random for dim in feed.signature.outputs[at].shape or ())
+    has_random_shapes = any(isinstance(dim, str) for dim in random_dims)
+    return Files(bundle, name, feed.signature, feed.values, provenance, has_random_shapes)
 
 
 def recipe_for(
@@ -200,7 +205,7 @@ async def prepare_wheel(
     files = await gather_files(order)
     if files.has_objects and not takes_objects:
         raise Unsupported(f"{case.runtime} is only timed on tensors of numbers")
-    if files.has_objects:
+    if takes_objects and (files.has_objects or files.has_random_shapes):
         tool = await _wheel_tool(order, package, advice, _OBJECT_TIMER)
     arguments = [
         f"--runtime={case.runtime}",

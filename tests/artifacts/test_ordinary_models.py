@@ -77,6 +77,13 @@ def test_random_outputs_are_timed_and_a_suite_can_turn_a_check_off(cli):
     assert sum("its outputs are random" in each["verification"] for each in results) == 2
 
 
+def test_onnx_runtime_times_outputs_whose_length_is_random(cli):
+    graph = """(float[999] x) => (int64[1, n] y) {
+      noise = RandomNormalLike(x)  above = Greater(noise, x)  y = NonZero(above) }"""
+    result = cli.sweep(onnx_graph(graph), "--runtime=onnxruntime", *QUICK).result
+    assert (result["status"], result["verified"]) == ("ok", None)
+
+
 OBJECTS = {
     "words": """(string[2] x) => (int64[2] y) {
       y = ai.onnx.ml.LabelEncoder<keys_strings=["a"], values_int64s=[1]>(x) }""",

@@ -112,4 +112,4 @@ def test_a_module_that_calls_another_is_refused_with_that_ones_name(cli):
         return %y : tensor<4xf32> }}""")
     result = cli.sweep("m.mlir", *QUICK, status=1).result
     assert result["cause"] == "import"
-    assert "it calls the module 'decoder'" in result["error"]
+    assert "cannot find the module 'decoder'" in result["error"]

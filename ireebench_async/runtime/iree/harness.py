@@ -61,7 +61,7 @@ def _missing_part(done: Completed) -> CaseError | None:
         return Unsupported(f"the device's tools were built without the driver {driver}")
     if match := _MISSING_MODULE.search(said):
         module = match["name"].decode(errors="replace")
-        problem = f"it calls the module '{module}', which is neither in it nor in IREE's tools"
+        problem = f"cannot find the module '{module}', which the model calls"
         return CaseError(Cause.IMPORT, f"{problem}. Link them into one module")
     return None
 
