@@ -58,7 +58,9 @@ def show_preview(planned: Preview, args: Namespace) -> int:
     print_answer(rows, f"{listing}\n\n{total}", as_json=args.json)
     for model, why in planned.nowhere.items():
         warn(f"{model} would run nowhere, which fails the run: {why}")
-    return failed_if(planned.problems or failing)
+    for pattern in planned.unmatched:
+        warn(f"--only {pattern} matches no case, which fails the run")
+    return failed_if(planned.problems or failing or planned.unmatched)
 
 
 def dry_run(request: Request, args: Namespace) -> int:

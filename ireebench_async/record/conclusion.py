@@ -95,6 +95,13 @@ def models_run_nowhere(request: Request, cases: Sequence[tuple[str, str | None]]
     return {name: why for name, why in reasons.items() if name in required}
 
 
+def unmatched_patterns(request: Request, cases: Sequence[tuple[str, str]]) -> list[str]:
+    """Of `--only`, among keys with their models. A part of a run need not match each."""
+    if request.settings.shard or request.only is not None or not request.suites:
+        return []
+    return unmatched(request.suite.only, cases)
+
+
 def _why_unfit(result: Result) -> str | None:
     return result.error if result.cause == Cause.UNSUPPORTED else None
 
@@ -119,10 +126,8 @@ def _omissions(request: Request, state: RunState) -> Iterator[_Shortfall]:
         details = (f"{name} ran nowhere: {why}" for name, why in nowhere.items())
         advice = "Set `optional = true` on a model that may do so"
         yield _Shortfall(f"{who} ran nowhere", "\n".join([*details, advice]))
-    if not request.settings.shard and request.only is None:
-        cases = [(result.case, result.model) for result in results]
-        for pattern in unmatched(request.suite.only if request.suites else (), cases):
-            yield _Shortfall("--only matches no case", f"--only {pattern} matches no case")
+    for pattern in unmatched_patterns(request, [(each.case, each.model) for each in results]):
+        yield _Shortfall("--only matches no case", f"--only {pattern} matches no case")
     if not is_empty:
         for pattern in _unmatched_trace_patterns(request, results):
             yield _Shortfall("nothing to trace", f"--trace-only {pattern} matches no case")

@@ -290,3 +290,4 @@ def test_only_chooses_models_and_cases_in_each_command(cli):
     ]
     assert "Did you mean 'bert'" in cli("s.toml", "--only=berd", status=2).stderr
     assert "--only *cuda* matches no case" in cli.sweep("s.toml", "--only=*cuda*", status=1).stdout
+    assert "matches no case" in cli("s.toml", "--only=*cuda*", "--dry-run", status=1).stderr
