@@ -98,8 +98,9 @@ class Sweep:
         with suppress(subprocess.TimeoutExpired):
             self._controller.wait(2)
         (self._disk / "filler").unlink(missing_ok=True)
-        if not self.is_running():
-            self.kill_and_resume()
+
+    def has_failed(self) -> bool:
+        return bool(self._controller.poll())
 
     def kill_and_resume(self) -> None:
         self._controller.kill()
@@ -175,6 +176,8 @@ class Saboteur:
                 and self._has_victims()
             ):
                 self._cause(fault)
+            if self._sweep.has_failed() and self.faults.total() < most_faults:
+                self._sweep.kill_and_resume()  # a full disk has ended it, or a lost device
         for outage in self._outages.values():
             outage.end()
         for machine in self._lab.machines.values():
