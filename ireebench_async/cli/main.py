@@ -1,6 +1,7 @@
 """Finding the command. Only that command's module is imported, which keeps start-up short."""
 
 import argparse
+import atexit
 import difflib
 import gc
 import importlib
@@ -86,6 +87,7 @@ def _load(name: str) -> ModuleType:
     gc.freeze()
     gc.set_threshold(20_000)
     gc.enable()
+    atexit.register(gc.freeze)  # or Python would go through every result once more as it exits
     return module
 
 

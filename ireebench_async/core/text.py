@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from ireebench_async.core.limits import MAX_CPU_NUMBER
 
 _UNPRINTABLE = re.compile(
-    r"\x1b\[[0-9;?]*[A-Za-z]"  # a terminal's escape sequence
-    r"|[\x00-\x08\x0b-\x1f\x7f-\x9f]"  # control characters, but for tab and newline
-    r"|[\ud800-\udfff]"  # surrogates, which UTF-8 cannot hold
+    # Control characters but for tab and newline, and surrogates, which UTF-8 cannot hold.
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]"
+    r"(?:(?<=\x1b)\[[0-9;?]*[A-Za-z])?"  # the rest of a terminal's escape sequence
 )
 # The last form is an IREE status, as in "file.c:12: INVALID_ARGUMENT; what went wrong".
 _COMPLAINT = re.compile(r"error|fail|not found|: [A-Z_]{6,};", re.IGNORECASE)

@@ -35,16 +35,19 @@ class Logs:
 
     def __init__(self, folder: Path, run_id: str) -> None:
         self._folder = folder
+        self._run_id = run_id
         self._files: dict[str, TextIO] = {}
         self.logger = structlog.BoundLogger(self, [_to_line], {"run": run_id})
 
     def add(self, event: Event) -> None:
+        """The line that `logger` would write. A sweep has so many that this is worth its while."""
         level, case, text = describe(event)
         moment = _timestamp(datetime.fromtimestamp(event.time))
-        entry = {"time": moment, "level": level, "device": event.device}
+        line = f"time={moment!r} level={level!r}"
         if case:
-            entry["case"] = case
-        self.logger.msg(text, **entry)
+            line += f" case={case!r}"
+        line += f" event={text!r} run={self._run_id!r} device={event.device!r}"
+        self.msg(event.device, line)
         if level != "debug":  # the journal has those at once
             self._files[event.device].flush()
 
