@@ -45,7 +45,6 @@ def write_arrays(arrays: Iterable[Any], slacks: Sequence[float] = ()) -> list[Wr
     from ireebench_async.artifacts.tensors import type_name
 
     written = []
-    slack_at = dict(enumerate(slacks))
     for position, array in enumerate(arrays):
         file = Path(f"{position}.bin")
         if not isinstance(array, np.ndarray | np.generic) or array.dtype.kind in "OUS":
@@ -55,7 +54,7 @@ def write_arrays(arrays: Iterable[Any], slacks: Sequence[float] = ()) -> list[Wr
         if not array.dtype.isnative:
             array = array.astype(array.dtype.newbyteorder("="))
         file.write_bytes(array.tobytes())
-        slack = slack_at.get(position, 0.0)
+        slack = slacks[position] if slacks else 0.0
         written.append(Written(type_name(array.dtype), array.shape, slack))
     return written
 

@@ -42,6 +42,14 @@ async def early_feed(workshop: Workshop, model: Model, build: str | None = None)
     return await workshop.cache.once(("feed", digest_of(model, build)), find)
 
 
+async def random_outputs(
+    workshop: Workshop, model: Model, feed: Feed, build: str | None = None
+) -> tuple[int, ...]:
+    """The positions of those that differ from call to call."""
+    description = await describe_model(workshop, model, build)
+    return description.random_outputs.get(feed.function or "", ())
+
+
 async def fitted_source(workshop: Workshop, model: Model, feed: Feed | None = None) -> Source:
     """What is to be compiled or run. `feed` is for a caller that has chosen a function."""
     source = await open_source(workshop, model)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ireebench_async.artifacts.arrays import NO_ARRAY, values_of
 from ireebench_async.artifacts.cache import Cache
 from ireebench_async.artifacts.compiler import build_module
-from ireebench_async.artifacts.fitting import describe_model, early_feed, fitted_source
+from ireebench_async.artifacts.fitting import early_feed, fitted_source, random_outputs
 from ireebench_async.artifacts.formats.table import format_of
 from ireebench_async.artifacts.inputs.feed import Feed, Value
 from ireebench_async.artifacts.modules import inspect_module
@@ -69,8 +69,7 @@ async def _find(
     feed = await early_feed(workshop, model, build)
     if not feed or not feed.signature:
         return await _computed(workshop, model, feed, build, delegate)
-    description = await describe_model(workshop, model, build)
-    random = description.random_outputs.get(feed.function or "", ())
+    random = await random_outputs(workshop, model, feed, build)
     slots = feed.signature.outputs
     if slots and len(random) == len(slots):
         return Reference("its outputs are random")

@@ -124,12 +124,12 @@ async def prepare_workload(
     With `as_given`, the model's inputs go to the tool as they are, and none is added.
     """
     function = _function_in(module, model, feed)
-    signature = module.functions.get(function)
+    signature = signature_of(module.functions.get(function), feed.signature if feed else None)
     if not feed:
         source = await open_source(workshop, model)
         to_fit = None if as_given else signature
         feed = await feed_for(workshop, model, format_of(model), source, function, to_fit)
-    elif signature := signature_of(signature, feed.signature):
+    elif signature:
         feed = await retyped(workshop, feed, [slot.dtype for slot in signature.inputs])
     inputs = await _arguments(workshop, feed, demoted=demoted)
 

@@ -40,14 +40,14 @@ class Logs:
         self.logger = structlog.BoundLogger(self, [_to_line], {"run": run_id})
 
     def add(self, event: Event) -> None:
-        """The line that `logger` would write. A sweep has so many that this is worth its while."""
+        """Straight to the renderer: a sweep has too many events for `logger`'s own steps."""
         level, case, text = describe(event)
         moment = _timestamp(datetime.fromtimestamp(event.time))
-        line = f"time={moment!r} level={level!r}"
+        entry = {"time": moment, "level": level, "event": text}
+        entry.update(run=self._run_id, device=event.device)
         if case:
-            line += f" case={case!r}"
-        line += f" event={text!r} run={self._run_id!r} device={event.device!r}"
-        self.msg(event.device, line)
+            entry["case"] = case
+        self.msg(event.device, _RENDER(None, level, entry))
         if level != "debug":  # the journal has those at once
             self._files[event.device].flush()
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ireebench_async.artifacts.fitting import describe_model, early_feed, fitted_source
+from ireebench_async.artifacts.fitting import early_feed, fitted_source, random_outputs
 from ireebench_async.artifacts.inputs.feed import Value
 from ireebench_async.artifacts.python_site import site_bundle
 from ireebench_async.artifacts.signature import Function
@@ -86,8 +86,7 @@ async def gather_files(order: Order) -> Files:
     name = f"model.{model.ending}"
     bundle = await order.workshop.cache.bundle({name: source.path, **source.files})
     provenance = await provenance_of(order.workshop, model, feed, NO_COMPILER)
-    description = await describe_model(order.workshop, model)
-    random = description.random_outputs.get(feed.function or "", ())
+    random = await random_outputs(order.workshop, model, feed)
     random_dims = (dim for at in random for dim in feed.signature.outputs[at].shape or ())
     has_random_shapes = any(isinstance(dim, str) for dim in random_dims)
     return Files(bundle, name, feed.signature, feed.values, provenance, has_random_shapes)

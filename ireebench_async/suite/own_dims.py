@@ -30,7 +30,7 @@ def _narrowed(suite: Suite, names: Collection[str], settable: _Settable) -> Suit
     for entry in suite.entries:
         model = entry.model
         own = settable[model.source, model.function]
-        foreign = {name for name in names if own is not None and name not in own}
+        foreign = set() if own is None else set(names) - own
         dims = {name: size for name, size in model.dims.items() if name not in foreign}
         varied = tuple(name for name in model.varied if name in dims)
         narrowed = replace(entry, model=replace(model, dims=dims, varied=varied))

@@ -104,7 +104,7 @@ async def _solve(
     async def with_examiner(examiner: str | None) -> _Made:
         versions = [package_version(package) for package in model_format.examiner_packages]
         # Without an examiner the signature is all that counts, so many modules share one job.
-        examined = examiner and (examiner, source.digest, function, versions)
+        examined = (examiner, source.digest, function, versions) if examiner else None
         specs = await _specs_key(workshop, model.inputs)
         return await _run(
             workshop,

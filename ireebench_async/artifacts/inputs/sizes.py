@@ -113,8 +113,10 @@ class Dimensions:
         sizes = {name: usual.get(name, each.usual_size) for name, each in self.by_name.items()}
         sizes |= chosen
         for name in self.by_name.keys() - chosen.keys():
+            if not self.by_name[name].is_named:
+                continue
             value = value_of(name, sizes)
-            if self.by_name[name].is_named and value is not None:
+            if value is not None:
                 sizes[name] = value
         return sizes
 

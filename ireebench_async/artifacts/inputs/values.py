@@ -73,7 +73,7 @@ def make(wanted: Input) -> Any:
         case Kind.BELOW:
             values = np.abs(values.astype(np.int64)) % numbers[0]
         case Kind.COUNTING:
-            values = np.resize(np.arange(math.prod(shape[-1:])), shape)
+            values = np.broadcast_to(np.arange(shape[-1]), shape) if shape else np.asarray(0)
             if numbers:
                 values = values % numbers[0]
         case Kind.CONSTANT:

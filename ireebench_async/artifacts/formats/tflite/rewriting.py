@@ -21,7 +21,7 @@ def keep_only(model: Any, function: str) -> None:
     for index in range(1, max(called, default=0) + 1):
         if index in called:
             kept.append(model.subgraphs[index])
-        else:  # operators call subgraphs by number, so a blank one keeps the place
+        else:
             name = f"unused{index}"
             kept.append(SubGraphT(tensors=[], inputs=[], outputs=[], operators=[], name=name))
     model.subgraphs = kept

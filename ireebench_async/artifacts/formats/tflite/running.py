@@ -69,7 +69,7 @@ def examine(path: str, function: str) -> Examination:
             outermost = failures[-1]
             index = int(outermost["index"])
             blame = Blame()
-            if index < len(main.operators):  # a later one is a delegate's own
+            if index < len(main.operators):
                 blame = graph.blame(index)
             said = _SOURCE_PLACE.sub("", _FAILED_NODE.sub("", str(error)))
             raise Rejected(f"{outermost['op']}: {said}", blame) from None
