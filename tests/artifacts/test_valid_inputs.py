@@ -10,11 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ireebench_async.artifacts.formats.table import format_of
+from ireebench_async.artifacts.inputs.feeding import check_dim_names
 from ireebench_async.artifacts.inputs.jobs import solve
 from ireebench_async.artifacts.inputs.sizes import Dimensions, value_of
 from ireebench_async.artifacts.signature import Slot
 from ireebench_async.artifacts.tensors import numpy_type, seeded
 from ireebench_async.core.case import Model
+from ireebench_async.core.errors import CaseError
 from tests.small_graphs import Lite, lite_convolution, mlir_text, onnx_graph, weights
 
 
@@ -263,6 +265,17 @@ def test_a_wrong_input_is_refused_by_its_files_name(array, specs, complaint):
     np.save("a.npy", array)
     with pytest.raises(ValueError, match=complaint):
         Fed(onnx_graph(PAIR), *specs)
+
+
+def test_a_dimension_is_applied_or_refused():
+    model = onnx_graph("(float[batch, 4] x) => (float[batch, 4] y) { y = Neg(x) }")
+    np.save("x.npy", np.zeros((5, 4)))
+    fed = Fed(model, "@x.npy", batch=5)
+    assert fed.shapes == [(5, 4)]
+    with pytest.raises(ValueError, match=r"x\.npy disagrees with --dim batch=2"):
+        Fed(model, "@x.npy", batch=2)
+    with pytest.raises(CaseError, match=r"no dynamic dimension 'bacth'.*Did you mean 'batch'"):
+        check_dim_names({"bacth": 2}, fed.description.functions["g"])
 
 
 def test_real_inputs_of_unequal_lengths_are_refused():

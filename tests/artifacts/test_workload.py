@@ -118,7 +118,10 @@ async def test_the_users_inputs_go_as_they_are_with_their_files_in_a_bundle(slot
     inputs = ("2xf32=1", f"@{Path.cwd()}/x.npy", f"1xui8=@{Path.cwd()}/x")
     workload = await workload_of(model(inputs=inputs), main_taking(*slots))
     files = workload.bundles["inputs"]
-    assert files.files["2.bin"] == hashlib.sha256(b"x").hexdigest()
+    assert files.files == {
+        "1.npy": hashlib.sha256(Path("x.npy").read_bytes()).hexdigest(),
+        "2.bin": hashlib.sha256(b"x").hexdigest(),
+    }
     assert workload.args == (
         "--function=main",
         "--input=2xf32=1",
