@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ireebench_async.artifacts.formats.table import format_of, open_source
-from ireebench_async.artifacts.inputs.feed import Feed, Input, Kind, Value
+from ireebench_async.artifacts.inputs.feed import Feed, Input, Value
 from ireebench_async.artifacts.inputs.feeding import (
     FUNCTION_FLAG,
     choose_function,
@@ -14,6 +14,7 @@ from ireebench_async.artifacts.inputs.feeding import (
     is_declared,
     retyped,
 )
+from ireebench_async.artifacts.inputs.rule import Kind
 from ireebench_async.artifacts.inputs.specs import file_in, split_parameter
 from ireebench_async.artifacts.signature import UNKNOWN, Function, ModuleInfo, Slot
 from ireebench_async.artifacts.sources import fetch

@@ -6,8 +6,9 @@ from msgspec.structs import replace
 from ireebench_async.artifacts.compiler import build_module
 from ireebench_async.artifacts.fitting import describe_model
 from ireebench_async.artifacts.formats.table import format_of, open_source
-from ireebench_async.artifacts.inputs.feed import Feed, Input, Kind
+from ireebench_async.artifacts.inputs.feed import Feed, Input
 from ireebench_async.artifacts.inputs.feeding import choose_function, feed_for, is_declared
+from ireebench_async.artifacts.inputs.rule import Kind
 from ireebench_async.artifacts.inputs.sizes import Dimensions
 from ireebench_async.artifacts.inputs.specs import file_in
 from ireebench_async.artifacts.modules import inspect_module

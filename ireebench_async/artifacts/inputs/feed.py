@@ -1,11 +1,11 @@
 """What one function of a model is fed. It is settled once, for all runtimes and variants."""
 
 from collections.abc import Callable
-from enum import StrEnum
 from pathlib import Path
 
 from msgspec import Struct
 
+from ireebench_async.artifacts.inputs.rule import Rule
 from ireebench_async.artifacts.signature import Function, Slot
 
 
@@ -21,32 +21,6 @@ class Value(Struct, frozen=True):
         """As IREE's tools take it: `2x3xf32=@path`."""
         dims = "".join(f"{dim}x" for dim in self.shape)
         return f"{dims}{self.dtype}=@{path}"
-
-
-class Kind(StrEnum):
-    SEEDED = "seeded"
-    POSITIVE = "positive"
-    BELOW = "below"  # its one number
-    COUNTING = "counting"  # along the last axis, and below its number if it has one
-    CONSTANT = "constant"  # one number for all, or one each
-    LENGTH = "length"  # of the sequence. It becomes a constant once the sizes are known
-    GIVEN = "given"
-
-
-class Rule(Struct, frozen=True):
-    """How an input's values come about."""
-
-    kind: Kind = Kind.SEEDED
-    numbers: tuple[int, ...] = ()
-    spec: str = ""  # the user's, without a name
-    member: str | None = None  # of an .npz file
-
-    @property
-    def scalar(self) -> int:
-        """What an argument that is no array gets."""
-        if self.kind == Kind.CONSTANT:
-            return self.numbers[0]
-        return 1
 
 
 class Input(Struct, frozen=True):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ireebench_async.artifacts.inputs.feed import Kind, Rule
+from ireebench_async.artifacts.inputs.rule import Kind, Rule
 from ireebench_async.artifacts.inputs.specs import SHAPED_TYPE, file_in, is_archive, split_name
 from ireebench_async.artifacts.signature import Slot
 from ireebench_async.artifacts.tensors import DTYPES, Array, numpy_type, parse_value, type_name

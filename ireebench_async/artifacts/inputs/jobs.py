@@ -8,10 +8,11 @@ import msgspec
 from msgspec.structs import replace
 
 from ireebench_async.artifacts.inputs import given
-from ireebench_async.artifacts.inputs.feed import Input, Kind, Solution
+from ireebench_async.artifacts.inputs.feed import Input, Solution
 from ireebench_async.artifacts.inputs.hints import CannotTry, Examination
 from ireebench_async.artifacts.inputs.object_file import object_bytes
 from ireebench_async.artifacts.inputs.problem import Guess, Problem, array_of
+from ireebench_async.artifacts.inputs.rule import Kind
 from ireebench_async.artifacts.inputs.search import Search
 from ireebench_async.artifacts.inputs.specs import SHAPED_TYPE
 from ireebench_async.artifacts.signature import Function, Slot

@@ -8,8 +8,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from ireebench_async.artifacts.inputs import given, values
-from ireebench_async.artifacts.inputs.feed import Input, Kind, Rule, Solution
+from ireebench_async.artifacts.inputs.feed import Input, Solution
 from ireebench_async.artifacts.inputs.hints import Examination
+from ireebench_async.artifacts.inputs.rule import Kind, Rule
 from ireebench_async.artifacts.inputs.sizes import UNNAMED, Dimensions, Shape, value_of
 from ireebench_async.artifacts.signature import UNKNOWN_RANK, Function, Slot
 from ireebench_async.artifacts.tensors import DTYPES, Array

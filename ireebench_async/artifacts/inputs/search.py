@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from ireebench_async.artifacts.inputs import given, values
-from ireebench_async.artifacts.inputs.feed import Kind, Rule
 from ireebench_async.artifacts.inputs.hints import Rejected
 from ireebench_async.artifacts.inputs.problem import Guess, Problem, some_of
+from ireebench_async.artifacts.inputs.rule import Kind, Rule
 from ireebench_async.artifacts.inputs.sizes import Shape, with_sizes
 from ireebench_async.artifacts.signature import Slot
 from ireebench_async.core.text import excerpt

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ireebench_async.artifacts.inputs.feed import Input, Kind, Rule
+from ireebench_async.artifacts.inputs.feed import Input
+from ireebench_async.artifacts.inputs.rule import Kind, Rule
 from ireebench_async.artifacts.inputs.sizes import USUAL_SIZE, Shape
 from ireebench_async.artifacts.signature import Slot
 from ireebench_async.artifacts.tensors import Array, numpy_type, parse_slot_type, seeded
