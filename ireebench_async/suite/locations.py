@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from ireebench_async.artifacts.hub import HUB_SOURCE
 from ireebench_async.artifacts.inputs.specs import file_in, split_parameter
-from ireebench_async.artifacts.sources import HUB_SOURCE, is_remote
+from ireebench_async.artifacts.sources import is_remote
 from ireebench_async.core.errors import UsageError, suggest
 from ireebench_async.core.limits import MAX_MODEL_BYTES
 from ireebench_async.core.text import size

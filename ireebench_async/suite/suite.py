@@ -10,7 +10,8 @@ from pathlib import Path
 from msgspec import Struct, structs
 
 from ireebench_async.artifacts.formats.table import ENDINGS, is_model
-from ireebench_async.artifacts.sources import is_remote, repository_of
+from ireebench_async.artifacts.hub import repository_of
+from ireebench_async.artifacts.sources import is_remote
 from ireebench_async.artifacts.targets import FAMILIES, VARIANTS
 from ireebench_async.core.case import Model, Variant
 from ireebench_async.core.errors import UsageError, suggest

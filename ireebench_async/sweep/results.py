@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from ireebench_async.analysis.intervals import CONFIDENCE, is_within, median_interval
-from ireebench_async.artifacts.sources import repository_of
+from ireebench_async.artifacts.hub import repository_of
 from ireebench_async.core.case import Case, digest_of
 from ireebench_async.core.cause import Failure
 from ireebench_async.core.device import Device

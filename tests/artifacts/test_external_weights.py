@@ -13,7 +13,7 @@ import onnx
 import pytest
 
 from ireebench_async.artifacts.formats.onnx import importing, weights
-from ireebench_async.artifacts.sources import HUB_SOURCE
+from ireebench_async.artifacts.hub import HUB_SOURCE
 from ireebench_async.suite.suite import load_suite
 from tests.helpers import QUICK, web_server
 from tests.small_graphs import onnx_graph
