@@ -14,6 +14,7 @@ ROOT = os.path.dirname(os.path.abspath(__file__))
 VENV = os.path.join(ROOT, ".venv")
 PYTHON = os.path.join(VENV, "bin", "python")
 STAMP = os.path.join(VENV, "ireebench-installed")
+TORCH = "torch"  # the extra
 
 
 def dependencies_digest() -> str:
@@ -35,6 +36,10 @@ def is_current(extras: "set[str]") -> bool:
     return stamp[:1] == [dependencies_digest()] and extras <= set(stamp[1:])
 
 
+def pip_command(project: str) -> "list[str]":
+    return [PYTHON, "-m", "pip", "install", "-q", "--disable-pip-version-check", "-e", project]
+
+
 def install_commands(uv: "str | None", extras: "set[str]") -> "list[list[str]]":
     """What makes `.venv`, unless it is usable already, and what fills it."""
     project = ROOT
@@ -46,7 +51,7 @@ def install_commands(uv: "str | None", extras: "set[str]") -> "list[list[str]]":
         fill = [uv, "pip", "install", "-q", "--compile-bytecode", "--python", PYTHON, "-e", project]
     else:
         create = [sys.executable, "-m", "venv", VENV]
-        fill = [PYTHON, "-m", "pip", "install", "-q", "--disable-pip-version-check", "-e", project]
+        fill = pip_command(project)
         # One that uv made has no pip.
         is_usable = is_usable and os.path.exists(os.path.join(VENV, "bin", "pip"))
     if is_usable:
@@ -61,8 +66,14 @@ def install(extras: "set[str]") -> None:
 
     uv = shutil.which("uv")
     installer = "uv" if uv else "pip"
-    print(f"ireebench: setting up {VENV} with {installer} (about 1 GB, once)", file=sys.stderr)
-    for command in install_commands(uv, extras):
+    size = "about 1 GB"
+    commands = install_commands(uv, extras - {TORCH})
+    if TORCH in extras:
+        size = "2 to 7 GB with torch"
+        # With pip, whose settings are where people name the index of their own build of torch.
+        commands.append(pip_command(f"{ROOT}[{TORCH}]"))
+    print(f"ireebench: setting up {VENV} with {installer} ({size}, once)", file=sys.stderr)
+    for command in commands:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr)
         if done.returncode:
             line = " ".join(command)
@@ -85,6 +96,8 @@ def main() -> None:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not is_current(extras):  # another start may have done it while this one waited
                 install(extras | set(installed()[1:]))
+    # The runner comes back here when it finds that a model needs an extra.
+    os.environ["IREEBENCH_LAUNCHER"] = os.path.abspath(__file__)
     os.execv(PYTHON, [PYTHON, "-P", "-m", "ireebench_async", *sys.argv[1:]])
 
 

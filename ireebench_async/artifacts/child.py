@@ -1,6 +1,6 @@
 """The process that `Workshop.call` starts: `python -m ...child MODULE FUNCTION`.
 
-It talks through three files in its working folder, because libraries print what they like.
+It talks through files in its working folder, because libraries print what they like.
 """
 
 import sys
@@ -14,7 +14,14 @@ from ireebench_async.core.text import excerpt
 REQUEST = "request.json"  # the function's arguments, by name
 REPLY = "reply.json"  # what it returned
 ERROR = "error.txt"  # or what it raised
+PROGRESS = "progress.txt"  # how far it has come, which `Workshop.call` passes on
 _LONGEST_ERROR = 900
+
+
+def report_progress(text: str) -> None:
+    partial = Path(f"{PROGRESS}.partial")
+    partial.write_text(text)
+    partial.replace(PROGRESS)
 
 
 def main(module: str, function: str) -> None:

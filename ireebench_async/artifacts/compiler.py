@@ -3,13 +3,15 @@
 import os
 import re
 import shlex
+import signal
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ireebench_async.artifacts.cache import Cache
 from ireebench_async.artifacts.compiler_errors import describe_failure
@@ -21,17 +23,18 @@ from ireebench_async.artifacts.toolchain import (
     compiler_libraries,
     in_build,
 )
-from ireebench_async.artifacts.workshop import Workshop
+from ireebench_async.artifacts.workshop import JobCrashed, Workshop
 from ireebench_async.core.case import Model, digest_of
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.text import file_name, printable
 from ireebench_async.support.files import write_atomically
 from ireebench_async.support.packages import package_version
-from ireebench_async.support.process import run_program
+from ireebench_async.support.process import TIMED_OUT, run_program
 
 # Float models call fmaxf, which the web page provides.
 _WASM_LINKER_FLAGS = "--unresolved-symbols=import-dynamic --strip-all"
+_KILLED = 128 + signal.SIGKILL
 _VERSION = re.compile(r"compiler version (?P<version>\S.*)")
 
 
@@ -40,6 +43,8 @@ class Module(Struct, frozen=True):
     compile_seconds: float = 0.0
     compiled_at: float = 0.0
     statistics: str | None = None  # a blob of the compiler's own JSON
+    route: str | None = None  # of the export
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -129,22 +134,51 @@ async def build_module(
     named_files = await _digests_of_named_files(cache, flags)
     key = (model_format.import_key(model, source), flags, compiler.identity, named_files)
 
-    async def make() -> Module:
-        workshop.begin()
-        mlir = await model_format.to_mlir(workshop, model, source)
-        return await _compile(
+    async def compile_by(route: Model) -> Module:
+        mlir = await model_format.to_mlir(workshop, route, source)
+        log_name = f"{file_name(model.name)}-{digest_of(key, route.export)[:12]}.log"
+        module = await _compile(
             workshop,
             compiler,
             mlir,
             flags,
             title=f"{model.name} for {label}" if label else model.name,
-            log=cache.root / "logs" / f"{file_name(model.name)}-{digest_of(key)[:12]}.log",
+            log=cache.root / "logs" / log_name,
             may_be_edited=mlir == source.path,
         )
+        return replace(module, route=route.export)
+
+    async def make() -> Module:
+        workshop.begin()
+        return await _first_that_compiles(model_format.routes(model), compile_by)
 
     if fresh:
         return await make()
     return await cache.memo("modules", key, Module, make)
+
+
+async def _first_that_compiles(
+    routes: Sequence[Model], compile_by: Callable[[Model], Awaitable[Module]]
+) -> Module:
+    if len(routes) == 1:
+        return await compile_by(routes[0])
+    failures: dict[str | None, CaseError] = {}
+    for route in routes:
+        try:
+            module = await compile_by(route)
+        except CaseError as error:
+            # The outcome is cached, so a deadline or a lack of memory must not decide it.
+            if isinstance(error, JobCrashed) or error.cause not in (Cause.IMPORT, Cause.COMPILE):
+                raise
+            failures[route.export] = error
+            continue
+        notes = (
+            f"Exported through {route.export}, since {failed} failed: {error}"
+            for failed, error in failures.items()
+        )
+        return replace(module, notes=tuple(notes))
+    said = (f"Through {route}: {error}" for route, error in failures.items())
+    raise CaseError(failures[routes[0].export].cause, " | ".join(said))
 
 
 async def _compile(
@@ -174,9 +208,10 @@ async def _compile(
             # Without the scratch folder, which is about to go, so that the command can be repeated.
             command = shlex.join(argv).replace(f"{folder}/", "")
             write_atomically(log, f"{command}\n\n{printable(done.stderr)}{printable(done.stdout)}")
-            raise CaseError(
-                Cause.COMPILE, f"{describe_failure(done)}. The command and its log: {log}"
-            )
+            message = f"{describe_failure(done)}. The command and its log: {log}"
+            if done.status in (TIMED_OUT, _KILLED):
+                raise JobCrashed(Cause.COMPILE, message)
+            raise CaseError(Cause.COMPILE, message)
         if may_be_edited and mlir.stat().st_ctime_ns != last_change:
             # The module would be cached under the digest of what the file held before.
             raise CaseError(Cause.COMPILE, f"{mlir} changed while it was being compiled. Run again")

@@ -3,21 +3,26 @@
 import os
 import re
 from pathlib import Path, PurePosixPath
-from urllib.parse import unquote, urlsplit
+from typing import TypeVar
 
+from msgspec import Struct
+
+from ireebench_async.artifacts import transformers_files
 from ireebench_async.artifacts.cache import Cache
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.cause import Cause
+from ireebench_async.core.errors import CaseError
 
-HUB_SOURCE = re.compile(
-    r"hf://(?:(?P<kind>model|dataset|space)s/)?(?P<repo>[^/@]+/[^/@]+)"
-    r"(?:@(?P<revision>refs/pr/\d+|refs/convert/[^/]+|[^/]+))?/(?P<file>.+)"
-)
+T = TypeVar("T")
+_REPOSITORY = r"(?P<repo>[^/@]+/[^/@]+)(?:@(?P<revision>refs/pr/\d+|refs/convert/[^/]+|[^/]+))?"
+HUB_SOURCE = re.compile(rf"hf://(?:(?P<kind>model|dataset|space)s/)?{_REPOSITORY}/(?P<file>.+)")
+HUB_MODEL = re.compile(rf"hf://{_REPOSITORY}/?")  # a whole transformers model
+_CLIENT = "ireebench_async.artifacts.hub_client"
 _HUB_DIGESTS = "hub_digests"
 
 
 def repository_of(source: str) -> str | None:
-    address = HUB_SOURCE.fullmatch(source)
+    address = HUB_MODEL.fullmatch(source) or HUB_SOURCE.fullmatch(source)
     return address["repo"] if address else None
 
 
@@ -47,42 +52,64 @@ async def _is_intact(cache: Cache, source: str, path: Path) -> bool:
     return False
 
 
-async def from_hub(workshop: Workshop, source: str) -> Path:
-    cache = workshop.cache
+async def _call_client(
+    workshop: Workshop, source: str, job: str, shape: type[T], **address: object
+) -> T:
+    workshop.begin(f"downloading {source}")
+    hub = str(workshop.cache.root / "hub")
+    with workshop.cache.scratch() as folder:
+        try:
+            return await workshop.call(
+                f"{_CLIENT}:{job}", folder, shape, Cause.DOWNLOAD, hub=hub, **address
+            )
+        except CaseError as error:
+            raise CaseError(Cause.DOWNLOAD, f"cannot download {source}: {error}") from None
+
+
+async def _recall(cache: Cache, source: str) -> Path | None:
     known = cache.recall("hub", source, str)
     if known and await _is_intact(cache, source, cache.root / known):
         return cache.root / known
+    return None
 
-    address = HUB_SOURCE.fullmatch(source)
-    assert address
-    workshop.begin(f"downloading {source}")
-    arguments = {"hub": str(cache.root / "hub"), **address.groupdict()}
-    # In a process of its own, because the client's retries cannot be cancelled.
-    with cache.scratch() as folder:
-        downloaded = await workshop.call(
-            download_from_hub, folder, str, Cause.DOWNLOAD, **arguments
-        )
-    path = Path(downloaded)
+
+async def _remember(cache: Cache, source: str, path: Path) -> None:
     cache.remember("hub", source, str(path.relative_to(cache.root)))
     cache.remember(_HUB_DIGESTS, source, await _short_digest(cache, path))
+
+
+async def from_hub(workshop: Workshop, source: str) -> Path:
+    if known := await _recall(workshop.cache, source):
+        return known
+    address = HUB_SOURCE.fullmatch(source)
+    assert address
+    path = Path(
+        await _call_client(workshop, source, "download_from_hub", str, **address.groupdict())
+    )
+    await _remember(workshop.cache, source, path)
     return path
 
 
-def download_from_hub(
-    kind: str | None, repo: str, revision: str | None, file: str, hub: str
-) -> str:
-    import socket
-    from urllib.request import getproxies
+class Snapshot(Struct, frozen=True):
+    """Of a transformers model. Each file is an address of its own, at the commit."""
 
-    import huggingface_hub
-    from huggingface_hub.constants import ENDPOINT
+    commit: str
+    files: dict[str, str]
 
-    if not getproxies():
-        # Offline this fails at once, where the client would retry for half a minute.
-        socket.getaddrinfo(urlsplit(ENDPOINT).hostname, None)
-    revision = revision and unquote(revision)  # as in refs%2Fpr%2F3
-    return str(
-        huggingface_hub.hf_hub_download(
-            repo, file, repo_type=kind, revision=revision, cache_dir=hub
+
+async def snapshot_of(workshop: Workshop, source: str) -> Snapshot:
+    """The commit that a branch had at the first download stays, so that nights are comparable."""
+    address = HUB_MODEL.fullmatch(source)
+    assert address
+
+    async def download() -> Snapshot:
+        paths = await _call_client(
+            workshop, source, "download_model", dict[str, str], **address.groupdict()
         )
-    )
+        commit = Path(paths[transformers_files.CONFIG]).parent.name
+        files = {name: f"hf://{address['repo']}@{commit}/{name}" for name in paths}
+        for name, path in paths.items():
+            await _remember(workshop.cache, files[name], Path(path))
+        return Snapshot(commit, files)
+
+    return await workshop.cache.memo("snapshots", address.groups(), Snapshot, download)

@@ -108,7 +108,7 @@ async def _computed(
     try:
         if feed:
             source = await fitted_source(workshop, model, feed)
-            outputs = await model_format.reference(workshop, source, feed, delegate)
+            outputs = await model_format.reference(workshop, model, source, feed, delegate)
             if outputs is not None:
                 reference = Reference(runtime, outputs, quantized)
                 if delegate:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from ireebench_async.artifacts.inputs.rule import Conventions
+
 NUMERIC_TYPE = re.compile(r"[su]?i\d+|b?f(?:8E\w+|16|32|64)|index|complex<f\d+>")
 
 
@@ -34,9 +36,10 @@ class Slot(Struct, frozen=True):
         return self.alias or self.name or f"{kind}{position}"
 
 
-class Function(Struct, frozen=True):
+class Function(Struct, frozen=True, omit_defaults=True):
     inputs: tuple[Slot, ...]
     outputs: tuple[Slot, ...]
+    conventions: Conventions = Conventions()
 
 
 class ModuleInfo(Struct, frozen=True):

@@ -10,7 +10,7 @@ from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.limits import MAX_MODEL_BYTES
 from ireebench_async.core.secrets import without_secrets
-from ireebench_async.core.text import size
+from ireebench_async.core.text import progress, size
 from ireebench_async.support import quiet
 
 _CHUNK_BYTES = 1 << 20
@@ -67,18 +67,11 @@ async def _from_url(
     workshop: Workshop, url: str, sha256: str | None, *, advise: bool = True
 ) -> str:
     """Download a file into the blobs, and return its digest."""
-    import httpx
-
     shown = without_secrets(url)
     workshop.begin(f"downloading {shown}")
     with workshop.cache.scratch() as folder:
-        try:
-            async with quiet.working(workshop.say):
-                await _download(url, folder / "file")
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise CaseError(
-                Cause.DOWNLOAD, f"cannot download {shown}: {without_secrets(str(error))}"
-            ) from None
+        async with quiet.working(workshop.say):
+            await _download(workshop, url, folder / "file")
         digest = await workshop.cache.take(folder / "file")
     if sha256:
         _check(shown, digest, sha256)
@@ -87,20 +80,40 @@ async def _from_url(
     return digest
 
 
-async def _download(url: str, path: Path) -> None:
+async def _download(workshop: Workshop, url: str, path: Path) -> None:
     import httpx
 
     shown = without_secrets(url)
-    async with (
-        httpx.AsyncClient(follow_redirects=True, timeout=30) as client,
-        client.stream("GET", url) as reply,
-    ):
-        if reply.status_code != httpx.codes.OK:
-            raise CaseError(Cause.DOWNLOAD, f"cannot download {shown}: HTTP {reply.status_code}")
-        with path.open("wb") as file:
-            async for chunk in reply.aiter_bytes(_CHUNK_BYTES):
-                file.write(chunk)
-                announced = int(reply.headers.get("content-length", 0))
-                if max(file.tell(), announced) > MAX_MODEL_BYTES:
-                    message = f"{shown} is larger than the limit of {size(MAX_MODEL_BYTES)}"
-                    raise CaseError(Cause.MISSING_FILE, message)
+    done = 0
+    announced = 0
+
+    async def receive() -> None:
+        nonlocal done, announced
+        async with (
+            httpx.AsyncClient(follow_redirects=True, timeout=30) as client,
+            client.stream("GET", url) as reply,
+        ):
+            if reply.status_code != httpx.codes.OK:
+                message = f"cannot download {shown}: HTTP {reply.status_code}"
+                raise CaseError(Cause.DOWNLOAD, message)
+            announced = int(reply.headers.get("content-length", 0))
+            with path.open("wb") as file:
+                async for chunk in reply.aiter_bytes(_CHUNK_BYTES):
+                    done += file.write(chunk)
+                    _check_size(shown, max(done, announced))
+
+    def so_far() -> str:
+        return f"downloading {shown}: {progress(done, announced)}"
+
+    async with workshop.showing_progress(so_far):
+        try:
+            await receive()
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            message = f"cannot download {shown}: {without_secrets(str(error))}"
+            raise CaseError(Cause.DOWNLOAD, message) from None
+
+
+def _check_size(shown: str, count: int) -> None:
+    if count > MAX_MODEL_BYTES:
+        message = f"{shown} is larger than the limit of {size(MAX_MODEL_BYTES)}"
+        raise CaseError(Cause.MISSING_FILE, message)

@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,16 +16,25 @@ from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, IreebenchError
 from ireebench_async.support import controller, quiet
 from ireebench_async.support.process import Completed, run_program
+from ireebench_async.support.tasks import background
 
 T = TypeVar("T")
 # A function for `Workshop.call`, or MODULE:FUNCTION, so that its module is not imported.
 ChildJob = Callable[..., object] | str
 _BYTES_PER_JOB = 3 << 30
+_FIRST_PROGRESS_SECONDS = 1
+_LONGEST_PROGRESS_SECONDS = 15
 
 
 def _jobs_that_fit() -> int:
     fit_in_memory = controller.memory_bytes() // _BYTES_PER_JOB
     return max(1, min(controller.cores(), fit_in_memory))
+
+
+def _reported_in(folder: Path) -> str:
+    if not (folder / child.PROGRESS).exists():
+        return ""
+    return (folder / child.PROGRESS).read_text()
 
 
 class JobCrashed(CaseError):
@@ -74,6 +84,19 @@ class Workshop:
         async with self._slots, quiet.working(self.say):
             yield
 
+    def showing_progress(self, so_far: Callable[[], str]) -> AbstractAsyncContextManager[None]:
+        """Says it now and then while the block runs, ever less often, so that a log stays short."""
+
+        async def show() -> None:
+            seconds = _FIRST_PROGRESS_SECONDS
+            while True:
+                await anyio.sleep(seconds)
+                if text := so_far():
+                    self.say(text)
+                seconds = min(seconds + 1, _LONGEST_PROGRESS_SECONDS)
+
+        return background(show)
+
     async def download(
         self, argv: Sequence[str | Path], *, timeout: float, cwd: Path | None = None
     ) -> Completed:
@@ -110,7 +133,8 @@ class Workshop:
         # -P keeps the working folder off the import path, so no file there can shadow a package.
         argv = [sys.executable, "-P", "-m", child.__name__, module, name]
         if cause == Cause.DOWNLOAD:
-            done = await self.download(argv, timeout=self.timeout, cwd=folder)
+            async with self.showing_progress(partial(_reported_in, folder)):
+                done = await self.download(argv, timeout=self.timeout, cwd=folder)
         else:
             done = await self.run(argv, cwd=folder)
         if (folder / child.ERROR).exists():

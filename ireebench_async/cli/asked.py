@@ -6,6 +6,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 
+from ireebench_async.artifacts.formats.table import format_of
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.cli.running import run_async, warn
 from ireebench_async.core.errors import UsageError
@@ -19,6 +20,7 @@ from ireebench_async.suite.own_dims import with_own_dims
 from ireebench_async.suite.suite import Suite
 from ireebench_async.suite.unused import unused_overrides, unused_settings
 from ireebench_async.support.config import Table
+from ireebench_async.support.extras import EXTRAS, install_or_refuse
 from ireebench_async.workflow.requests import Fleet, SuiteOptions, choose_fleet, new_request
 
 # A suite's keys, by the flags that replace them.
@@ -33,6 +35,8 @@ _SUITE_KEYS = {
     "input": "inputs",
     "dim": "dims",
     "static": "static",
+    "export": "export",
+    "torch_python": "torch_python",
     "only": "only",
     "model_names": "names",
     "expected_output": "expected_outputs",
@@ -109,14 +113,25 @@ def suite_options(args: Namespace) -> SuiteOptions:
     return SuiteOptions(overrides, args.iree_build)
 
 
-def suite(args: Namespace) -> Suite:
+def suite(args: Namespace, *, runs_here: bool = True) -> Suite:
     chosen = suite_options(args)
-    return checked([chosen.load(args.sources)], chosen)[0]
+    return checked([chosen.load(args.sources)], chosen, runs_here=runs_here)[0]
 
 
-def checked(suites: Sequence[Suite], chosen: SuiteOptions) -> list[Suite]:
+def _install_extras(suites: Sequence[Suite]) -> None:
+    for each in suites:
+        for entry in each.entries:
+            if name := format_of(entry.model).extra_for(entry.model):
+                install_or_refuse(EXTRAS[name], entry.model.name)
+
+
+def checked(
+    suites: Sequence[Suite], chosen: SuiteOptions, *, runs_here: bool = True
+) -> list[Suite]:
     """The suites of one run, once each flag has been held against them."""
     check_overrides(suites, chosen.overrides)
+    if runs_here:
+        _install_extras(suites)
     if "dims" not in chosen.overrides:
         return list(suites)
     workshop = Workshop(say=lambda text: print(printable(text), file=sys.stderr))

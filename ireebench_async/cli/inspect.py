@@ -17,6 +17,7 @@ from ireebench_async.workflow.inspect_model import Argument, FunctionReport, ins
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("sources", nargs=1, metavar="MODEL", help="or a suite, with --only")
     parser.add_argument("--iree-build", metavar="DIR", help="for MLIR that only it can read")
+    options.add_torch_python(parser.add_argument)
     options.add_choice(parser)
     options.add_inputs(parser)
     options.add_json(parser)

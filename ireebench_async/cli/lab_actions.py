@@ -70,7 +70,7 @@ def _worker(args: Namespace) -> int:
 def _order(args: Namespace, command: str) -> Order:
     return Order(
         command,
-        asked.suite(args),
+        asked.suite(args, runs_here=False),
         asked.settings(args),
         Choice(patterns=tuple(args.device), tags=tuple(args.tag)),
         store=args.store or os.environ.get("IREEBENCH_STORE"),

@@ -1,11 +1,11 @@
 """Flags that several commands share. `asked.py` reads them."""
 
 from argparse import ArgumentParser
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ireebench_async.cli.values import count, dimension, path, percent, seconds, shard, some_seconds
-from ireebench_async.core.case import DEFAULT_RUNTIME
+from ireebench_async.core.case import DEFAULT_RUNTIME, EXPORT_ROUTES
 from ireebench_async.core.limits import MAX_LAUNCHES, MAX_REPETITIONS
 from ireebench_async.core.result import LATENCY
 from ireebench_async.core.text import listed
@@ -70,6 +70,10 @@ def add_devices(parser: ArgumentParser, title: str = "devices (default: all in t
     )
 
 
+def add_torch_python(add: Callable[..., object]) -> None:
+    add("--torch-python", metavar="PATH", help="your own Python with torch, or its environment")
+
+
 def add_build(parser: ArgumentParser, *, several_variants: bool = False) -> None:
     """`several_variants` lets one --variant take a list, where no model can follow it."""
     add = parser.add_argument_group("compiling").add_argument
@@ -95,10 +99,16 @@ def add_build(parser: ArgumentParser, *, several_variants: bool = False) -> None
     )
     add("--static", action="store_true", help="compile for exactly the inputs' sizes")
     add(
+        "--export",
+        choices=EXPORT_ROUTES,
+        help="the route out of PyTorch (default: the first of them that compiles)",
+    )
+    add_torch_python(add)
+    add(
         "--compile-timeout",
         type=some_seconds,
         metavar="TIME",
-        help="one compile's deadline (default 30m)",
+        help="the deadline of one export or compile (default 30m)",
     )
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from enum import IntEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -12,6 +12,8 @@ from ireebench_async.core.text import cpu_mask
 
 DEFAULT_RUNTIME = "iree"
 Positive = Annotated[int, Meta(ge=1)]
+Route = Literal["onnx", "turbine"]
+EXPORT_ROUTES: tuple[Route, ...] = ("onnx", "turbine")  # in the order in which they are tried
 CPU_LANE = "cpu"
 CPU_DRIVERS = ("local-task", "local-sync")
 GPU_DRIVERS = ("cuda", "hip", "metal", "vulkan")
@@ -38,7 +40,7 @@ def ending_of(source: str) -> str:
 
 class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
-    source: str  # an absolute path, a URL, or hf://OWNER/REPO[@REVISION]/FILE
+    source: str  # an absolute path, a URL, or hf://OWNER/REPO[@REVISION][/FILE]
     sha256: str | None = None
     optional: bool = False  # skipped, not failed, when it cannot be downloaded
     function: str | None = None
@@ -47,6 +49,8 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     dims: dict[str, Annotated[int, Meta(ge=0)]] = {}
     varied: tuple[str, ...] = ()  # those of `dims` that have other sizes in other cases
     static: bool = False  # it is compiled for those sizes alone
+    export: Route | None = None  # of a PyTorch model. Without one, the first that compiles
+    torch_python: str | None = None  # the user's own Python with torch
     verify: bool = True
     parameters: tuple[str, ...] = ()
     compile_flags: tuple[str, ...] = ()

@@ -8,12 +8,21 @@ class Fed(Struct, frozen=True):
     type: str  # such as 1x128xi64
 
 
+class Export(Struct, frozen=True):
+    """How a model that is born in a framework came to be what was timed."""
+
+    route: str | None  # None where the framework itself ran it
+    packages: dict[str, str]  # their versions
+    revision: str | None = None  # the commit on the hub
+
+
 class BuiltWith(Struct, frozen=True):
     compiler: str
     runtime: str
     flags: tuple[str, ...]  # the compiler's
     model_sha256: str
     weights_sha256: dict[str, str] = {}  # of the files beside the model, by name
+    export: Export | None = None
 
 
 class Provenance(Struct, frozen=True, omit_defaults=True):

@@ -129,3 +129,10 @@ def listed(words: Sequence[str], conjunction: str = "and") -> str:
     if len(words) < 2:
         return "".join(words)
     return f"{', '.join(words[:-1])} {conjunction} {words[-1]}"
+
+
+def progress(done: int, total: int) -> str:
+    """Of a transfer, in bytes. A total of 0 is unknown."""
+    if not total:
+        return size(done)
+    return f"{size(done)} of {size(total)}"

@@ -16,7 +16,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ireebench_async.artifacts.compiler import build_module, linker_script
-from ireebench_async.artifacts.formats.table import open_source
+from ireebench_async.artifacts.formats.table import format_of, open_source
 from ireebench_async.artifacts.targets import FEATURES_FLAG, compile_flags
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Case, Model
@@ -186,7 +186,7 @@ async def create_workbench(
     source = await open_source(workshop, model)
     checkpoint = await _checkpoint(workshop, case)
     check_unedited(path)
-    copy = f"original/model.{model.ending}"
+    copy = f"original/{format_of(model).main_name(model)}"
     files = {_CHECKPOINT: checkpoint, copy: source.path}
     files |= {f"original/{name}": file for name, file in source.files.items()}
     for name, file in files.items():

@@ -154,6 +154,10 @@ def fed(result: Result) -> str:
 def maker(built_with: BuiltWith | None) -> str:
     if not built_with:
         return ""
-    if built_with.compiler == "none":
-        return f"runtime {built_with.runtime}"
-    return f"compiler {built_with.compiler}, runtime {built_with.runtime}"
+    parts = [f"runtime {built_with.runtime}"]
+    if built_with.compiler != "none":
+        parts.insert(0, f"compiler {built_with.compiler}")
+    export = built_with.export
+    if export and export.route:
+        parts.append(f"exported through {export.route} by torch {export.packages.get('torch')}")
+    return ", ".join(parts)

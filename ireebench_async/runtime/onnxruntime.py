@@ -60,10 +60,15 @@ class OnnxRuntime(Runtime):
         program = peers.native_program(order.device, _PROGRAM, order.device.onnxruntime_tool)
         if not program:
             return await peers.prepare_wheel(
-                order, "onnxruntime", _ADVICE, delegate="cpu", takes_objects=True
+                order,
+                "onnxruntime",
+                _ADVICE,
+                delegate="cpu",
+                takes_objects=True,
+                converted_to="onnx",
             )
         tool = await user_tool(order.workshop, program, order.profile, "native")
-        files = await _with_test_data(order.workshop, await peers.gather_files(order))
+        files = await _with_test_data(order.workshop, await peers.gather_files(order, "onnx"))
         arguments = ["-e", "cpu", "-x", str(order.case.threads), files.model_path]
         recipe = peers.recipe_for(order, _HARNESS_NAME, tool, files, arguments)
         return peers.unchecked(order, recipe, program, tool, files)

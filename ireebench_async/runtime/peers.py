@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ireebench_async.artifacts.fitting import early_feed, fitted_source, random_outputs
+from ireebench_async.artifacts.formats.table import format_of
 from ireebench_async.artifacts.inputs.feed import Value
 from ireebench_async.artifacts.python_site import site_bundle
 from ireebench_async.artifacts.signature import Function
@@ -54,6 +55,7 @@ class Files:
     values: tuple[Value, ...]
     provenance: Provenance
     has_random_shapes: bool = False  # of its outputs, from one call to the next
+    is_converted: bool = False  # from another format, whose runtime is then the reference
 
     @property
     def has_objects(self) -> bool:
@@ -77,19 +79,28 @@ class Files:
         return [inputs.path(name) for name in inputs.files]
 
 
-async def gather_files(order: Order) -> Files:
+async def gather_files(order: Order, converted_to: str | None = None) -> Files:
+    """`converted_to` is the runtime's own format, for a model that can be converted to that."""
     model = order.case.model
     feed = await early_feed(order.workshop, model)
     if not feed or not feed.signature:
         raise CaseError(Cause.IMPORT, f"it has no function '{model.function}'")
     source = await fitted_source(order.workshop, model, feed)
-    name = f"model.{model.ending}"
+    model_format = format_of(model)
+    name = model_format.main_name(model)
+    route = None
+    if converted_to and converted_to in model_format.converts_to:
+        route = converted_to
+        source = await model_format.converted(order.workshop, model, source, route)
+        name = f"model.{route}"
     bundle = await order.workshop.cache.bundle({name: source.path, **source.files})
-    provenance = await provenance_of(order.workshop, model, feed, NO_COMPILER)
+    provenance = await provenance_of(order.workshop, model, feed, NO_COMPILER, route=route)
     random = await random_outputs(order.workshop, model, feed)
     random_dims = (dim for at in random for dim in feed.signature.outputs[at].shape or ())
     has_random_shapes = any(isinstance(dim, str) for dim in random_dims)
-    return Files(bundle, name, feed.signature, feed.values, provenance, has_random_shapes)
+    return Files(
+        bundle, name, feed.signature, feed.values, provenance, has_random_shapes, bool(route)
+    )
 
 
 def recipe_for(
@@ -187,6 +198,8 @@ async def _wheel_check(order: Order, tool: Tool, files: Files, delegate: str | N
     is_quantized = any("i8" in slot.dtype for slot in outputs)
     if is_quantized and order.profile.cpu.arch != controller.arch():
         return f"{order.case.runtime}'s quantized kernels round differently on each architecture"
+    if files.is_converted:
+        delegate = None
     return await check_for(order.workshop, order.case, tool, outputs, delegate=delegate)
 
 
@@ -197,11 +210,12 @@ async def prepare_wheel(
     *,
     delegate: str | None = None,
     takes_objects: bool = False,
+    converted_to: str | None = None,
 ) -> Prepared:
     """`advice` says how to supply the native program. `delegate` is as for `find_reference`."""
     case = order.case
     tool = await _wheel_tool(order, package, advice, [_TIMER])
-    files = await gather_files(order)
+    files = await gather_files(order, converted_to)
     if files.has_objects and not takes_objects:
         raise Unsupported(f"{case.runtime} is only timed on tensors of numbers")
     if takes_objects and (files.has_objects or files.has_random_shapes):

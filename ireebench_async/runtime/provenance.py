@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ireebench_async.artifacts.formats.table import open_source
+from ireebench_async.artifacts.formats.table import format_of, open_source
 from ireebench_async.artifacts.inputs.feed import Feed
-from ireebench_async.artifacts.sources import fetch
 from ireebench_async.artifacts.tools import Tool
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model
-from ireebench_async.core.provenance import BuiltWith, Fed, Provenance
+from ireebench_async.core.provenance import BuiltWith, Export, Fed, Provenance
 from ireebench_async.support.packages import package_version
 
 NO_COMPILER = "none"
@@ -24,21 +23,30 @@ def tool_version(tool: Tool, package: str) -> str:
 
 
 async def provenance_of(
-    workshop: Workshop, model: Model, feed: Feed, compiler: str, flags: Sequence[str] = ()
+    workshop: Workshop,
+    model: Model,
+    feed: Feed,
+    compiler: str,
+    flags: Sequence[str] = (),
+    *,
+    route: str | None = None,
+    notes: Sequence[str] = (),
 ) -> Provenance:
     """But for the runtime's version, which depends on the device."""
     cache = workshop.cache
     source = await open_source(workshop, model)
+    exporters = await format_of(model).exporters(workshop, model)
     built_with = BuiltWith(
         compiler,
         runtime="",
         flags=tuple(flags),
-        model_sha256=await cache.digest(await fetch(workshop, model.source, model.sha256)),
+        model_sha256=await cache.digest(source.path),
         weights_sha256={name: await cache.digest(path) for name, path in source.files.items()},
+        export=Export(route, exporters, source.revision) if exporters else None,
     )
     inputs = tuple(Fed(each.name, each.slot.type) for each in feed.inputs)
     solution = feed.solution
-    return Provenance(inputs, built_with, solution.notes, solution.dims, solution.items)
+    return Provenance(inputs, built_with, (*solution.notes, *notes), solution.dims, solution.items)
 
 
 def run_by(provenance: Provenance, runtime: str) -> Provenance:

@@ -9,6 +9,7 @@ _MODULES = (
     "iree",
     "litert",
     "onnxruntime",
+    "torch",
 )
 RUNTIMES: dict[str, Runtime] = load_table(__package__, "RUNTIME", _MODULES)
 HARNESSES: dict[str, Harness] = {

@@ -1,18 +1,23 @@
 """Finding the files that a suite names, so that a wrong path is refused before anything runs."""
 
+import os
+import re
+import shutil
 from pathlib import Path
 
-from ireebench_async.artifacts.hub import HUB_SOURCE
+from ireebench_async.artifacts.formats.table import ENDINGS, FORMATS
+from ireebench_async.artifacts.hub import HUB_MODEL, HUB_SOURCE
 from ireebench_async.artifacts.inputs.specs import file_in, split_parameter
 from ireebench_async.artifacts.sources import is_remote
 from ireebench_async.core.errors import UsageError, suggest
 from ireebench_async.core.limits import MAX_MODEL_BYTES
-from ireebench_async.core.text import size
+from ireebench_async.core.text import listed, size
 from ireebench_async.support.config import Table
 from ireebench_async.support.files import absolute
 
 # The keys whose values may end in a file, each with what splits that file off.
 _KEYS_WITH_FILES = {"inputs": file_in, "expected_outputs": file_in, "parameters": split_parameter}
+_HUB_PAGE = re.compile(r"https://(?:huggingface|hf)\.co/(?P<repo>[^/]+/[^/]+)(?:/tree/main)?/?")
 
 
 def as_list(value: object) -> list[object]:
@@ -39,6 +44,28 @@ def locate(location: str, base: Path, where: str) -> str:
     return str(path)
 
 
+def locate_model(location: str, base: Path, where: str) -> str:
+    """As `locate`. It may also be a repository, or a folder, which its main file stands for."""
+    if HUB_MODEL.fullmatch(location) and not location.lower().endswith(ENDINGS):
+        return location.removesuffix("/")
+    if location.startswith("hf://") and not HUB_SOURCE.fullmatch(location):
+        raise UsageError(
+            f"{where}: write '{location}' as hf://OWNER/REPOSITORY/FILE, "
+            "or as hf://OWNER/NAME for a transformers model."
+        )
+    if page := _HUB_PAGE.fullmatch(location):
+        raise UsageError(f"{where}: {location} is a web page. Write hf://{page['repo']}.")
+    folder = Path(absolute(location, base))
+    if is_remote(location) or not folder.is_dir():
+        return locate(location, base, where)
+    names = [known.stands_for_its_folder for known in FORMATS.values()]
+    for name in filter(None, names):
+        if (folder / name).is_file():
+            return str(folder / name)
+    wanted = listed(list(filter(None, names)), "or")
+    raise UsageError(f"{where}: {folder} is a folder, and has no {wanted}. Name a model in it.")
+
+
 def _hint(missing: Path) -> str:
     if missing.parent.is_dir():
         neighbours = [path.name for path in missing.parent.glob("*.*")]
@@ -51,6 +78,8 @@ def _hint(missing: Path) -> str:
 def with_absolute_paths(table: Table, base: Path, where: str) -> Table:
     """A copy, in which the files of inputs, expected outputs and parameters are located."""
     located = dict(table)
+    if "torch_python" in table:
+        located["torch_python"] = locate_python(table["torch_python"], base, where)
     for key, split in _KEYS_WITH_FILES.items():
         if key not in table:
             continue
@@ -71,3 +100,15 @@ def with_absolute_paths(table: Table, base: Path, where: str) -> Table:
                 file = locate(file, base, f"{where}: {key}")
             located[key].append(head + file)
     return located
+
+
+def locate_python(location: object, base: Path, where: str) -> str:
+    """A program, or an environment's folder. Links stay: an environment's Python is one."""
+    path = Path(absolute(str(location), base))
+    if path.is_dir():
+        path /= "bin/python"
+    on_path = None if "/" in str(location) else shutil.which(str(location))
+    found = shutil.which(path) or on_path
+    if not found:
+        raise UsageError(f"{where}: torch_python: {path} is no program.")
+    return os.path.abspath(found)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from ireebench_async.artifacts.fitting import describe_model, described_function
-from ireebench_async.artifacts.inputs.sizes import Dimensions
+from ireebench_async.artifacts.inputs.sizes import settable_names
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model, digest_of
 from ireebench_async.core.errors import CaseError, UsageError, suggest
@@ -21,7 +21,7 @@ async def _settable(workshop: Workshop, model: Model, build: str | None) -> set[
     with suppress(CaseError):
         chosen = described_function(model, await describe_model(workshop, model, build))
         if chosen:
-            return Dimensions(chosen[1].inputs).settable
+            return settable_names(chosen[1])
     return None
 
 

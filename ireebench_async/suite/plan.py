@@ -134,12 +134,14 @@ class _Line:
     def _format_problem(self) -> str | None:
         model = self.entry.model
         accepted = self.runtime.formats
-        if accepted is None or format_of(model).name in accepted:
+        model_format = format_of(model)
+        if accepted is None or {model_format.name, *model_format.converts_to} & set(accepted):
             return None
-        endings = " and ".join(
-            f".{ending}" for name in accepted for ending in FORMATS[name].endings
-        )
-        return f"{self.runtime.name} runs {endings} files, and this is .{model.ending}"
+        runs = " and ".join(FORMATS[name].title for name in accepted)
+        this = f".{model.ending}"
+        if not model_format.endings:
+            this = f"one of {model_format.title}"
+        return f"{self.runtime.name} runs {runs}, and this is {this}"
 
     def _variant_problem(self, case: Case) -> str | None:
         variant = self.variant

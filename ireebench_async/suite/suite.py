@@ -9,8 +9,8 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from ireebench_async.artifacts.formats.table import ENDINGS, is_model
-from ireebench_async.artifacts.hub import repository_of
+from ireebench_async.artifacts.formats.table import ENDINGS, format_at, is_model
+from ireebench_async.artifacts.hub import HUB_MODEL, repository_of
 from ireebench_async.artifacts.sources import is_remote
 from ireebench_async.artifacts.targets import FAMILIES, VARIANTS
 from ireebench_async.core.case import Model, Variant
@@ -19,7 +19,7 @@ from ireebench_async.core.limits import MAX_CASES
 from ireebench_async.core.matrix import Matrix
 from ireebench_async.core.text import cpu_list, is_name, parse_cpu_list, plural
 from ireebench_async.runtime.table import RUNTIMES
-from ireebench_async.suite.locations import as_list, locate, with_absolute_paths
+from ireebench_async.suite.locations import as_list, locate_model, with_absolute_paths
 from ireebench_async.suite.only import check_patterns, could_match
 from ireebench_async.suite.shapes import each_shape, shape_count
 from ireebench_async.support.config import Table, check_keys, convert, parse_toml, table_at
@@ -50,7 +50,15 @@ class Suite(Struct, frozen=True, kw_only=True):
 _MATRIX_KEYS = Matrix.__struct_fields__
 _MODEL_KEYS = tuple(key for key in Model.__struct_fields__ if key != "varied")
 _ADDED_TOGETHER = ("compile_flags", "run_flags")  # where other keys replace one another
-_FILE_KEYS = ("models", "custom_variants", "static", *_MATRIX_KEYS, *_ADDED_TOGETHER)
+_FILE_KEYS = (
+    "models",
+    "custom_variants",
+    "static",
+    "export",
+    "torch_python",
+    *_MATRIX_KEYS,
+    *_ADDED_TOGETHER,
+)
 _COMMAND_LINE = "the command line"
 
 
@@ -102,6 +110,8 @@ def _names_of(sources: Sequence[str], chosen: Sequence[str]) -> Iterator[str | N
     file_names = Counter(Path(source).name for source in set(models))
 
     def name_of(source: str) -> str | None:
+        if HUB_MODEL.fullmatch(source) or Path(source).is_dir():  # their names have no ending
+            return None
         repository = repository_of(source)
         if repository and len(repositories) > 1 and file_names[Path(source).name] > 1:
             return repository.partition("/")[2]
@@ -254,18 +264,16 @@ def _model(table: Table, source: str, base: Path, where: str) -> Model:
     if checksum and is_remote(source):
         table["sha256"] = checksum["digits"]
         source = source[: checksum.start()]
-    table["source"] = locate(source.strip(), base, where)
-    named_after = table["source"]
-    if is_remote(source):
-        named_after, _, _query = source.partition("?")
-    table.setdefault("name", Path(named_after).stem)
+    table["source"] = locate_model(source.strip(), base, where)
+    table.setdefault("name", format_at(table["source"]).default_name(table["source"]))
     model = convert(
         {key: table[key] for key in Model.__struct_fields__ if key in table}, Model, where
     )
     if not is_model(model.source):
         raise UsageError(
             f"{where}: {source} is not a model. "
-            f"A model ends in {', '.join(ENDINGS)}; a suite in .toml."
+            f"A model ends in {', '.join(ENDINGS)}, or is hf://OWNER/NAME or a folder from "
+            "transformers; a suite ends in .toml."
         )
     if model.sha256 and not re.fullmatch(r"[0-9a-fA-F]{64}", model.sha256):
         raise UsageError(

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from ireebench_async.artifacts.formats.table import format_of
+from ireebench_async.artifacts.formats.table import FORMATS, format_of
 from ireebench_async.core.settings import Settings
+from ireebench_async.core.text import listed
 from ireebench_async.runtime.table import RUNTIMES
 from ireebench_async.suite.suite import Suite
 from ireebench_async.support.config import Table
@@ -17,6 +18,10 @@ def unused_overrides(suite: Suite, overrides: Table) -> Iterator[tuple[str, str]
         for key in runtime.own_keys:
             if key in overrides and key not in used:
                 yield key, f"it is for --runtime {runtime.name}"
+    read = {key for entry in suite.entries for key in format_of(entry.model).own_keys}
+    for key in sorted(overrides.keys() - read):
+        if titles := [known.title for known in FORMATS.values() if key in known.own_keys]:
+            yield key, f"it is for {listed(titles)}"
     is_all_compiled = all(format_of(entry.model).is_compiled for entry in suite.entries)
     for key in ("compile_flags", "static"):
         if key in overrides and is_all_compiled:

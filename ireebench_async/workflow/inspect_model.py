@@ -56,6 +56,10 @@ def _values_in_words(fed: Input) -> str:
             return f"seeded, below {rule.numbers[0]:,}"
         case Kind.COUNTING:
             return "0, 1, 2, ..."
+        case Kind.TOKENS:
+            return f"seeded tokens, below {rule.numbers[0]:,}"
+        case Kind.EXAMPLE:
+            return "the model's example"
         case Kind.POSITIVE:
             return "seeded, positive"
     return "seeded"

@@ -196,7 +196,7 @@ async def test_its_reference_has_the_right_value_or_is_none(model_format, sample
     model = sample.model()
     source = await model_format.open(workshop, model)
     feed = await early_feed(workshop, model)
-    outputs = await model_format.reference(workshop, source, feed, None)
+    outputs = await model_format.reference(workshop, model, source, feed, None)
     if sample.reference is None:
         assert outputs is None
         return

@@ -34,7 +34,7 @@ class Toy(Format):
         key = self.import_key(model, source)
         return await steps.convert(workshop, model, source, key, import_toy)
 
-    async def reference(self, workshop, source, feed, delegate):
+    async def reference(self, workshop, model, source, feed, delegate):
         return await steps.run_reference(workshop, source, feed, run_toy, "numpy")
 
 

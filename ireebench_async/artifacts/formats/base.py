@@ -1,7 +1,7 @@
 """What a model format must do, and the model's files once it has opened them."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from ireebench_async.artifacts.inputs.feed import Feed, Value
 from ireebench_async.artifacts.signature import Function
-from ireebench_async.artifacts.sources import fetch
+from ireebench_async.artifacts.sources import fetch, is_remote
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model, ending_of
 from ireebench_async.core.errors import Unsupported
@@ -41,6 +41,8 @@ class Source:
     # Its other files, such as weights, by the names that the main file has for them.
     files: Mapping[str, Path] = field(default_factory=dict)
     fitted_to: Feed | None = None  # whose shapes `to_mlir` is to make static
+    unfitted_digest: str | None = None  # for a format that needs it after `fit`
+    revision: str | None = None  # the commit that it is from
 
     def for_a_job(self) -> dict[str, object]:
         """Arguments that name its files."""
@@ -69,10 +71,35 @@ class Format(Protocol):
     # MODULE:FUNCTION. It takes `Source.for_a_job()` and `function`, and gives an `Examination`.
     examiner: str | None = None
     examiner_packages: tuple[str, ...] = ()  # whose versions can change what it says
+    stands_for_its_folder: str | None = None  # a folder with a file of this name is such a model
+    converts_to: tuple[str, ...] = ()  # the formats that `converted` gives, for their runtimes
+    own_keys: tuple[str, ...] = ()  # of a suite, which other formats do not read
+
+    @property
+    def title(self) -> str:
+        """As in "it runs .onnx files"."""
+        return f"{' and '.join(f'.{ending}' for ending in self.endings)} files"
 
     def claims(self, source: str) -> bool:
         """Whether a path or an address is such a model. It is asked often, so it must be cheap."""
         return ending_of(source) in self.endings
+
+    def default_name(self, source: str) -> str:
+        if is_remote(source):
+            source = source.partition("?")[0]
+        return Path(source).stem
+
+    def main_name(self, model: Model) -> str:
+        """For a copy of its main file, beside which the others have their own names."""
+        return f"model.{model.ending}"
+
+    def extra_for(self, model: Model) -> str | None:
+        """The optional extra that must be installed for it."""
+        return None
+
+    async def exporters(self, workshop: Workshop, model: Model) -> dict[str, str]:
+        """The versions of the packages that read it, where those are not ours to pin."""
+        return {}
 
     async def open(self, workshop: Workshop, model: Model) -> Source:
         """Bring the model's files to this machine."""
@@ -93,6 +120,14 @@ class Format(Protocol):
         """The model for that function and those shapes alone."""
         raise Unsupported(f"a .{model.ending} model cannot be made static")
 
+    def routes(self, model: Model) -> Sequence[Model]:
+        """The model with each `export` that is to be tried, until one compiles."""
+        return [model]
+
+    async def converted(self, workshop: Workshop, model: Model, source: Source, to: str) -> Source:
+        """`to` is one of `converts_to`. The result takes and gives what the model does."""
+        raise Unsupported(f"it cannot be converted to {to}")
+
     @abstractmethod
     async def to_mlir(self, workshop: Workshop, model: Model, source: Source) -> Path:
         """The file to give to the compiler. Raises `Unsupported` if the format can have none."""
@@ -102,7 +137,7 @@ class Format(Protocol):
         return source.digest, [package_version(package) for package in self.importers]
 
     async def reference(
-        self, workshop: Workshop, source: Source, feed: Feed, delegate: str | None
+        self, workshop: Workshop, model: Model, source: Source, feed: Feed, delegate: str | None
     ) -> tuple[Value, ...] | None:
         """What the format's own runtime computes from the feed. None if it has no runtime.
 

@@ -9,10 +9,12 @@ from ireebench_async.support.tables import load_table
 
 # The first that claims a source gets it. Messages list the endings in this order.
 _MODULES = (
+    "transformers",  # the name of a repository may end in anything
     "mlir",
     "onnx",
     "tflite",
     "vmfb",
+    "pt2",
 )
 FORMATS: dict[str, Format] = load_table("ireebench_async.artifacts.formats", "FORMAT", _MODULES)
 ENDINGS = tuple(f".{ending}" for known in FORMATS.values() for ending in known.endings)
@@ -23,9 +25,13 @@ def is_model(source: str) -> bool:
 
 
 def format_of(model: Model) -> Format:
+    return format_at(model.source)
+
+
+def format_at(source: str) -> Format:
     """What no format claims is MLIR: suites refuse it, but a blob of our own has no ending."""
     for known in FORMATS.values():
-        if known.claims(model.source):
+        if known.claims(source):
             return known
     return FORMATS["mlir"]
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ireebench_async.artifacts.formats.base import Format, Source
 from ireebench_async.artifacts.inputs.feed import Feed, Solution, Value
-from ireebench_async.artifacts.inputs.sizes import Dimensions
+from ireebench_async.artifacts.inputs.sizes import settable_names
 from ireebench_async.artifacts.inputs.specs import file_in
 from ireebench_async.artifacts.signature import UNKNOWN, Function
 from ireebench_async.artifacts.workshop import JobCrashed, Workshop
@@ -65,7 +65,7 @@ def is_declared(signature: Function | None) -> bool:
 def check_dim_names(dims: Mapping[str, object], signature: Function | None) -> None:
     settable = set()
     if signature:
-        settable = Dimensions(signature.inputs).settable
+        settable = settable_names(signature)
     for name in dims.keys() - settable:
         advice = suggest(name, settable) or "All its sizes are fixed"
         raise CaseError(Cause.INPUT, f"it has no dynamic dimension '{name}'. {advice}")

@@ -62,6 +62,7 @@ class Problem:
         self.slots = function.inputs
         self.examination = examination
         self._hints = examination.hints
+        self._conventions = function.conventions
         self._is_signless = is_signless
         self.dimensions = Dimensions(self.slots, self._hints.equal_axes)
         self.pinned: dict[str, int] = {}  # by the user, or by a weight
@@ -75,7 +76,8 @@ class Problem:
                 self._pin(self.dimensions.at[axis].name, size, "the model's weights")
         self._fixed_by_weights = set(self.pinned)
         for name, size in dims.items():
-            if dimension := self.dimensions.named(name):
+            meant = self._conventions.aliases.get(name, (name,))
+            for dimension in filter(None, map(self.dimensions.named, meant)):
                 self._fixed_by_weights.discard(dimension.name)
                 self._pin(dimension.name, size, f"--dim {name}={size}")
         for position, rule in self.given.items():
@@ -140,6 +142,7 @@ class Problem:
     def _usual_sizes(self) -> dict[str, int]:
         at = self.dimensions.at
         usual = {at[axis].name: size for axis, size in self._hints.usual.items() if axis in at}
+        usual |= self._conventions.sizes
         if self._unnamed_size is not None:
             usual |= dict.fromkeys(self._unnamed, self._unnamed_size)
         return usual
@@ -180,6 +183,8 @@ class Problem:
             return replace(wanted, rule=self.given[position])
         if position in guess.rules:
             return replace(wanted, rule=guess.rules[position])
+        if slot.name in self._conventions.rules:
+            return replace(wanted, rule=self._conventions.rules[slot.name])
         table_size = self._table_size(position, shapes)
         rule = values.first_rule(
             wanted,
@@ -228,12 +233,13 @@ class Problem:
         by_user = self.pinned.keys() - self._fixed_by_weights
         by_user |= {name for name in self._unnamed if sizes[name] == self._unnamed_size}
         by_user |= {name for name in sizes if value_of(name, sizes) == sizes[name]}
-        notes = []
+        notes = list(self._conventions.notes)
         if assumed := [f"{name}={size}" for name, size in sizes.items() if name not in by_user]:
             notes.append(f"Assumed sizes: {', '.join(assumed)}")
         if chosen := list(filter(None, map(values.in_words, inputs))):
             notes.append(f"Assumed values: {'; '.join(chosen)}")
-        seeded = [each.name for each in inputs if each.position not in self.given]
+        ours = [each for each in inputs if each.position not in self.given]
+        seeded = [each.name for each in ours if each.rule.kind != Kind.EXAMPLE]
         if self.given and seeded:
             notes.append(f"Not given, and so seeded: {some_of(seeded)}")
         return Solution(tuple(inputs), sizes, self.dimensions.items(sizes), tuple(notes))

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ireebench_async.artifacts.signature import Slot
+from ireebench_async.artifacts.signature import Function, Slot
 
 UNNAMED = "?"
 USUAL_BATCH = 1
@@ -98,7 +98,6 @@ class Dimensions:
 
     @property
     def settable(self) -> set[str]:
-        """The names that --dim may use."""
         names = {name for each in self.by_name.values() for name in (each.name, *each.aliases)}
         if not all(each.is_named for each in self.by_name.values()):
             names.add(UNNAMED)
@@ -133,3 +132,8 @@ class Dimensions:
         if not batch:
             return 1
         return sizes[batch.name]
+
+
+def settable_names(function: Function) -> set[str]:
+    """Those that --dim may use."""
+    return Dimensions(function.inputs).settable | function.conventions.aliases.keys()

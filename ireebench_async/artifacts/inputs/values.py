@@ -11,7 +11,13 @@ from ireebench_async.artifacts.inputs.feed import Input
 from ireebench_async.artifacts.inputs.rule import Kind, Rule
 from ireebench_async.artifacts.inputs.sizes import USUAL_SIZE, Shape
 from ireebench_async.artifacts.signature import Slot
-from ireebench_async.artifacts.tensors import Array, numpy_type, parse_slot_type, seeded
+from ireebench_async.artifacts.tensors import (
+    Array,
+    numpy_type,
+    parse_slot_type,
+    parse_value,
+    seeded,
+)
 from ireebench_async.core.limits import MAX_INPUT_BYTES
 
 MOST_VALUES = MAX_INPUT_BYTES // 8  # seeded values are drawn as numbers of 8 bytes
@@ -53,6 +59,22 @@ def _object(dtype: str, shape: Shape, position: int) -> Any:
     raise ValueError(f"no value of the type {dtype} can be made")
 
 
+def _tokens(shape: Shape, position: int, vocabulary: int, end: int, *special: int) -> Array:
+    ordinary = np.setdiff1d(np.arange(vocabulary), special)
+    if not ordinary.size:
+        ordinary = np.arange(vocabulary)
+    tokens = ordinary[np.random.RandomState(position).randint(0, ordinary.size, shape)]
+    if end >= 0:
+        tokens[..., -1:] = end
+    return tokens
+
+
+def _stretched(example: Array, shape: Shape) -> Array:
+    for axis, size in enumerate(shape):
+        example = example.take(np.arange(size), axis, mode="wrap")
+    return example
+
+
 def make(wanted: Input) -> Any:
     """For any rule but the user's own."""
     slot = wanted.slot
@@ -79,6 +101,10 @@ def make(wanted: Input) -> Any:
                 values = values % numbers[0]
         case Kind.CONSTANT:
             values = np.resize(np.array(numbers), shape)
+        case Kind.TOKENS:
+            values = _tokens(shape, wanted.position, *numbers)
+        case Kind.EXAMPLE:
+            values = _stretched(parse_value(wanted.rule.spec), shape)
     return np.asarray(values).astype(numpy_type(slot.dtype), order="C")
 
 
@@ -161,6 +187,8 @@ def in_words(wanted: Input) -> str | None:
             return f"{wanted.name} is below {rule.numbers[0]:,}"
         case Kind.COUNTING:
             return f"{wanted.name} counts up"
+        case Kind.EXAMPLE:
+            return f"{wanted.name} is the model's example"
         case Kind.CONSTANT if "mask" not in wanted.slot.name.lower():
             return f"{wanted.name} is {' '.join(map(str, rule.numbers))}"
         case Kind.SEEDED if is_integer(wanted.slot) and 0 < math.prod(wanted.shape) <= FEW_VALUES:

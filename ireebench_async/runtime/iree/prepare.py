@@ -71,7 +71,9 @@ async def _build(workshop: Workshop, case: Case, flags: tuple[str, ...]) -> Buil
     compiler = "unknown"
     if not format_of(model).is_compiled:
         compiler = await compiler_version(workshop.cache, case.iree_build)
-    provenance = await provenance_of(workshop, model, workload.feed, compiler, flags)
+    provenance = await provenance_of(
+        workshop, model, workload.feed, compiler, flags, route=module.route, notes=module.notes
+    )
     return Built(bundle, info, workload, file_bytes, is_demoted, provenance)
 
 

@@ -41,7 +41,7 @@ class Onnx(Format):
         )
 
     async def reference(
-        self, workshop: Workshop, source: Source, feed: Feed, delegate: str | None
+        self, workshop: Workshop, model: Model, source: Source, feed: Feed, delegate: str | None
     ) -> tuple[Value, ...]:
         job = f"{__name__}.running:run_reference"
         return await steps.run_reference(workshop, source, feed, job, "onnxruntime", delegate)

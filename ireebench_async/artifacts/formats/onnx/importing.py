@@ -83,3 +83,8 @@ def import_onnx(
     if opset < _MIN_OPSET:
         arguments += ["--opset-version", str(_MIN_OPSET)]
     importer.main(importer.parse_arguments(arguments))
+
+
+def import_export(path: str, files: dict[str, str] | None = None) -> None:
+    """Of a file that we have exported. As bytecode its weights take half the room."""
+    _import_large(weights.load(path), files or {}, _MIN_OPSET)

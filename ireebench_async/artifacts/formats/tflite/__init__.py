@@ -76,7 +76,7 @@ class Tflite(Format):
         )
 
     async def reference(
-        self, workshop: Workshop, source: Source, feed: Feed, delegate: str | None
+        self, workshop: Workshop, model: Model, source: Source, feed: Feed, delegate: str | None
     ) -> tuple[Value, ...]:
         job = f"{__name__}.running:run_reference"
         return await steps.run_reference(workshop, source, feed, job, "ai-edge-litert", delegate)

@@ -1,0 +1,1 @@
+"""What `.pt2` files and transformers models share. Only `in_torch/` imports torch."""
