@@ -1,9 +1,10 @@
 """What becomes of ordinary models, with no flag to help them.
 
-    python benchmarks/models.py [FOLDER ...] [--no-hub]
+    python benchmarks/models.py [FOLDER ...] [--no-hub | --only-by-name]
 
-It runs every model in the folders (default: ../shared/data) and three from Hugging Face, and counts
-how each ends. Exits 1 if one ends in none of the four ways that are right.
+It runs every model in the folders (default: ../shared/data), three ONNX files from Hugging Face and
+twelve transformers models by name, and counts how each ends. Exits 1 if one ends in none of the
+four ways that are right, or if PyTorch verifies fewer than eleven of the twelve, or not T5.
 """
 
 import json
@@ -23,6 +24,22 @@ FROM_THE_HUB = (
     "hf://rhasspy/piper-voices/en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx",
     "hf://onnx-community/Kokoro-82M-v1.0-ONNX/onnx/model.onnx",
 )
+T5 = "hf://google-t5/t5-small"
+BY_NAME = (
+    "hf://sentence-transformers/all-MiniLM-L6-v2",
+    "hf://intfloat/e5-small-v2",
+    "hf://distilbert/distilgpt2",
+    T5,
+    "hf://google-bert/bert-base-uncased",
+    "hf://FacebookAI/roberta-base",
+    "hf://microsoft/resnet-50",
+    "hf://google/vit-base-patch16-224",
+    "hf://facebook/dinov2-small",
+    "hf://facebook/detr-resnet-50",
+    "hf://openai/whisper-tiny",
+    "hf://facebook/wav2vec2-base-960h",
+)
+LEAST_VERIFIED_BY_NAME = 11
 QUICKLY = ["--launches=1", "--repetitions=1", "--cooldown=0", "--driver=local-task"]
 VERIFIED = "verified"
 UNCHECKED = "timed but not checkable"
@@ -59,10 +76,22 @@ def run(source: str, work: Path) -> tuple[str, str]:
     return ending_of(result)
 
 
+def meets_goal_by_name(endings: dict[str, tuple[str, str]]) -> bool:
+    verified = [name for name in BY_NAME if _is_verified_by_pytorch(*endings[name])]
+    print(f"PyTorch verified {len(verified)} of the {len(BY_NAME)} by name.")
+    return len(verified) >= LEAST_VERIFIED_BY_NAME and T5 in verified
+
+
+def _is_verified_by_pytorch(kind: str, words: str) -> bool:
+    return kind == VERIFIED and "PyTorch" in words and not words.startswith("weaker")
+
+
 def main() -> int:
     parser = argument_parser(__doc__)
     parser.add_argument("folders", nargs="*", type=Path, default=[DATA], metavar="FOLDER")
-    parser.add_argument("--no-hub", action="store_true", help="download nothing")
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--no-hub", action="store_true", help="download nothing")
+    choice.add_argument("--only-by-name", action="store_true", help="only the twelve")
     options = parser.parse_args()
     sources = {
         str(path.relative_to(folder)): str(path.absolute())
@@ -70,20 +99,23 @@ def main() -> int:
         for path in sorted(folder.rglob("*"))
         if path.is_file() and is_model(str(path))
     }
-    if not options.no_hub:
-        sources |= {source: source for source in FROM_THE_HUB}
-    counts: Counter[str] = Counter()
-    weaker = 0
+    if options.only_by_name:
+        sources = {source: source for source in BY_NAME}
+    elif not options.no_hub:
+        sources |= {source: source for source in (*FROM_THE_HUB, *BY_NAME)}
+    endings = {}
     with tempfile.TemporaryDirectory() as work:
         for name, source in sources.items():
-            kind, words = run(source, Path(work))
-            counts[kind] += 1
-            weaker += words.startswith("weaker")
+            kind, words = endings[name] = run(source, Path(work))
             print(f"{name}\n    {kind}: {words[:300]}", flush=True)
+    counts = Counter(kind for kind, _ in endings.values())
+    weaker = sum(words.startswith("weaker") for _, words in endings.values())
     print(f"\nOf {len(sources)} models:")
     for kind in (VERIFIED, UNCHECKED, REFUSED, BY_THE_COMPILER, WRONG):
         print(f"  {counts[kind]:3} {kind}")
     print(f"{weaker} of those verified were so by a weaker check.")
+    if not options.no_hub and not meets_goal_by_name(endings):
+        return 1
     return 1 if counts[WRONG] or not sources else 0
 
 

@@ -6,7 +6,7 @@ import shlex
 import signal
 import sys
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,16 +14,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ireebench_async.artifacts.cache import Cache
-from ireebench_async.artifacts.compiler_errors import describe_failure
-from ireebench_async.artifacts.fitting import fitted_source
+from ireebench_async.artifacts.compiler_errors import describe_briefly, describe_failure
+from ireebench_async.artifacts.fitting import describe_model, fitted_source
 from ireebench_async.artifacts.formats.table import format_of
 from ireebench_async.artifacts.inputs.feed import Feed
+from ireebench_async.artifacts.routes import first_that_works
 from ireebench_async.artifacts.toolchain import (
     compiler_folder,
     compiler_libraries,
     in_build,
 )
-from ireebench_async.artifacts.workshop import JobCrashed, Workshop
+from ireebench_async.artifacts.workshop import JobCrashed, LoggedError, Workshop
 from ireebench_async.core.case import Model, digest_of
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
@@ -34,6 +35,7 @@ from ireebench_async.support.process import TIMED_OUT, run_program
 
 # Float models call fmaxf, which the web page provides.
 _WASM_LINKER_FLAGS = "--unresolved-symbols=import-dynamic --strip-all"
+_KEEP_DOUBLES = "--iree-input-demote-f64-to-f32=false"
 _KILLED = 128 + signal.SIGKILL
 _VERSION = re.compile(r"compiler version (?P<version>\S.*)")
 
@@ -113,6 +115,13 @@ async def _digests_of_named_files(cache: Cache, flags: Sequence[str]) -> list[st
     return [await cache.digest(path) for path in paths if os.path.isfile(path)]
 
 
+async def _needs_its_doubles(workshop: Workshop, model: Model, flags: Sequence[str]) -> bool:
+    if format_of(model).can_narrow_doubles or any("demote-f64" in flag for flag in flags):
+        return False
+    functions = (await describe_model(workshop, model)).functions.values()
+    return any(slot.dtype == "f64" for each in functions for slot in (*each.inputs, *each.outputs))
+
+
 async def build_module(
     workshop: Workshop,
     model: Model,
@@ -130,6 +139,9 @@ async def build_module(
     if model_format.is_compiled:
         return Module(source.digest)
 
+    is_kept_double = await _needs_its_doubles(workshop, model, flags)
+    if is_kept_double:
+        flags = (_KEEP_DOUBLES, *flags)
     compiler = await _compiler(cache, build)
     named_files = await _digests_of_named_files(cache, flags)
     key = (model_format.import_key(model, source), flags, compiler.identity, named_files)
@@ -150,35 +162,14 @@ async def build_module(
 
     async def make() -> Module:
         workshop.begin()
-        return await _first_that_compiles(model_format.routes(model), compile_by)
+        module, notes = await first_that_works(model_format.routes(model), compile_by)
+        if is_kept_double:
+            notes.append(f"It takes or gives f64, so it is compiled with {_KEEP_DOUBLES}")
+        return replace(module, notes=tuple(notes))
 
     if fresh:
         return await make()
     return await cache.memo("modules", key, Module, make)
-
-
-async def _first_that_compiles(
-    routes: Sequence[Model], compile_by: Callable[[Model], Awaitable[Module]]
-) -> Module:
-    if len(routes) == 1:
-        return await compile_by(routes[0])
-    failures: dict[str | None, CaseError] = {}
-    for route in routes:
-        try:
-            module = await compile_by(route)
-        except CaseError as error:
-            # The outcome is cached, so a deadline or a lack of memory must not decide it.
-            if isinstance(error, JobCrashed) or error.cause not in (Cause.IMPORT, Cause.COMPILE):
-                raise
-            failures[route.export] = error
-            continue
-        notes = (
-            f"Exported through {route.export}, since {failed} failed: {error}"
-            for failed, error in failures.items()
-        )
-        return replace(module, notes=tuple(notes))
-    said = (f"Through {route}: {error}" for route, error in failures.items())
-    raise CaseError(failures[routes[0].export].cause, " | ".join(said))
 
 
 async def _compile(
@@ -211,7 +202,7 @@ async def _compile(
             message = f"{describe_failure(done)}. The command and its log: {log}"
             if done.status in (TIMED_OUT, _KILLED):
                 raise JobCrashed(Cause.COMPILE, message)
-            raise CaseError(Cause.COMPILE, message)
+            raise LoggedError(Cause.COMPILE, message, describe_briefly(done), log)
         if may_be_edited and mlir.stat().st_ctime_ns != last_change:
             # The module would be cached under the digest of what the file held before.
             raise CaseError(Cause.COMPILE, f"{mlir} changed while it was being compiled. Run again")

@@ -3,11 +3,11 @@
 import dataclasses
 import re
 
-from ireebench_async.core.text import printable
+from ireebench_async.core.text import excerpt, printable
 from ireebench_async.support.process import Completed, describe_status
 
 _ILLEGAL_OPERATION = re.compile(rb"failed to legalize (?:unresolved )?operation '(?P<name>.+?)'")
-_TORCH_OPERATOR = re.compile(rb'torch\.operator "(?P<name>.+?)"')
+_TORCH_OPERATOR = re.compile(rb'torch\.operator(?: |".*?name = )"(?P<name>.+?)"')
 _CRASH_NOTICE = re.compile(rb"(?i)include the crash backtrace|^Stack dump", re.MULTILINE)
 _FRAME = re.compile(rb"(?m)^ *#\d+ 0x\w+ (?P<function>[A-Za-z_][\w:]*)")
 # These are on every stack, on the way from the fault to its report.
@@ -18,6 +18,7 @@ _ASSERTION = re.compile(rb"(?m)Assertion .{1,200} failed|^LLVM ERROR: .{1,200}")
 # A target's description, with the CPU's whole list of features, is in many errors.
 _TARGET = re.compile(rb'#hal\.(?:executable|device)\.target<(?P<name>"[^"]*").*')
 _LONG_PATH = re.compile(rb"(?m)^/\S*/named/\w+/")
+_BRIEF = 120
 
 
 def _crash(done: Completed) -> str:
@@ -32,14 +33,31 @@ def _crash(done: Completed) -> str:
     return f"iree-compile crashed, which is a bug in IREE (it {', '.join(details)})"
 
 
+def _unsupported_operator(done: Completed) -> str | None:
+    illegal = _ILLEGAL_OPERATION.search(done.stderr)
+    if not illegal or illegal["name"].startswith(b"torch.constant"):  # a leftover of another one
+        return None
+    # An imported operator is the operation `torch.operator`, with its own name beside that.
+    operator = _TORCH_OPERATOR.search(done.stderr) or illegal
+    return printable(operator["name"])
+
+
 def describe_failure(done: Completed) -> str:
     if _CRASH_NOTICE.search(done.stderr):
         return _crash(done)
     said = _LONG_PATH.sub(b"", _TARGET.sub(rb"\g<name>", done.stderr))
     problem = f"iree-compile {dataclasses.replace(done, stderr=said).problem}"
-    illegal = _ILLEGAL_OPERATION.search(done.stderr)
-    if not illegal:
-        return problem
-    # An imported operator is the operation `torch.operator`, with its own name beside that.
-    operator = _TORCH_OPERATOR.search(done.stderr) or illegal
-    return f"{problem} (unsupported operator {printable(operator['name'])})"
+    if operator := _unsupported_operator(done):
+        return f"{problem} (unsupported operator {operator})"
+    return problem
+
+
+def describe_briefly(done: Completed) -> str:
+    if _CRASH_NOTICE.search(done.stderr):
+        return "iree-compile crashed, which is a bug in IREE"
+    if operator := _unsupported_operator(done):
+        return f"IREE does not support the operator {operator.removeprefix('torch.')}"
+    said = excerpt(done.stderr.partition(b"error: ")[2].partition(b"\n")[0], _BRIEF)
+    if said:
+        return f"iree-compile says: {said.partition(': %')[0]}"  # without the operation's text
+    return f"iree-compile {done.problem}"

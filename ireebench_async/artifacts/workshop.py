@@ -41,6 +41,15 @@ class JobCrashed(CaseError):
     """Its process died, where a job that fails says why."""
 
 
+class LoggedError(CaseError):
+    """It can also be told in a few words, as one of several failures."""
+
+    def __init__(self, cause: Cause, message: str, brief: str, log: Path) -> None:
+        super().__init__(cause, message)
+        self.brief = brief
+        self.log = log
+
+
 class NotForeseeable(IreebenchError):
     """A dry run has come to work that it does not do."""
 

@@ -19,7 +19,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         "sources",
         nargs="*",
         metavar="SUITE.toml | MODEL",
-        help=f"{listed(ENDINGS, 'or')}, by path or URL; or a suite",
+        help=f"{listed(ENDINGS, 'or')}, by path or URL; a transformers model, as its folder or "
+        "hf://OWNER/NAME; or a suite",
     )
     options.add_again(parser)
     options.add_sweep(parser)

@@ -66,6 +66,8 @@ class Format(Protocol):
     is_one_file: bool = True  # false if `Source.files` can hold anything
     may_be_quantized: bool = False  # then outputs of 8 or 16 bits may be off by one
     has_signless_integers: bool = False  # its `i8` may hold unsigned values
+    # IREE narrows f64 to f32. From its torch dialect, that leaves a module that cannot be called.
+    can_narrow_doubles: bool = True
     importers: tuple[str, ...] = ()  # the packages whose versions can change the MLIR
     reference_name: str = "its own runtime"  # as in "matches ONNX Runtime"
     # MODULE:FUNCTION. It takes `Source.for_a_job()` and `function`, and gives an `Examination`.

@@ -17,6 +17,7 @@ class Onnx(Format):
     endings = ("onnx",)
     is_one_file = False
     may_be_quantized = True
+    can_narrow_doubles = False
     importers = ("iree-base-compiler", "onnx")
     reference_name = "ONNX Runtime"
     examiner = f"{__name__}.running:examine"

@@ -26,6 +26,7 @@ def _names_in(feed: Feed) -> list[str]:
 
 
 class PyTorchFormat(Format):
+    can_narrow_doubles = False
     importers = ("iree-base-compiler", "onnx")
     reference_name = "PyTorch"
     converts_to = ("onnx",)

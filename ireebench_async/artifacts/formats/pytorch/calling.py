@@ -10,7 +10,7 @@ from msgspec import Struct
 from ireebench_async.artifacts.formats.base import Source
 from ireebench_async.artifacts.formats.pytorch import timm_site
 from ireebench_async.artifacts.formats.pytorch.environment import IN_TORCH, Environment
-from ireebench_async.artifacts.workshop import JobCrashed, Workshop
+from ireebench_async.artifacts.workshop import JobCrashed, LoggedError, Workshop
 from ireebench_async.core.case import Bundle, Model, digest_of
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
@@ -111,4 +111,5 @@ class Caller:
         if reply.missing:
             package = _PACKAGE_OF_MODULE.get(reply.missing, reply.missing)
             raise CaseError(Cause.IMPORT, f"{what}: {self.environment.lacking([package])}")
-        raise CaseError(cause, f"{what}: {printable(reply.error or '')}. The log: {log}")
+        problem = printable(reply.error or "")
+        raise LoggedError(cause, f"{what}: {problem}. The log: {log}", problem, log)

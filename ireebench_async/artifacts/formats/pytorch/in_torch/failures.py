@@ -61,6 +61,8 @@ def explain(error: BaseException) -> str:
     if type(chain[-1]).__name__ == "GuardOnDataDependentSymNode":
         sentence = "its control flow depends on the values in a tensor"
     operator = _operator_in("\n".join(map(str, reversed(chain))))
+    if operator and sentence.startswith("No ONNX function found"):
+        return f"the ONNX exporter does not support the operator {operator}"
     if operator:
         return f"{sentence} (operator {operator})"
     return sentence
