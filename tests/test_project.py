@@ -24,7 +24,7 @@ def test_no_package_imports_against_the_documented_order():
         modules = [
             node.module
             for node in ast.walk(ast.parse(path.read_text()))
-            if isinstance(node, ast.ImportFrom)
+            if isinstance(node, ast.ImportFrom) and not node.level
         ]
         imported = {name.split(".")[1] for name in modules if name.startswith("ireebench_async.")}
         assert imported <= set(order[: order.index(package) + 1]), path

@@ -59,10 +59,13 @@ class _Row(Struct):
     module: str | None
     cached: bool
     error: str | None
+    export: str | None  # the route out of PyTorch
 
     @property
     def cells(self) -> list[object]:
         status = "cached" if self.cached else self.status
+        if self.export:
+            status += f", through {self.export}"
         return [self.model, self.target, self.variant, status, self.module or self.error]
 
 
@@ -74,8 +77,9 @@ def main(args: Namespace) -> int:
     async def row_for(cell: Cell) -> _Row:
         module = str(place_module(workshop, cell, args.out)) if cell.module else None
         cached = bool(cell.module and cell.module.compiled_at < started)
+        route = cell.module.route if cell.module else None
         names = (cell.name, cell.target.name, cell.variant.name)
-        return _Row(*names, cell.status, module, cached, cell.error)
+        return _Row(*names, cell.status, module, cached, cell.error, route)
 
     async def compile_all() -> list[_Row]:
         cells = await plan_cells(suite, args.target or ["native"])

@@ -56,6 +56,9 @@ def locate_model(location: str, base: Path, where: str) -> str:
     if page := _HUB_PAGE.fullmatch(location):
         raise UsageError(f"{where}: {location} is a web page. Write hf://{page['repo']}.")
     folder = Path(absolute(location, base))
+    if _is_like_a_repository(location) and not folder.parent.exists():
+        advice = f"For a model on Hugging Face, write hf://{location}"
+        raise UsageError(f"{where}: {folder} does not exist. {advice}.")
     if is_remote(location) or not folder.is_dir():
         return locate(location, base, where)
     names = [known.stands_for_its_folder for known in FORMATS.values()]
@@ -64,6 +67,10 @@ def locate_model(location: str, base: Path, where: str) -> str:
             return str(folder / name)
     wanted = listed(list(filter(None, names)), "or")
     raise UsageError(f"{where}: {folder} is a folder, and has no {wanted}. Name a model in it.")
+
+
+def _is_like_a_repository(location: str) -> bool:
+    return bool(HUB_MODEL.fullmatch(f"hf://{location}")) and not location.lower().endswith(ENDINGS)
 
 
 def _hint(missing: Path) -> str:

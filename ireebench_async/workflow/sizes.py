@@ -43,6 +43,7 @@ class Sizes(Struct, frozen=True, kw_only=True):
     dispatch_count: int | None = None
     transient_bytes: int | None = None
     compile_seconds: float | None = None
+    export: str | None = None  # the route out of PyTorch
     error: str | None = None
     # Since an earlier report: of the module or of its gzip, whichever grew more.
     growth: float | None = None
@@ -87,6 +88,7 @@ async def measure_sizes(
         executables=parts.executables,
         dispatch_count=totals.get("dispatch-count"),
         transient_bytes=totals.get("transient-memory-size"),
+        export=cell.module.route,
         compile_seconds=round(cell.module.compile_seconds, 2) or None,
     )
 

@@ -37,6 +37,7 @@ from ireebench_async.lab.store import SharedStore
 from ireebench_async.record.request import Request
 from ireebench_async.suite.suite import Entry, Suite
 from tests.helpers import web_server
+from tests.torch_models import write_multiplying_program, write_multiplying_transformer
 
 FLAGS = TARGETS["vmvx"].flags
 INPUT = "4xf32=1 2 3 4"
@@ -103,19 +104,21 @@ def write_tflite(path, factor):
 
 @dataclass(frozen=True)
 class Sample:
-    """A model that multiplies four floats by a factor."""
+    """A model that gives 1 2 3 4 times a factor."""
 
     file_name: str
     write: Callable[[Path, int], None]
     when_damaged: tuple[Cause, str]
     reference: str | None = None  # the name of its own runtime
     other_files: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = (INPUT,)
+    output_shape: tuple[int, ...] = (4,)
 
     def model(self, factor=2, folder="sample"):
         path = Path(folder, self.file_name).absolute()
         path.parent.mkdir()
         self.write(path, factor)
-        return Model(name="m", source=str(path), inputs=(INPUT,))
+        return Model(name="m", source=str(path), inputs=self.inputs)
 
 
 SAMPLES = {
@@ -131,6 +134,21 @@ SAMPLES = {
         "m.tflite", write_tflite, (Cause.IMPORT, "it is not a TFLite file"), reference="LiteRT"
     ),
     "vmfb": Sample("m.vmfb", write_vmfb, (Cause.IMPORT, "Is it a whole .vmfb?")),
+    "pt2": Sample(
+        "m.pt2",
+        write_multiplying_program,
+        (Cause.IMPORT, "it is not a whole .pt2 archive"),
+        reference="PyTorch",
+    ),
+    "transformers": Sample(
+        "config.json",
+        write_multiplying_transformer,
+        (Cause.IMPORT, "its config.json is not JSON"),
+        reference="PyTorch",
+        other_files=("model.safetensors",),
+        inputs=("1x1xi64=3", "1x1xi64=1"),
+        output_shape=(1, 1, 4),
+    ),
 }
 
 
@@ -184,11 +202,12 @@ async def test_the_digest_follows_the_content_and_not_the_place(model_format, sa
 
 @pytest.mark.slow
 async def test_it_becomes_a_module_that_computes_the_right_value(sample, workshop):
-    for factor, expected in {2: "4xf32=2 4 6 8", 3: "4xf32=3 6 9 12"}.items():
+    for factor, expected in {2: "2 4 6 8", 3: "3 6 9 12"}.items():
         module, function = await build(workshop, sample.model(factor, f"times{factor}"))
-        flags = [f"--module={module}", f"--function={function}", f"--input={INPUT}"]
+        flags = [f"--module={module}", f"--function={function}"]
+        flags += [f"--input={spec}" for spec in sample.inputs]
         done = await workshop.run([runtime_folder() / RUN_TOOL, "--device=local-sync", *flags])
-        assert expected in done.text, done.problem
+        assert f"4xf32={expected}" in done.text.replace("[", ""), done.problem
 
 
 @pytest.mark.slow
@@ -201,7 +220,7 @@ async def test_its_reference_has_the_right_value_or_is_none(model_format, sample
         assert outputs is None
         return
     (output,) = outputs
-    assert (output.dtype, output.shape) == ("f32", (4,))
+    assert (output.dtype, output.shape) == ("f32", sample.output_shape)
     assert np.fromfile(workshop.cache.blob(output.digest), np.float32).tolist() == [2, 4, 6, 8]
     reference = await find_reference(workshop, model, None)
     assert (reference.origin, reference.outputs) == (sample.reference, outputs)
@@ -269,14 +288,14 @@ def test_a_format_needs_no_ending(monkeypatch):
         name = "repository"
 
         def claims(self, source):
-            return source == "hf://owner/name"
+            return source == "zoo:name"
 
         async def to_mlir(self, workshop, model, source):
             raise Unsupported("IREE cannot compile it")
 
     monkeypatch.setitem(FORMATS, "repository", Repository())
-    assert is_model("hf://owner/name")
-    assert format_of(Model(name="m", source="hf://owner/name")).name == "repository"
+    assert is_model("zoo:name")
+    assert format_of(Model(name="m", source="zoo:name")).name == "repository"
 
 
 @pytest.mark.slow

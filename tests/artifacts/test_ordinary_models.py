@@ -6,6 +6,7 @@ import io
 from pathlib import Path
 
 import numpy as np
+import onnx.parser
 import pytest
 
 from ireebench_async.artifacts.compiler_errors import describe_failure
@@ -291,3 +292,12 @@ def test_only_chooses_models_and_cases_in_each_command(cli):
     assert "Did you mean 'bert'" in cli("s.toml", "--only=berd", status=2).stderr
     assert "--only *cuda* matches no case" in cli.sweep("s.toml", "--only=*cuda*", status=1).stdout
     assert "matches no case" in cli("s.toml", "--only=*cuda*", "--dry-run", status=1).stderr
+
+
+def test_a_model_of_doubles_keeps_them(cli):
+    text = """<ir_version: 8, opset_import: ["": 17]>
+        main (double[4] x) => (double[4] y) { y = Mul(x, x) }"""
+    onnx.save(onnx.parser.parse_model(text), "m.onnx")
+    result = cli.sweep("m.onnx", *QUICK).result
+    assert result["verification"] == "matches ONNX Runtime"
+    assert result["inputs"] == [{"name": "x", "type": "4xf64"}]

@@ -62,11 +62,12 @@ def test_it_takes_no_other_runtimes_harness_name(runtime):
 @pytest.mark.parametrize("profile", [None, samples.profile()], ids=["unreached", "phone"])
 def test_it_has_a_case_for_every_format_and_skips_those_that_it_cannot_run(runtime, profile):
     for model_format in FORMATS.values():
-        source = Path(f"m.{model_format.endings[0]}")
+        source = Path(SAMPLES[model_format.name].file_name)
         source.touch()
         (case,) = cases_in(plan(suite_for(runtime, source), {}, LOCAL, profile))
         assert CaseKey.parse(case.key).runtime == runtime.name
-        can_run = runtime.formats is None or model_format.name in runtime.formats
+        offered = {model_format.name, *model_format.converts_to}
+        can_run = runtime.formats is None or bool(offered.intersection(runtime.formats))
         assert (case.skip is None) == can_run
 
 
@@ -84,6 +85,7 @@ def test_the_users_own_flags_come_last(harness):
     assert command[-1] == "--mine"
 
 
+@pytest.mark.slow
 @each_runtime
 async def test_a_case_gives_the_same_recipe_twice_and_its_files_are_cached(runtime):
     async with Connections(()) as connections:

@@ -21,12 +21,19 @@ IN_TORCH = Path(__file__).with_name("in_torch")
 # Their versions can change an export or an answer.
 _PACKAGES = ("torch", "transformers", "onnxscript", "iree-turbine", "timm")
 _LIST_VERSIONS = """
-import importlib.metadata, json, sys
+import importlib.metadata, importlib.util, json, pathlib, sys
 def version(name):
     try:
-        return importlib.metadata.version(name)
+        package = importlib.metadata.distribution(name)
     except importlib.metadata.PackageNotFoundError:
         return ""
+    origin = json.loads(package.read_text("direct_url.json") or "{}")
+    spec = origin.get("dir_info", {}).get("editable") and importlib.util.find_spec(name)
+    if not spec:
+        return package.version
+    # A checkout that is being edited keeps its version.
+    files = pathlib.Path(spec.origin).parent.rglob("*.py")
+    return "%s+edited.%d" % (package.version, max(file.stat().st_mtime for file in files))
 print(json.dumps({name: version(name) for name in sys.argv[1:]}))
 """
 

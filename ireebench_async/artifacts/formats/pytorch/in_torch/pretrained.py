@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -81,16 +82,24 @@ def _model_class(settings: dict[str, Any]) -> Any:
     return found
 
 
-def _with_weights(folder: Path, model_class: Any, attention: str) -> tuple[Any, dict[str, Any]]:
-    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-    # A config could otherwise name a pickle to load, or kernels to fetch from the hub.
-    vars(config).pop("transformers_weights", None)
+def _config_from(settings: dict[str, Any]) -> Any:
+    # A config could otherwise name a pickle to load.
+    harmless = {key: value for key, value in settings.items() if key != "transformers_weights"}
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "config.json").write_text(json.dumps(harmless))
+        return transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+
+
+def _with_weights(
+    folder: Path, settings: dict[str, Any], attention: str
+) -> tuple[Any, dict[str, Any]]:
     torch.manual_seed(0)  # so that weights that the file lacks are the same in every process
-    model, report = model_class.from_pretrained(
+    model, report = _model_class(settings).from_pretrained(
         folder,
-        config=config,
+        config=_config_from(settings),
+        generation_config=transformers.GenerationConfig(),  # nothing is generated
         dtype=torch.float32,
-        attn_implementation=attention,
+        attn_implementation=attention,  # or its config could name kernels to fetch from the hub
         experts_implementation="batched_mm" if attention == "eager" else None,
         trust_remote_code=False,
         weights_only=True,
@@ -117,7 +126,7 @@ def _notes_on_missing(model: Any, report: dict[str, Any], has_own_code: bool) ->
 
 
 def _load_model(folder: Path, *, is_for_export: bool) -> tuple[Any, list[str]]:
-    settings = json.loads((folder / "config.json").read_bytes())
+    settings = pretrained_inputs.read_settings(folder / "config.json")
     if quantization := settings.get("quantization_config"):
         method = quantization.get("quant_method", "a library of its own")
         raise Refusal(f"it is quantized by {method}, which cannot be exported. Use the original")
@@ -127,11 +136,11 @@ def _load_model(folder: Path, *, is_for_export: bool) -> tuple[Any, list[str]]:
     if not is_for_export and getattr(model_class, "_supports_sdpa", False):
         attention = "sdpa"
     try:
-        model, report = _with_weights(folder, model_class, attention)
+        model, report = _with_weights(folder, settings, attention)
     except ValueError:  # one of its parts has no fused attention
         if attention == "eager":
             raise
-        model, report = _with_weights(folder, model_class, "eager")
+        model, report = _with_weights(folder, settings, "eager")
     has_own_code = bool(settings.get("auto_map"))
     notes = list(_notes_on_missing(model, report, has_own_code))
     if has_own_code:

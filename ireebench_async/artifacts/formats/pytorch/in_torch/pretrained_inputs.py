@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from .failures import Refusal
 from .loaded import Input
 
 _BATCH = "batch_size"
@@ -23,6 +24,16 @@ _FEATURE_SIZES = ("num_mel_bins", "feature_projection_input_dim", "input_feat_pe
 Settings = dict[str, Any]
 
 
+def read_settings(path: Path) -> Settings:
+    try:
+        settings = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise Refusal(f"its {path.name} is not JSON: {error}") from None
+    if not isinstance(settings, dict):
+        raise Refusal(f"its {path.name} holds no settings")
+    return settings
+
+
 def _part(config: Settings, *names: str) -> Settings:
     """A model of two towers has a config for each. Their settings win over the whole's."""
     for name in names:
@@ -35,7 +46,7 @@ def _processor(folder: Path) -> Settings:
     settings: Settings = {}
     for name in ("processor_config.json", "preprocessor_config.json"):
         if (folder / name).exists():
-            settings |= json.loads((folder / name).read_bytes())
+            settings |= read_settings(folder / name)
     return _part(_part(settings, "feature_extractor"), "image_processor")
 
 
@@ -62,7 +73,7 @@ def _tokens(name: str, length_name: str, config: Settings) -> Input:
         end = _NO_TOKEN
     special = _special_ids(config)
     # Some count positions from just past the padding token.
-    longest = (config.get("max_position_embeddings") or 0) - 2
+    longest = (config.get("max_position_embeddings") or config.get("max_target_positions") or 0) - 2
     length = _TEXT_LENGTH
     if longest > 0:
         length = min(length, longest)
