@@ -11,6 +11,7 @@ import json
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -64,9 +65,20 @@ def ending_of(result: dict) -> tuple[str, str]:
     return WRONG, f"{result['cause']}: {error}"
 
 
-def run(source: str, work: Path) -> tuple[str, str]:
+def command_for(source: str, work: Path, out: str) -> list[str]:
+    return [*IREEBENCH, source, *QUICKLY, "--json", f"--out={out}", f"--history={work}/h.db"]
+
+
+def seconds_to_first_launch(source: str, work: Path) -> float:
     out = tempfile.mkdtemp(dir=work)
-    command = [*IREEBENCH, source, *QUICKLY, "--json", f"--out={out}", f"--history={work}/h.db"]
+    started = time.time()
+    subprocess.run(command_for(source, work, out), capture_output=True, cwd=work, check=True)
+    events = map(json.loads, Path(out, "events.jsonl").read_text().splitlines())
+    return next(event for event in events if event["event"] == "output")["time"] - started
+
+
+def run(source: str, work: Path) -> tuple[str, str]:
+    command = command_for(source, work, tempfile.mkdtemp(dir=work))
     done = subprocess.run(command, capture_output=True, text=True, cwd=work)
     if "Traceback" in done.stderr or not done.stdout:
         return WRONG, done.stderr.strip().splitlines()[-1]
@@ -108,6 +120,9 @@ def main() -> int:
         for name, source in sources.items():
             kind, words = endings[name] = run(source, Path(work))
             print(f"{name}\n    {kind}: {words[:300]}", flush=True)
+            if name in BY_NAME and kind == VERIFIED:
+                seconds = seconds_to_first_launch(source, Path(work))
+                print(f"    a second run's first launch prints after {seconds:.1f} s", flush=True)
     counts = Counter(kind for kind, _ in endings.values())
     weaker = sum(words.startswith("weaker") for _, words in endings.values())
     print(f"\nOf {len(sources)} models:")

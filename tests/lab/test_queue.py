@@ -19,6 +19,7 @@ from tests.helpers import (
     wait_for_tool,
 )
 from tests.small_models import onnx_model
+from tests.torch_models import write_multiplying_transformer
 from tests.traces import trace_bytes
 
 # For the start of a tool: it waits while its phone's gate is closed.
@@ -120,6 +121,14 @@ def test_a_person_overtakes_the_nightly_and_a_server_restart_loses_nothing(
     assert_each_once(night.wait(), 12)
     # Served in the order of arrival, the nightly would be at its sixth case or later by then.
     assert sum(result["started"] < persons_last_start for result in night.results) <= 4
+
+
+def test_a_worker_exports_a_folder_of_a_transformers_model(cli, server, workstation):
+    Path("tiny").mkdir()
+    write_multiplying_transformer(Path("tiny/config.json"), 2)
+    workstation("a")
+    result = submit(cli, server, "tiny", *QUICK).wait().result
+    assert (result["model"], result["verification"]) == ("tiny", "matches PyTorch")
 
 
 def test_a_job_outlives_its_submitter_and_files_travel_through_the_store(cli, server, workstation):
