@@ -81,6 +81,7 @@ _TWO_STACKS = _TOKENS | {
 _SHORT_WINDOWS = {"max_source_positions": 10, "max_target_positions": 12}
 CONFIGS = {
     "BertModel": _TEXT | {"max_position_embeddings": 20},
+    "BertForMultipleChoice": _TEXT,
     "LlamaForCausalLM": _TEXT | {"num_key_value_heads": 1},
     "BartForSequenceClassification": _TWO_STACKS,
     "T5ForConditionalGeneration": _TOKENS | {"d_model": 16, "d_kv": 8, "d_ff": 16, "num_layers": 1},

@@ -77,7 +77,6 @@ def test_a_config_is_read_however_it_was_saved(encoding):
         ({"model_type": None}, "has no model_type"),
         ({"quantization_config": {"quant_method": "gptq"}}, "quantized by gptq"),
         ({"num_hidden_layers": 9}, "its weights are not those of BertModel"),
-        ({"architectures": ["BertForMultipleChoice"]}, "does not run on input_ids, .* as .pt2"),
     ],
 )
 def test_what_cannot_be_timed_is_refused(changes, words):
@@ -90,11 +89,32 @@ def test_what_cannot_be_timed_is_refused(changes, words):
 
 
 @pytest.mark.slow
-def test_a_head_that_the_weights_lack_is_named():
+def test_a_model_that_needs_other_inputs_is_refused():
+    with pytest.raises(Refusal, match=r"does not run on input_ids, .* as .pt2"):
+        describe(save_transformer("BertForMultipleChoice"))
+
+
+@pytest.mark.slow
+def test_a_head_that_the_weights_lack_is_not_timed():
     folder = save_transformer("BertModel")
-    edit_config(folder, architectures=["BertForSequenceClassification"])
-    (note,) = describe(folder)["notes"]
-    assert note == "Not among its weights, and so seeded: classifier.bias, classifier.weight"
+    edit_config(folder, architectures=["BertForMaskedLM"])
+    described = describe(folder)
+    assert [output["name"] for output in described["outputs"]] == ["last_hidden_state"]
+    assert described["notes"] == [
+        "Its weights lack the head of BertForMaskedLM, so it has none here"
+    ]
+
+
+@pytest.mark.slow
+def test_a_few_missing_weights_are_named():
+    file = save_transformer("BertModel") / "model.safetensors"
+    from safetensors.numpy import load_file, save_file
+
+    weights = load_file(file)
+    del weights["pooler.dense.bias"]
+    save_file(weights, file)
+    notes = describe(file.parent)["notes"]
+    assert notes == ["Not among its weights, and so seeded: pooler.dense.bias"]
 
 
 @given(st.lists(st.text(), min_size=1, max_size=3))

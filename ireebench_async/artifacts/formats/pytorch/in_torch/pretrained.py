@@ -109,9 +109,15 @@ def _with_weights(
     return model.eval(), report
 
 
-def _notes_on_missing(model: Any, report: dict[str, Any], has_own_code: bool) -> Iterator[str]:
+def _lacks_its_head(model: Any, lacking: set[int]) -> bool:
+    """Embedding models often keep the config of the masked language model that they began as."""
+    head = set(map(id, model.parameters())) - set(map(id, model.base_model.parameters()))
+    return bool(head) and head <= lacking
+
+
+def _notes_on_missing(model: Any, lacking: set[int], has_own_code: bool) -> Iterator[str]:
     weights = dict(model.named_parameters())
-    missing = sorted(set(report["missing_keys"]) & weights.keys())
+    missing = sorted(name for name, weight in weights.items() if id(weight) in lacking)
     if not missing:
         return
     if has_own_code:
@@ -142,7 +148,13 @@ def _load_model(folder: Path, *, is_for_export: bool) -> tuple[Any, list[str]]:
             raise
         model, report = _with_weights(folder, settings, "eager")
     has_own_code = bool(settings.get("auto_map"))
-    notes = list(_notes_on_missing(model, report, has_own_code))
+    missing = set(report["missing_keys"])
+    lacking = {id(weight) for name, weight in model.named_parameters() if name in missing}
+    notes = []
+    if _lacks_its_head(model, lacking) and not has_own_code:
+        notes.append(f"Its weights lack the head of {type(model).__name__}, so it has none here")
+        model = model.base_model
+    notes += _notes_on_missing(model, lacking, has_own_code)
     if has_own_code:
         notes.append(f"This is transformers' {type(model).__name__}, not its repository's code")
     stored_type = settings.get("dtype") or settings.get("torch_dtype")
