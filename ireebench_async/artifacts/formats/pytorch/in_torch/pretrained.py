@@ -20,6 +20,7 @@ _OWN_CODE = (
 )
 _MOST_MISSING = 0.25  # of the weights' values. A new head is less, and another model's file more
 _MOST_NAMES = 3
+_HAS_A_CHOICE_OF_EXPERTS = hasattr(transformers.PreTrainedModel, "set_experts_implementation")
 
 
 def _named_tensors(name: str, value: Any) -> Iterator[tuple[str, Any]]:
@@ -93,6 +94,9 @@ def _config_from(settings: dict[str, Any]) -> Any:
 def _with_weights(
     folder: Path, settings: dict[str, Any], attention: str
 ) -> tuple[Any, dict[str, Any]]:
+    options = {}
+    if attention == "eager" and _HAS_A_CHOICE_OF_EXPERTS:
+        options["experts_implementation"] = "batched_mm"  # the others branch on values
     torch.manual_seed(0)  # so that weights that the file lacks are the same in every process
     model, report = _model_class(settings).from_pretrained(
         folder,
@@ -100,11 +104,11 @@ def _with_weights(
         generation_config=transformers.GenerationConfig(),  # nothing is generated
         dtype=torch.float32,
         attn_implementation=attention,  # or its config could name kernels to fetch from the hub
-        experts_implementation="batched_mm" if attention == "eager" else None,
         trust_remote_code=False,
         weights_only=True,
         local_files_only=True,
         output_loading_info=True,
+        **options,
     )
     return model.eval(), report
 
