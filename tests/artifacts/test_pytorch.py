@@ -70,7 +70,10 @@ def test_a_program_in_three_runtimes_and_then_without_torch(cli, torch, monkeypa
 
 
 def test_the_other_route_is_tried_and_an_operator_that_neither_has_is_named(cli, torch):
-    save_program("products", lambda x: x.cumprod(0), torch.rand(4, 4))
+    def products(x, mean, variance):
+        return torch.nn.functional.batch_norm(x, mean, variance).cumprod(0)
+
+    save_program("products", products, torch.rand(4, 4), torch.rand(4), torch.rand(4) + 1)
     save_program("eigen", lambda x: torch.linalg.eigvalsh(x), torch.rand(4, 4))
     run = cli.sweep("products.pt2", "eigen.pt2", *QUICK, status=1)
     results = {result["model"]: result for result in run.results}

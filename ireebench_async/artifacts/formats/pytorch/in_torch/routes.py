@@ -25,7 +25,10 @@ def _through_onnx(program: Any) -> None:
 def _through_turbine(program: Any) -> None:
     from iree.turbine import aot
 
-    exported = aot.export(program.run_decompositions())
+    # torch's own table leaves operators that IREE lacks, such as a batch norm's.
+    table = torch.export.default_decompositions()
+    table.update(aot.current_aot_decompositions())
+    exported = aot.export(program.run_decompositions(table))
     exported.save_mlir(_FOLDER / "model.mlirbc")
 
 
