@@ -1,6 +1,7 @@
 """What the benchmarks share: running a command, and measuring it from start to exit."""
 
 import argparse
+import json
 import os
 import subprocess
 import sys
@@ -50,6 +51,12 @@ def measure(argv: list[object], env: dict[str, str]) -> Cost:
             raise RuntimeError(f"{argv[:4]} exited with {status}:\n{output}")
         user, system, kilobytes = map(float, usage.read().split())
     return Cost(seconds, user + system, kilobytes * 1024 / 1e6, started)
+
+
+def first_output_time(run: Path) -> float:
+    """When the first launch of the run in that folder printed, by the clock that events carry."""
+    events = map(json.loads, (run / "events.jsonl").read_text().splitlines())
+    return next(event for event in events if event["event"] == "output")["time"]
 
 
 def median_cost(costs: list[Cost]) -> Cost:

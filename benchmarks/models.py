@@ -15,7 +15,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from measure import IREEBENCH, argument_parser
+from measure import IREEBENCH, argument_parser, first_output_time
 
 from ireebench_async.artifacts.formats.table import is_model
 
@@ -73,8 +73,7 @@ def seconds_to_first_launch(source: str, work: Path) -> float:
     out = tempfile.mkdtemp(dir=work)
     started = time.time()
     subprocess.run(command_for(source, work, out), capture_output=True, cwd=work, check=True)
-    events = map(json.loads, Path(out, "events.jsonl").read_text().splitlines())
-    return next(event for event in events if event["event"] == "output")["time"] - started
+    return first_output_time(Path(out)) - started
 
 
 def run(source: str, work: Path) -> tuple[str, str]:

@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from measure import IREEBENCH, measure, median_cost, private_state
+from measure import IREEBENCH, first_output_time, measure, median_cost, private_state
 from msgspec.structs import replace
 
 from ireebench_async.core.events import CaseFinished, RunFinished
@@ -43,9 +43,7 @@ def only_local(work: Path) -> list[object]:
 def seconds_to_first_output(work: Path, run: Path) -> float:
     argv = [*IREEBENCH, MATMUL, *only_local(work), "--launches=1", f"--out={run}"]
     cost = measure(argv, private_state(work))
-    events = map(json.loads, (run / "events.jsonl").read_text().splitlines())
-    first_output = next(event for event in events if event["event"] == "output")
-    return first_output["time"] - cost.started
+    return first_output_time(run) - cost.started
 
 
 def show_start_up(work: Path) -> None:

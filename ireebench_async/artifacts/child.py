@@ -18,12 +18,6 @@ PROGRESS = "progress.txt"  # how far it has come, which `Workshop.call` passes o
 _LONGEST_ERROR = 900
 
 
-def report_progress(text: str) -> None:
-    partial = Path(f"{PROGRESS}.partial")
-    partial.write_text(text)
-    partial.replace(PROGRESS)
-
-
 def main(module: str, function: str) -> None:
     try:
         job = getattr(import_module(module), function)

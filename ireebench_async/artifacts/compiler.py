@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import signal
 import sys
 import time
 from collections.abc import Sequence
@@ -31,12 +30,11 @@ from ireebench_async.core.errors import CaseError
 from ireebench_async.core.text import file_name, printable
 from ireebench_async.support.files import write_atomically
 from ireebench_async.support.packages import package_version
-from ireebench_async.support.process import TIMED_OUT, run_program
+from ireebench_async.support.process import KILLED, TIMED_OUT, run_program
 
 # Float models call fmaxf, which the web page provides.
 _WASM_LINKER_FLAGS = "--unresolved-symbols=import-dynamic --strip-all"
 _KEEP_DOUBLES = "--iree-input-demote-f64-to-f32=false"
-_KILLED = 128 + signal.SIGKILL
 _VERSION = re.compile(r"compiler version (?P<version>\S.*)")
 
 
@@ -200,7 +198,7 @@ async def _compile(
             command = shlex.join(argv).replace(f"{folder}/", "")
             write_atomically(log, f"{command}\n\n{printable(done.stderr)}{printable(done.stdout)}")
             message = f"{describe_failure(done)}. The command and its log: {log}"
-            if done.status in (TIMED_OUT, _KILLED):
+            if done.status in (TIMED_OUT, KILLED):
                 raise JobCrashed(Cause.COMPILE, message)
             raise LoggedError(Cause.COMPILE, message, describe_briefly(done), log)
         if may_be_edited and mlir.stat().st_ctime_ns != last_change:

@@ -19,6 +19,7 @@ _ASSERTION = re.compile(rb"(?m)Assertion .{1,200} failed|^LLVM ERROR: .{1,200}")
 _TARGET = re.compile(rb'#hal\.(?:executable|device)\.target<(?P<name>"[^"]*").*')
 _LONG_PATH = re.compile(rb"(?m)^/\S*/named/\w+/")
 _BRIEF = 120
+_CRASHED = "iree-compile crashed, which is a bug in IREE"
 
 
 def _crash(done: Completed) -> str:
@@ -30,7 +31,7 @@ def _crash(done: Completed) -> str:
         details.append(printable(assertion[0]))
     elif top:
         details.append(f"in {printable(top).strip(':').rpartition('::')[2]}")
-    return f"iree-compile crashed, which is a bug in IREE (it {', '.join(details)})"
+    return f"{_CRASHED} (it {', '.join(details)})"
 
 
 def _unsupported_operator(done: Completed) -> str | None:
@@ -54,7 +55,7 @@ def describe_failure(done: Completed) -> str:
 
 def describe_briefly(done: Completed) -> str:
     if _CRASH_NOTICE.search(done.stderr):
-        return "iree-compile crashed, which is a bug in IREE"
+        return _CRASHED
     if operator := _unsupported_operator(done):
         return f"IREE does not support the operator {operator.removeprefix('torch.')}"
     said = excerpt(done.stderr.partition(b"error: ")[2].partition(b"\n")[0], _BRIEF)

@@ -17,9 +17,10 @@ from huggingface_hub import errors
 from huggingface_hub.constants import ENDPOINT
 
 from ireebench_async.artifacts import transformers_files
-from ireebench_async.artifacts.child import report_progress
+from ireebench_async.artifacts.child import PROGRESS
 from ireebench_async.core.limits import MAX_MODEL_BYTES
 from ireebench_async.core.text import progress, size
+from ireebench_async.support.files import write_atomically
 
 _SECONDS_BETWEEN_LOOKS = 0.5
 _TOKEN = "set HF_TOKEN, or run `hf auth login`"
@@ -89,7 +90,8 @@ class _Repository:
                 with suppress(OSError):  # it has just been renamed
                     partial = self._partial_files() - abandoned or abandoned
                     done = max((path.stat().st_size for path in partial), default=0)
-                    report_progress(f"downloading {self._name}/{file}: {progress(done, total)}")
+                    so_far = f"downloading {self._name}/{file}: {progress(done, total)}"
+                    write_atomically(Path(PROGRESS), so_far)
 
         threading.Thread(target=watch, daemon=True).start()
         try:

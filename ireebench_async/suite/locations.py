@@ -46,7 +46,7 @@ def locate(location: str, base: Path, where: str) -> str:
 
 def locate_model(location: str, base: Path, where: str) -> str:
     """As `locate`. It may also be a repository, or a folder, which its main file stands for."""
-    if HUB_MODEL.fullmatch(location) and not location.lower().endswith(ENDINGS):
+    if _names_a_repository(location):
         return location.removesuffix("/")
     if location.startswith("hf://") and not HUB_SOURCE.fullmatch(location):
         raise UsageError(
@@ -56,7 +56,7 @@ def locate_model(location: str, base: Path, where: str) -> str:
     if page := _HUB_PAGE.fullmatch(location):
         raise UsageError(f"{where}: {location} is a web page. Write hf://{page['repo']}.")
     folder = Path(absolute(location, base))
-    if _is_like_a_repository(location) and not folder.parent.exists():
+    if _names_a_repository(f"hf://{location}") and not folder.parent.exists():
         advice = f"For a model on Hugging Face, write hf://{location}"
         raise UsageError(f"{where}: {folder} does not exist. {advice}.")
     if is_remote(location) or not folder.is_dir():
@@ -69,8 +69,8 @@ def locate_model(location: str, base: Path, where: str) -> str:
     raise UsageError(f"{where}: {folder} is a folder, and has no {wanted}. Name a model in it.")
 
 
-def _is_like_a_repository(location: str) -> bool:
-    return bool(HUB_MODEL.fullmatch(f"hf://{location}")) and not location.lower().endswith(ENDINGS)
+def _names_a_repository(location: str) -> bool:
+    return bool(HUB_MODEL.fullmatch(location)) and not location.lower().endswith(ENDINGS)
 
 
 def _hint(missing: Path) -> str:

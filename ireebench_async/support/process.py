@@ -18,6 +18,7 @@ HEAD_BYTES = 128 << 10
 TAIL_BYTES = 1 << 20
 TIMED_OUT = -1000  # a status that no program can have
 _SIGNAL_BASE = 128  # a shell reports death by signal N as this plus N
+KILLED = _SIGNAL_BASE + signal.SIGKILL
 
 # Ends the program's whole group when our end of its input closes, as it does if we are killed.
 _LIFELINE = 'exec 3<&0 </dev/null; (read _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@" 3<&-'

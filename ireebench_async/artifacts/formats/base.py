@@ -44,6 +44,11 @@ class Source:
     unfitted_digest: str | None = None  # for a format that needs it after `fit`
     revision: str | None = None  # the commit that it is from
 
+    @property
+    def files_digest(self) -> str:
+        """The same before and after a `fit` that keeps `unfitted_digest`."""
+        return self.unfitted_digest or self.digest
+
     def for_a_job(self) -> dict[str, object]:
         """Arguments that name its files."""
         arguments: dict[str, object] = {"path": str(self.path)}

@@ -102,7 +102,7 @@ class PyTorchFormat(Format):
                 ]
             return tuple(values)
 
-        key = (source.unfitted_digest or source.digest, feed.values, caller.environment.identity)
+        key = (source.files_digest, feed.values, caller.environment.identity)
         return await cache.memo("torch-references", key, tuple[Value, ...], run)
 
     def routes(self, model: Model) -> Sequence[Model]:

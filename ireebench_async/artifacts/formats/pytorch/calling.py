@@ -40,14 +40,10 @@ class Caller:
 
     async def site(self) -> Bundle | None:
         """The wheels that an earlier job has shown this model to need."""
-        is_needed = self.workshop.cache.recall(_NEEDS_TIMM, self._files_digest, bool)
+        is_needed = self.workshop.cache.recall(_NEEDS_TIMM, self.source.files_digest, bool)
         if is_needed and self._can_add_timm:
             return await timm_site.timm_site(self.workshop, self.environment)
         return None
-
-    @property
-    def _files_digest(self) -> str:
-        return self.source.unfitted_digest or self.source.digest
 
     @property
     def _can_add_timm(self) -> bool:
@@ -72,7 +68,7 @@ class Caller:
             return done, None
         reply = msgspec.json.decode((folder / "reply.json").read_bytes(), type=_Reply)
         if reply.missing in timm_site.PACKAGES and self._can_add_timm and not site:
-            self.workshop.cache.remember(_NEEDS_TIMM, self._files_digest, True)
+            self.workshop.cache.remember(_NEEDS_TIMM, self.source.files_digest, True)
             if await self.site():
                 return await self._run(job, folder)
         return done, reply

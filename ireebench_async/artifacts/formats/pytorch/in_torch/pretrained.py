@@ -18,7 +18,7 @@ _OWN_CODE = (
     "it needs the code in its own repository, which is never run. "
     "Export it yourself, as .pt2 or .onnx"
 )
-_MOST_MISSING = 0.25  # of the weights' values. A new head is less, and another model's file more
+_MOST_MISSING = 0.25  # of the weights' values. A pooler is less, and another model's file more
 _MOST_NAMES = 3
 _HAS_A_CHOICE_OF_EXPERTS = hasattr(transformers.PreTrainedModel, "set_experts_implementation")
 
@@ -92,13 +92,13 @@ def _config_from(settings: dict[str, Any]) -> Any:
 
 
 def _with_weights(
-    folder: Path, settings: dict[str, Any], attention: str
+    folder: Path, model_class: Any, settings: dict[str, Any], attention: str
 ) -> tuple[Any, dict[str, Any]]:
     options = {}
     if attention == "eager" and _HAS_A_CHOICE_OF_EXPERTS:
         options["experts_implementation"] = "batched_mm"  # the others branch on values
     torch.manual_seed(0)  # so that weights that the file lacks are the same in every process
-    model, report = _model_class(settings).from_pretrained(
+    model, report = model_class.from_pretrained(
         folder,
         config=_config_from(settings),
         generation_config=transformers.GenerationConfig(),  # nothing is generated
@@ -146,11 +146,11 @@ def _load_model(folder: Path, *, is_for_export: bool) -> tuple[Any, list[str]]:
     if not is_for_export and getattr(model_class, "_supports_sdpa", False):
         attention = "sdpa"
     try:
-        model, report = _with_weights(folder, settings, attention)
+        model, report = _with_weights(folder, model_class, settings, attention)
     except ValueError:  # one of its parts has no fused attention
         if attention == "eager":
             raise
-        model, report = _with_weights(folder, settings, "eager")
+        model, report = _with_weights(folder, model_class, settings, "eager")
     has_own_code = bool(settings.get("auto_map"))
     missing = set(report["missing_keys"])
     lacking = {id(weight) for name, weight in model.named_parameters() if name in missing}
