@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from ireebench_async.artifacts.features import usable_features
 from ireebench_async.core.case import Target, Variant
 from ireebench_async.core.errors import Unsupported, UsageError, suggest
@@ -13,6 +15,7 @@ _BACKEND = "--iree-hal-local-target-device-backends="
 _TRIPLE_FLAG = "--iree-llvmcpu-target-triple="
 CPU_FLAG = "--iree-llvmcpu-target-cpu="
 FEATURES_FLAG = "--iree-llvmcpu-target-cpu-features="
+_LOWER_PRECISION = re.compile("demote-f32|demote-contraction-inputs|numeric-precision-reduction")
 _RISCV_ABI = "--iree-llvmcpu-target-abi=lp64d"
 _ANDROID_TRIPLE = "aarch64-none-linux-android29"
 _TRIPLES = {
@@ -142,18 +145,32 @@ def variant_fits(variant: Variant, target: Target) -> bool:
     return not variant.targets or target.family in variant.targets
 
 
-def _flag_name(flag: str) -> str:
+def for_target(variant: Variant, target: Target | None) -> Variant:
+    """With the flags that it has for that target alone."""
+    parts = [
+        variant,
+        *(part for part in variant.by_target if target and variant_fits(part, target)),
+    ]
+    return replace(
+        variant,
+        flags=tuple(flag for part in parts for flag in part.flags),
+        run_flags=tuple(flag for part in parts for flag in part.run_flags),
+        by_target=(),
+    )
+
+
+def flag_name(flag: str) -> str:
     """With its `=`, as the constants above have it."""
     return flag.partition("=")[0] + "="
 
 
 def _overridden(flags: Sequence[str], overrides: Sequence[str]) -> list[str]:
-    replaced = {_flag_name(flag) for flag in overrides}
+    replaced = {flag_name(flag) for flag in overrides}
     if _TRIPLE_FLAG in replaced:  # the CPU's name belongs to the old triple
         replaced.add(CPU_FLAG)
     if CPU_FLAG in replaced:  # the detected features would override the CPU that was asked for
         replaced.add(FEATURES_FLAG)
-    kept = [flag for flag in flags if _flag_name(flag) not in replaced]
+    kept = [flag for flag in flags if flag_name(flag) not in replaced]
     return [*kept, *overrides]
 
 
@@ -162,6 +179,6 @@ def compile_flags(target: Target, variant: Variant, extra: Iterable[str]) -> tup
     flags = list(target.flags)
     if target.name == "android-arm64" and variant.arm_features:
         flags.append(_features_flag(variant.arm_features))
-    flags = _overridden(flags, variant.flags)
+    flags = _overridden(flags, for_target(variant, target).flags)
     flags = _overridden(flags, tuple(extra))
     return tuple(flags)

@@ -86,6 +86,8 @@ class Variant(Struct, frozen=True):
     flags: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()  # families that it fits; empty for all
     arm_features: tuple[str, ...] = ()  # added when compiling for no phone in particular
+    run_flags: tuple[str, ...] = ()
+    by_target: tuple["Variant", ...] = ()  # each adds its flags for the targets that it fits
 
 
 class Bundle(Struct, frozen=True):

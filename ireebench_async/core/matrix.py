@@ -1,8 +1,8 @@
 """The choices that multiply one model into its cases."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from ireebench_async.core.case import DEFAULT_RUNTIME, Positive
 
@@ -18,3 +18,4 @@ class Matrix(Struct, frozen=True, kw_only=True, omit_defaults=True):
     threads: tuple[Positive, ...] = ()
     devices: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
+    gpus: tuple[Annotated[int, Meta(ge=0)], ...] = ()  # positions in the profile's list

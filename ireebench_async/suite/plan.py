@@ -80,7 +80,7 @@ def _cases_of(
         runtime = RUNTIMES[name]
         variants = [DEFAULT_VARIANT]
         if runtime.has_variants:
-            variants = suite.chosen_variants(entry.matrix)
+            variants = suite.chosen_variants(entry)
         for backend, variant in product(backends, variants):
             line = _Line(entry, module, runtime, backend, variant, suite.iree_build)
             yield from line.cases(device, profile, default_threads)
@@ -194,14 +194,16 @@ class _Line:
         wanted = self.backend.name
         if not profile and self.backend.is_optional:
             return []
+        chosen = self.entry.matrix.gpus
         if not profile:
-            return [self._gpu_case(wanted, 0)]
-        positions = _gpus_for(wanted, profile)
+            return [self._gpu_case(wanted, position) for position in chosen or [0]]
+        positions = [each for each in _gpus_for(wanted, profile) if each in chosen or not chosen]
         obstacle = self.runtime.gpu_obstacle(device, profile)
         if self.backend.is_optional and (obstacle or not positions):
             return []
         if not positions:
-            return [self._gpu_case(wanted, 0, _no_such_gpu(wanted, profile))]
+            missing = _no_such_gpu(wanted, chosen, profile)
+            return [self._gpu_case(wanted, min(chosen, default=0), missing)]
         return [
             self._on_gpu(position, _feeding_cpus(profile, position, rank), profile, obstacle)
             for rank, position in enumerate(positions)
@@ -242,8 +244,10 @@ def _feeding_cpus(profile: Profile, position: int, rank: int) -> tuple[int, ...]
     return gpu_lane_cpus(profile.cpu, rank, 1)
 
 
-def _no_such_gpu(backend: str, profile: Profile) -> str:
+def _no_such_gpu(backend: str, chosen: Sequence[int], profile: Profile) -> str:
     problem = f"no GPU for {backend} was found"
+    if chosen:
+        problem += f" at {', '.join(map(gpu_place, chosen))}"
     if not profile.gpus:
         return problem
     names = [f"{gpu.name} ({gpu.reason})" if gpu.reason else gpu.name for gpu in profile.gpus]

@@ -33,6 +33,7 @@ CORE_NAMES = ("big", "mid", "little", "all", "fastest")
 class Entry(Struct, frozen=True):
     model: Model
     matrix: Matrix = Matrix()
+    variants: tuple[Variant, ...] = ()  # its own, which replace the suite's of the same names
 
 
 class Suite(Struct, frozen=True, kw_only=True):
@@ -41,14 +42,15 @@ class Suite(Struct, frozen=True, kw_only=True):
     iree_build: str | None = None
     only: tuple[str, ...] = ()  # patterns for the cases that are to run
 
-    def chosen_variants(self, matrix: Matrix) -> list[Variant]:
-        if "all" in matrix.variants:
-            return list(self.variants)
-        return [variant for variant in self.variants if variant.name in matrix.variants]
+    def chosen_variants(self, entry: Entry) -> list[Variant]:
+        by_name = {variant.name: variant for variant in (*self.variants, *entry.variants)}
+        names = entry.matrix.variants
+        return [variant for name, variant in by_name.items() if name in names or "all" in names]
 
 
 _MATRIX_KEYS = Matrix.__struct_fields__
 _MODEL_KEYS = tuple(key for key in Model.__struct_fields__ if key != "varied")
+_VARIANT_KEYS = tuple(key for key in Variant.__struct_fields__ if key != "by_target")
 _ADDED_TOGETHER = ("compile_flags", "run_flags")  # where other keys replace one another
 _FILE_KEYS = (
     "models",
@@ -142,7 +144,7 @@ def most_cases(suite: Suite) -> int:
     count = 0
     for entry in suite.entries:
         matrix = entry.matrix
-        with_iree = len(matrix.drivers) * len(suite.chosen_variants(matrix))
+        with_iree = len(matrix.drivers) * len(suite.chosen_variants(entry))
         with_others = len(matrix.runtimes) - 1
         placements = max(len(matrix.cores), 1) * max(len(matrix.threads), 1)
         count += (with_iree + with_others) * placements
@@ -192,7 +194,7 @@ def _read_file(path: Path, overrides: Table, variants: dict[str, Variant]) -> li
         raise UsageError(
             f"{path}: this is a devices file, not a suite. Give it with --devices-file."
         )
-    variants.update(_custom_variants(document.pop("custom_variants", {}), path))
+    variants.update(_custom_variants(document.pop("custom_variants", {}), str(path)))
     models = _listed_models(document.pop("models", None), path)
     base = path.absolute().parent
     shared_count = _rough_count(document | overrides)
@@ -209,11 +211,12 @@ def _read_file(path: Path, overrides: Table, variants: dict[str, Variant]) -> li
     return entries
 
 
-def _custom_variants(tables: object, path: Path) -> dict[str, Variant]:
+def _custom_variants(tables: object, owner: str) -> dict[str, Variant]:
     variants = {}
-    for name, table in table_at(tables, f"{path}: custom_variants").items():
-        where = f"{path}: [custom_variants.{name}]"
-        variant = convert({**table_at(table, where), "name": name.lower()}, Variant, where)
+    for name, table in table_at(tables, f"{owner}: custom_variants").items():
+        where = f"{owner}: [custom_variants.{name}]"
+        check_keys(table_at(table, where), _VARIANT_KEYS, where)
+        variant = convert({**table, "name": name.lower()}, Variant, where)
         check_keys(dict.fromkeys(variant.targets), FAMILIES, f"{where}: targets")
         variants[variant.name] = variant
     return variants
@@ -245,7 +248,7 @@ def _entries(
     table: Table, base: Path, where: str, overrides: Table, variants: dict[str, Variant]
 ) -> list[Entry]:
     """Relative paths start at `base`, and each error starts with `where`."""
-    check_keys(table, (*_MODEL_KEYS, *_MATRIX_KEYS), where)
+    check_keys(table, (*_MODEL_KEYS, *_MATRIX_KEYS, "custom_variants"), where)
     source = table.get("source")
     if not isinstance(source, str) or "\0" in source:
         raise UsageError(
@@ -254,8 +257,9 @@ def _entries(
     table = _layered(with_absolute_paths(table, base, where), overrides)
     _check_count(_rough_count(table))
     models = [_model(each, source, base, where) for each in each_shape(table, where)]
-    matrix = _matrix(table, variants, where)
-    return [Entry(model, matrix) for model in models]
+    own_variants = _custom_variants(table.get("custom_variants", {}), where)
+    matrix = _matrix(table, variants | own_variants, where)
+    return [Entry(model, matrix, tuple(own_variants.values())) for model in models]
 
 
 def _model(table: Table, source: str, base: Path, where: str) -> Model:

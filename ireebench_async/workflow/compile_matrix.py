@@ -83,7 +83,7 @@ def cells_of(suite: Suite, entry: Entry, targets: Sequence[Target]) -> list[Cell
         return [Cell(entry.model, AS_BUILT, DEFAULT_VARIANT)]
     cells = []
     for target in targets:
-        for variant in suite.chosen_variants(entry.matrix):
+        for variant in suite.chosen_variants(entry):
             if variant_fits(variant, target):
                 cells.append(Cell(entry.model, target, variant))
             elif variant.name in entry.matrix.variants:

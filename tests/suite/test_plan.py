@@ -47,6 +47,14 @@ def test_a_gpu_that_was_named_and_is_missing_is_a_skip_that_says_what_there_is()
     }
 
 
+def test_a_model_can_be_kept_to_some_of_the_gpus():
+    assert skips(suite("m.mlir", drivers=["gpu"], gpus=[1]), HOST) == {
+        "m/iree/default/cuda/gpu1": None
+    }
+    (why,) = skips(suite("m.mlir", drivers=["cuda"], gpus=[2]), HOST).values()
+    assert why.startswith("no GPU for cuda was found at gpu2")
+
+
 def test_peers_of_a_serial_driver_get_one_thread():
     chosen = suite("m.onnx", drivers=["local-sync"], runtimes=["iree", "onnxruntime"])
     (group,) = plan(chosen, {}, PHONE, samples.profile())

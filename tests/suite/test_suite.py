@@ -114,11 +114,24 @@ def test_a_checksum_may_end_a_url():
 def test_a_custom_variant_is_chosen_by_its_name_in_any_case_or_by_all():
     custom = '[custom_variants.Mine]\nflags = "--mine"'
     suite = one_model(f'variants = " MINE "\n{custom}')
-    (mine,) = suite.chosen_variants(suite.entries[0].matrix)
+    (mine,) = suite.chosen_variants(suite.entries[0])
     assert (mine.name, mine.flags) == ("mine", ("--mine",))
     suite = one_model(f'variants = "all"\n{custom}')
-    chosen = suite.chosen_variants(suite.entries[0].matrix)
+    chosen = suite.chosen_variants(suite.entries[0])
     assert {"default", "mine"} <= {variant.name for variant in chosen}
+
+
+def test_each_model_may_have_its_own_meaning_for_a_variant():
+    suite = load(
+        'variants = ["mine"]\ncustom_variants.mine.flags = ["--shared"]\n'
+        '[[models]]\nsource = "net.onnx"\nname = "plain"\n'
+        '[[models]]\nsource = "net.onnx"\ncustom_variants.mine.run_flags = ["--own"]\n'
+    )
+    chosen = [variant for entry in suite.entries for variant in suite.chosen_variants(entry)]
+    assert [(each.flags, each.run_flags) for each in chosen] == [
+        (("--shared",), ()),
+        ((), ("--own",)),
+    ]
 
 
 def test_cores_have_one_spelling():

@@ -8,7 +8,7 @@ from ireebench_async.artifacts.fitting import early_feed
 from ireebench_async.artifacts.formats.table import format_of
 from ireebench_async.artifacts.modules import inspect_module
 from ireebench_async.artifacts.signature import ModuleInfo
-from ireebench_async.artifacts.targets import compile_flags, cpu_target
+from ireebench_async.artifacts.targets import compile_flags, cpu_target, flag_name, for_target
 from ireebench_async.artifacts.toolchain import BENCHMARK_TOOL, RUN_TOOL
 from ireebench_async.artifacts.tools import GLIBC_FLAVOUR, Tool, iree_tool
 from ireebench_async.artifacts.workload import Workload, prepare_workload
@@ -122,9 +122,17 @@ def _thread_flag(case: Case) -> str:
     return f"--task_topology_cpu_ids={','.join(map(str, fastest))}"
 
 
+def _run_flags(case: Case) -> list[str]:
+    """The variant's, then the model's, which replace their namesakes."""
+    replaced = set(map(flag_name, case.model.run_flags))
+    own = for_target(case.variant, case.target).run_flags
+    return [*(flag for flag in own if flag_name(flag) not in replaced), *case.model.run_flags]
+
+
 def _arguments(case: Case, built: Built, gpu: Gpu | None) -> tuple[str, ...]:
     """A flag that the user gives too is left to the user, since the tool would take both."""
-    users_flags = {flag.partition("=")[0] for flag in case.model.run_flags}
+    run_flags = _run_flags(case)
+    users_flags = {flag.partition("=")[0] for flag in run_flags}
     arguments = [f"--module={built.module.path(MODULE_NAME)}"]
     if "--device" not in users_flags:
         arguments.append(f"--device={_device_name(case.driver, gpu)}")
@@ -132,7 +140,7 @@ def _arguments(case: Case, built: Built, gpu: Gpu | None) -> tuple[str, ...]:
     user_sets_threads = any(flag.startswith("--task_topology") for flag in users_flags)
     if case.driver == "local-task" and not user_sets_threads:
         arguments.append(_thread_flag(case))
-    return (*arguments, *case.model.run_flags)
+    return (*arguments, *run_flags)
 
 
 def _refuse_if_unfit(order: Order, built: Built) -> None:
