@@ -36,6 +36,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     metric: str = LATENCY  # what sampling, verdicts and nights go by
     margin: float = 0.02  # an A/B difference within it is "same"
     comparisons: int = 1  # how many A/B verdicts share the false alarm rate
+    race: bool = False  # a case that is clearly behind others of its group gets no more launches
     keep_raw: bool = False
     fail_fast: bool = False
     logcat: bool = False

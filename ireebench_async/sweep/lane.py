@@ -135,7 +135,10 @@ class Lane:
             await self._with_repair(check, [*job.bundles, *job.check.tool.bundles.values()])
 
     def _unsampled(self, work: Work) -> list[Job]:
-        return [job for job in self._open(work) if not sampling.is_sampled(job, self._settings)]
+        jobs = self._open(work)
+        if self._settings.race:
+            jobs = sampling.still_racing(jobs)
+        return [job for job in jobs if not sampling.is_sampled(job, self._settings)]
 
     async def _sample(self, work: Work) -> None:
         while jobs := self._unsampled(work):

@@ -1,5 +1,6 @@
 """When a case, or a pair of cases, has had enough launches."""
 
+import math
 from collections.abc import Sequence
 
 from ireebench_async.analysis import paired
@@ -12,6 +13,8 @@ from ireebench_async.sweep.job import Job
 CASE_BUDGET_SECONDS = 8.0
 PAIR_BUDGET_SECONDS = 120.0
 _MOST_ADAPTIVE = 200
+_LEAD_AFTER_ONE_LAUNCH = 0.4  # that decides a race. After N launches, an Nth of it does
+_FEWEST_TO_DECIDE = 2
 _SPARE_LAUNCHES = 5  # how many throttled launches are repeated, at the least
 
 
@@ -30,6 +33,22 @@ def is_sampled(job: Job, settings: Settings) -> bool:
         return True
     is_out_of_time = job.spent >= (settings.case_budget or CASE_BUDGET_SECONDS)
     return is_out_of_time and len(values) >= FEWEST_ADAPTIVE
+
+
+def _is_behind(job: Job, best: float) -> bool:
+    """By its fastest launch, since what disturbs a launch only ever slows it."""
+    values = job.latencies
+    return bool(values) and min(values) > best * (1 + _LEAD_AFTER_ONE_LAUNCH / len(values))
+
+
+def still_racing(jobs: Sequence[Job]) -> list[Job]:
+    """The first is the one to beat, so one bad launch does not put it out."""
+    best = min((value for job in jobs for value in job.latencies), default=math.inf)
+    close = [job for job in jobs if not _is_behind(job, best)]
+    if len(close) == 1:  # it has won
+        close = [job for job in close if len(job.counted) < _FEWEST_TO_DECIDE]
+    is_holder_owed = bool(jobs) and len(jobs[0].counted) < _FEWEST_TO_DECIDE
+    return [job for job in jobs if job in close or (job is jobs[0] and is_holder_owed)]
 
 
 def clean_pairs(jobs: Sequence[Job]) -> list[tuple[Launch, Launch]]:

@@ -3,7 +3,13 @@ import pytest
 from ireebench_async.core.result import Launch
 from ireebench_async.core.settings import Settings
 from ireebench_async.sweep.job import Job
-from ireebench_async.sweep.sampling import clean_pairs, comparison_of, is_decided, is_sampled
+from ireebench_async.sweep.sampling import (
+    clean_pairs,
+    comparison_of,
+    is_decided,
+    is_sampled,
+    still_racing,
+)
 from tests import samples
 
 HOT = None  # a launch that was throttled
@@ -62,3 +68,21 @@ def test_the_chosen_metric_is_the_one_that_is_judged():
     by_memory = comparison_of(jobs, "phone", Settings(metric="peak_memory_bytes"))
     assert by_memory.verdict == "slower"
     assert by_memory.ratio.estimate == pytest.approx(1.5)
+
+
+@pytest.mark.parametrize(
+    ("launches", "racing"),
+    [
+        ([[], [], []], [0, 1, 2]),
+        ([[100], [110], [150]], [0, 1]),
+        ([[100] * 5, [110] * 5, [103] * 5], [0, 2]),
+        ([[100, 100], [150]], []),
+        ([[300], [100]], [0, 1]),  # the holder may have had one bad launch
+        ([[300, 101], [100, 100]], [0, 1]),
+        ([[300, 300], [100, 100]], []),
+        ([[100, 100], [HOT, HOT]], [0, 1]),
+    ],
+)
+def test_a_race_goes_on_among_those_that_are_close(launches, racing):
+    jobs = list(map(job, launches))
+    assert [jobs.index(each) for each in still_racing(jobs)] == racing
