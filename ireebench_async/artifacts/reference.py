@@ -29,7 +29,7 @@ from ireebench_async.support import controller
 _IGNORED = "(ignored)"
 _REFUSAL_CHARACTERS = 120
 # Flags with which a build would no longer be for this machine, or at full precision.
-_NOT_PLAIN = re.compile("target|demote-f32")
+_NOT_PLAIN = re.compile("target|demote-f32|demote-contraction|numeric-precision")
 
 
 class Reference(Struct, frozen=True):

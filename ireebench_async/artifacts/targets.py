@@ -1,5 +1,6 @@
 """Compile targets and variants, and the flags that they stand for."""
 
+import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
@@ -139,6 +140,10 @@ VARIANTS = (
     Variant("im2col_mmt4d", _IM2COL_MMT4D, targets=("cpu",), arm_features=("dotprod",)),
     Variant("fp16", (*_PADFUSE, "--iree-input-demote-f32-to-f16"), targets=("mali",)),
 )
+
+
+def lowers_precision(flags: Iterable[str]) -> bool:
+    return any(_LOWER_PRECISION.search(flag) and not flag.endswith("=false") for flag in flags)
 
 
 def variant_fits(variant: Variant, target: Target) -> bool:

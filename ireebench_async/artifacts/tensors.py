@@ -157,6 +157,16 @@ def difference(
     return f"{wrong.sum()} of {wrong.size} values differ; {example}"
 
 
+def relative_error(data: bytes, dtype_name: str, expected: Array) -> float:
+    """Of an output that passed. For floats, it is the least tolerance at which it would."""
+    actual = np.frombuffer(data, _output_type(dtype_name, expected.dtype))
+    wide = np.complex128 if actual.dtype.kind == "c" else np.float64
+    with np.errstate(all="ignore"):
+        wanted = expected.ravel().astype(wide)
+        errors = np.abs(actual.astype(wide) - wanted) / _scale(wanted)
+    return float(errors[np.isfinite(errors)].max(initial=0))
+
+
 def says_nothing(expected: Array) -> bool:
     """Any broken program can give an output that is empty, or all NaN."""
     if expected.dtype.kind in _EXACT_KINDS:
@@ -195,14 +205,18 @@ def _wrong_integers(actual: Array, wanted: Array, steps: float) -> Array:
     return np.asarray(np.abs(actual.astype(np.float64) - wanted) > steps)
 
 
-def _wrong_floats(actual: Array, wanted: Array, relative: float, absolute: float) -> Array:
-    """A value that is not finite matches only one of its own kind and sign."""
+def _scale(wanted: Array) -> Array:
+    """Values near zero come from cancellation, so they get the tolerance of a typical value."""
     finite = np.isfinite(wanted)
-    # Values near zero come from cancellation, so they get the tolerance of a typical value.
     typical = 0.0
     if finite.any():
         typical = math.sqrt(np.mean(np.abs(wanted[finite]) ** 2))
-    allowed = relative * (np.abs(wanted) + typical) + max(absolute, _LEAST_ABSOLUTE_TOLERANCE)
+    return np.asarray(np.abs(wanted) + typical)
+
+
+def _wrong_floats(actual: Array, wanted: Array, relative: float, absolute: float) -> Array:
+    """A value that is not finite matches only one of its own kind and sign."""
+    allowed = relative * _scale(wanted) + max(absolute, _LEAST_ABSOLUTE_TOLERANCE)
     close = np.abs(actual - wanted) <= allowed
     alike = (actual == wanted) | (np.isnan(actual) & np.isnan(wanted))
-    return np.asarray(~np.where(finite, close, alike))
+    return np.asarray(~np.where(np.isfinite(wanted), close, alike))

@@ -123,6 +123,7 @@ class Result(Struct, frozen=True, kw_only=True):
     shape: str = ""  # which of several, such as seq=16
     items_per_s: float | None = None
     repository: str | None = None
+    output_error: float | None = None  # the largest, relative to the reference
 
     @property
     def slot(self) -> str:

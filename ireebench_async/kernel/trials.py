@@ -151,8 +151,8 @@ async def _check_edit(bench: Workbench, settings: Settings, visit: Visit) -> Edi
                 files = await fetch_outputs(session, edited, tool, len(slots), folder)
             except CaseError as error:
                 raise CaseError(Cause.CRASH, f"the edited kernel {error}") from None
-            difference = await anyio.to_thread.run_sync(check.difference, workshop.cache, files)
-    return Edit(bench, original, edited, difference)
+            agreement = await anyio.to_thread.run_sync(check.compare, workshop.cache, files)
+    return Edit(bench, original, edited, agreement.difference)
 
 
 async def check_edit(fleet: Fleet, bench: Workbench, settings: Settings, emit: Emit) -> Edit:

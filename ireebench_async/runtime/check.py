@@ -21,6 +21,12 @@ from ireebench_async.core.text import listed
 
 
 @dataclass(frozen=True)
+class Agreement:
+    difference: str | None = None  # how the first wrong output is wrong
+    error: float = 0.0  # the largest relative one, if none is wrong
+
+
+@dataclass(frozen=True)
 class Check:
     tool: Tool  # that gives the outputs back
     reference: Reference
@@ -28,29 +34,34 @@ class Check:
     tolerance: float | None = None
     absolute_tolerance: float = 0.0
 
-    def difference(self, cache: Cache, files: Sequence[Path]) -> str | None:
-        """How the first wrong one among these raw outputs is wrong."""
+    def compare(self, cache: Cache, files: Sequence[Path]) -> Agreement:
+        """`files` hold the raw outputs."""
         import numpy as np
 
-        from ireebench_async.artifacts.tensors import difference, numpy_type
+        from ireebench_async.artifacts.tensors import difference, numpy_type, relative_error
 
+        largest = 0.0
         for position, (file, value) in enumerate(zip(files, self.reference.outputs, strict=True)):
             if not value:
                 continue
             if not cache.has(value.digest):
                 raise CaseError(Cause.MISSING_FILE, "its reference was damaged in the cache")
+            data = file.read_bytes()
+            dtype = self.outputs[position].dtype if self.outputs else value.dtype
+            expected = np.fromfile(cache.blob(value.digest), numpy_type(value.dtype))
             problem = difference(
-                file.read_bytes(),
-                self.outputs[position].dtype if self.outputs else value.dtype,
-                np.fromfile(cache.blob(value.digest), numpy_type(value.dtype)),
+                data,
+                dtype,
+                expected,
                 tolerance=self.tolerance,
                 absolute=self.absolute_tolerance,
                 slack=value.slack,
                 quantized=self.reference.quantized,
             )
             if problem:
-                return f"output {position}: {problem}"
-        return None
+                return Agreement(difference=f"output {position}: {problem}")
+            largest = max(largest, relative_error(data, dtype, expected))
+        return Agreement(error=largest)
 
 
 class _Worth(Struct, frozen=True):

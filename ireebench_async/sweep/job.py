@@ -26,6 +26,7 @@ class Job:
     has_passed: bool = False  # its check
     verified: bool | None = None
     verification: str | None = None
+    output_error: float | None = None
     launches: list[Launch] = field(default_factory=list)
     last: Timing | None = None
     started: float = 0.0

@@ -141,6 +141,7 @@ def measured(job: Job, device: Device, profile: Profile, settings: Settings) -> 
         _with_job(_as_planned(job.case, device, settings), job),
         verification=job.verification,
         check=_strength(job),
+        output_error=job.output_error,
         notes=tuple(dict.fromkeys([*job.provenance.notes, *_notes_on_the_check(job)])),
         items_per_s=job.provenance.items * 1e9 / interval.median,
         latency_ns=interval,

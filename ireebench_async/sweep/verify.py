@@ -17,7 +17,7 @@ from ireebench_async.runtime.table import HARNESSES
 from ireebench_async.sweep.job import Job, prepare_job
 from ireebench_async.transport.shell import words
 
-_VERDICTS = "verdicts-2"  # the memos of right answers. A stricter check needs a new name
+_VERDICTS = "verdicts-3"  # the errors of right answers. A stricter check needs a new name
 
 
 async def fetch_outputs(
@@ -70,15 +70,19 @@ async def verify(session: Session, workshop: Workshop, job: Job) -> None:
     origin = check.reference.origin
     gpu = profile.gpu_at(job.case.gpu)
     key = (job.recipe, check, session.store.identity, profile.os_build, gpu)
-    if not cache.recall(_VERDICTS, key, bool):
+    error = cache.recall(_VERDICTS, key, float)
+    if error is None:
         with cache.scratch() as folder:
             count = len(check.reference.outputs)
             files = await fetch_outputs(session, job, check.tool, count, folder)
-            difference = await anyio.to_thread.run_sync(check.difference, cache, files)
-        if difference:
+            agreement = await anyio.to_thread.run_sync(check.compare, cache, files)
+        if agreement.difference:
             job.verified = False
-            raise CaseError(Cause.WRONG_OUTPUT, f"wrong answer against {origin}: {difference}")
-        cache.remember(_VERDICTS, key, True)
+            message = f"wrong answer against {origin}: {agreement.difference}"
+            raise CaseError(Cause.WRONG_OUTPUT, message)
+        error = agreement.error
+        cache.remember(_VERDICTS, key, error)
+    job.output_error = error
     job.has_passed = True
     job.verified = None if check.reference.is_fallback else True
     job.verification = f"matches {origin}"

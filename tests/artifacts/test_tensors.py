@@ -5,7 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ireebench_async.artifacts.tensors import difference, numpy_type, parse_value, seeded, type_name
+from ireebench_async.artifacts.tensors import (
+    difference,
+    numpy_type,
+    parse_value,
+    relative_error,
+    seeded,
+    type_name,
+)
 
 
 @pytest.mark.parametrize(
@@ -136,3 +143,12 @@ def test_a_finite_value_and_one_that_is_not_never_match():
 
 def test_an_output_of_another_size_says_so():
     assert compared("3xf32=1", "4xf32=1") == "it has 3 values, and the reference has 4"
+
+
+@given(st.lists(st.floats(0.5, 100), min_size=1, max_size=8), st.floats(1e-4, 0.1))
+def test_the_relative_error_is_the_least_tolerance_that_passes(values, change):
+    expected = np.array([*values, np.inf], np.float64)
+    data = (expected * (1 + change)).tobytes()
+    error = relative_error(data, "f64", expected)
+    assert difference(data, "f64", expected, tolerance=error * 1.01) is None
+    assert difference(data, "f64", expected, tolerance=error * 0.99)

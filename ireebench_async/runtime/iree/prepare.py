@@ -8,7 +8,13 @@ from ireebench_async.artifacts.fitting import early_feed
 from ireebench_async.artifacts.formats.table import format_of
 from ireebench_async.artifacts.modules import inspect_module
 from ireebench_async.artifacts.signature import ModuleInfo
-from ireebench_async.artifacts.targets import compile_flags, cpu_target, flag_name, for_target
+from ireebench_async.artifacts.targets import (
+    compile_flags,
+    cpu_target,
+    flag_name,
+    for_target,
+    lowers_precision,
+)
 from ireebench_async.artifacts.toolchain import BENCHMARK_TOOL, RUN_TOOL
 from ireebench_async.artifacts.tools import GLIBC_FLAVOUR, Tool, iree_tool
 from ireebench_async.artifacts.workload import Workload, prepare_workload
@@ -44,7 +50,7 @@ class Built:
     info: ModuleInfo
     workload: Workload
     file_bytes: int
-    is_demoted: bool
+    is_less_precise: bool
     provenance: Provenance
 
 
@@ -74,7 +80,7 @@ async def _build(workshop: Workshop, case: Case, flags: tuple[str, ...]) -> Buil
     provenance = await provenance_of(
         workshop, model, workload.feed, compiler, flags, route=module.route, notes=module.notes
     )
-    return Built(bundle, info, workload, file_bytes, is_demoted, provenance)
+    return Built(bundle, info, workload, file_bytes, lowers_precision(flags), provenance)
 
 
 async def build_case(workshop: Workshop, case: Case) -> Built:
@@ -164,7 +170,7 @@ async def _check(order: Order, built: Built) -> Check | str:
         return str(error)
     signature = built.workload.signature
     outputs = signature.outputs if signature else ()
-    tolerance = _DEMOTED_TOLERANCE if built.is_demoted else None
+    tolerance = _DEMOTED_TOLERANCE if built.is_less_precise else None
     return await check_for(order.workshop, case, tool, outputs, default_tolerance=tolerance)
 
 
