@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from ireebench_async.artifacts.formats.table import format_of
 from ireebench_async.artifacts.inputs.feed import Feed
 from ireebench_async.artifacts.routes import first_that_works
 from ireebench_async.artifacts.toolchain import (
+    compiler_command,
     compiler_folder,
     compiler_libraries,
     in_build,
@@ -69,16 +69,12 @@ def linker_script(path: Path, before: str = "", after: str = "", then: str = "")
 
 async def _find_compiler(cache: Cache, build: str | None) -> _Compiler:
     program = in_build(build, "iree-compile")
+    command = compiler_command(build)
     if not program:
-        program = compiler_folder() / "iree-compile"
         release = package_version("iree-base-compiler")
-        return _Compiler([str(program)], release, release or "unknown")
+        return _Compiler(command, release, release or "unknown")
 
-    command = [str(program)]
     libraries = compiler_libraries(program)
-    if libraries:
-        # A build names its library by an absolute path, so a copy would load the original's.
-        command = ["env", _library_path_with(libraries[0].parent), *command]
     version = await run_program([*command, "--version"], timeout=60)
     # The version's text rarely changes from build to build, so the files' contents count too.
     digests = [await cache.digest(path) for path in (program.resolve(), *libraries)]
@@ -96,15 +92,6 @@ async def _compiler(cache: Cache, build: str | None) -> _Compiler:
 
 async def compiler_version(cache: Cache, build: str | None) -> str:
     return (await _compiler(cache, build)).version
-
-
-def _library_path_with(folder: Path) -> str:
-    """The assignment that makes the loader look in `folder` first."""
-    variable = "DYLD_LIBRARY_PATH" if sys.platform == "darwin" else "LD_LIBRARY_PATH"
-    inherited = os.environ.get(variable)
-    if inherited:
-        return f"{variable}={folder}{os.pathsep}{inherited}"
-    return f"{variable}={folder}"
 
 
 async def _digests_of_named_files(cache: Cache, flags: Sequence[str]) -> list[str]:

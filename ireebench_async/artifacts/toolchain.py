@@ -1,6 +1,7 @@
 """Finding IREE's programs on the controller: in the installed wheels, or in the user's build."""
 
 import os
+import sys
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -64,6 +65,26 @@ def compiler_libraries(program: Path) -> list[Path]:
     beside = program.resolve().parent
     folders = (beside, beside.parent / "lib")
     return sorted(path for folder in folders for path in folder.glob("libIREECompiler*"))
+
+
+def _library_path_with(folder: Path) -> str:
+    """The assignment that makes the loader look in `folder` first."""
+    variable = "DYLD_LIBRARY_PATH" if sys.platform == "darwin" else "LD_LIBRARY_PATH"
+    inherited = os.environ.get(variable)
+    if inherited:
+        return f"{variable}={folder}{os.pathsep}{inherited}"
+    return f"{variable}={folder}"
+
+
+def compiler_command(build: str | None) -> list[str]:
+    program = in_build(build, "iree-compile")
+    if not program:
+        return [str(compiler_folder() / "iree-compile")]
+    libraries = compiler_libraries(program)
+    if not libraries:
+        return [str(program)]
+    # A build names its library by an absolute path, so a copy would load the original's.
+    return ["env", _library_path_with(libraries[0].parent), str(program)]
 
 
 def build_files(build: str) -> dict[str, Path]:
