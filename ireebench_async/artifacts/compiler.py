@@ -124,6 +124,7 @@ async def build_module(
     if model_format.is_compiled:
         return Module(source.digest)
 
+    given_flags = flags
     is_kept_double = await _needs_its_doubles(workshop, model, flags)
     if is_kept_double:
         flags = (_KEEP_DOUBLES, *flags)
@@ -132,6 +133,10 @@ async def build_module(
     key = (model_format.import_key(model, source), flags, compiler.identity, named_files)
 
     async def compile_by(route: Model) -> Module:
+        if route != model:  # so that it is also cached for whoever names that route
+            return await build_module(
+                workshop, route, given_flags, build=build, label=label, fresh=fresh, feed=feed
+            )
         mlir = await model_format.to_mlir(workshop, route, source)
         log_name = f"{file_name(model.name)}-{digest_of(key, route.export)[:12]}.log"
         module = await _compile(
@@ -155,6 +160,18 @@ async def build_module(
     if fresh:
         return await make()
     return await cache.memo("modules", key, Module, make)
+
+
+async def plain_command(
+    workshop: Workshop, model: Model, flags: Sequence[str], build: str | None, feed: Feed | None
+) -> list[str]:
+    """What compiles the same module without us, but for its `-o`. It goes by the first route."""
+    model_format = format_of(model)
+    source = await fitted_source(workshop, model, feed)
+    mlir = await model_format.to_mlir(workshop, model_format.routes(model)[0], source)
+    if await _needs_its_doubles(workshop, model, flags):
+        flags = (_KEEP_DOUBLES, *flags)
+    return [*compiler_command(build), str(mlir), *flags]
 
 
 async def _compile(

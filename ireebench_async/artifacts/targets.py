@@ -1,7 +1,7 @@
 """Compile targets and variants, and the flags that they stand for."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 
 from msgspec.structs import replace
@@ -133,12 +133,34 @@ _PADFUSE = ("--iree-dispatch-creation-enable-fuse-padding-into-linalg-consumer-o
 _MMT4D = (*_PADFUSE, "--iree-opt-data-tiling")
 _IM2COL_MMT4D = (*_MMT4D, "--iree-global-opt-use-im2col-for-convs")
 DEFAULT_VARIANT = Variant("default")
+_OPTIMIZED_FOR_CPUS = Variant(
+    "cpu",
+    flags=(
+        "--iree-opt-data-tiling",
+        # From O2 on, matmuls are generalized, and batched ones then miss the tiled kernels.
+        "--iree-opt-generalize-matmul=false",
+        "--iree-global-opt-use-im2col-for-convs",
+        "--iree-preprocessing-pass-pipeline="
+        "builtin.module(util.func(iree-preprocessing-convert-conv-to-channels-last))",
+        "--iree-llvmcpu-stack-allocation-limit=262144",
+    ),
+    targets=("cpu",),
+    run_flags=("--task_worker_stack_size=524288",),  # a worker's usual 128 KiB is below that limit
+)
+OPTIMIZED = Variant(
+    "optimized",
+    ("--iree-opt-level=O3",),
+    targets=("cpu", "cuda", "hip", "metal", "vulkan", "mali", "adreno"),
+    arm_features=("dotprod",),
+    by_target=(_OPTIMIZED_FOR_CPUS,),
+)
 VARIANTS = (
     DEFAULT_VARIANT,
     Variant("padfuse", _PADFUSE, targets=("cpu", "mali", "adreno")),
     Variant("mmt4d", _MMT4D, targets=("cpu",), arm_features=("dotprod",)),
     Variant("im2col_mmt4d", _IM2COL_MMT4D, targets=("cpu",), arm_features=("dotprod",)),
     Variant("fp16", (*_PADFUSE, "--iree-input-demote-f32-to-f16"), targets=("mali",)),
+    OPTIMIZED,
 )
 
 
@@ -167,6 +189,18 @@ def for_target(variant: Variant, target: Target | None) -> Variant:
 def flag_name(flag: str) -> str:
     """With its `=`, as the constants above have it."""
     return flag.partition("=")[0] + "="
+
+
+def is_known(flag: str, known: Collection[str] | None) -> bool:
+    """`known` are a compiler's flags, without their hyphens, or None if it does not say."""
+    return known is None or flag.lstrip("-").partition("=")[0] in known
+
+
+def within(variant: Variant, known: Collection[str] | None) -> Variant:
+    """Without the flags that a compiler lacks."""
+    flags = tuple(flag for flag in variant.flags if is_known(flag, known))
+    parts = tuple(within(part, known) for part in variant.by_target)
+    return replace(variant, flags=flags, by_target=parts)
 
 
 def _overridden(flags: Sequence[str], overrides: Sequence[str]) -> list[str]:

@@ -1,7 +1,10 @@
 """Finding IREE's programs on the controller: in the installed wheels, or in the user's build."""
 
 import os
+import re
+import subprocess
 import sys
+from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,6 +14,8 @@ from ireebench_async.core.errors import UsageError
 BENCHMARK_TOOL = "iree-benchmark-module"
 RUN_TOOL = "iree-run-module"
 CAPTURE_TOOL = "iree-tracy-capture"
+_LISTED_FLAG = re.compile(rb"(?m)^ +--?([\w.-]+)")
+_HELP_SECONDS = 30
 _USED_PROGRAMS = (
     "iree-compile",
     "iree-lld",
@@ -85,6 +90,19 @@ def compiler_command(build: str | None) -> list[str]:
         return [str(program)]
     # A build names its library by an absolute path, so a copy would load the original's.
     return ["env", _library_path_with(libraries[0].parent), str(program)]
+
+
+def compiler_flags(build: str | None) -> frozenset[str] | None:
+    """Those that it takes, without their hyphens. None if it does not list them."""
+    argv = [*compiler_command(build), "--help-hidden"]
+    with suppress(OSError, subprocess.TimeoutExpired):
+        done = subprocess.run(
+            argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=_HELP_SECONDS
+        )
+        names = frozenset(name.decode() for name in _LISTED_FLAG.findall(done.stdout))
+        if any(name.startswith("iree-") for name in names):
+            return names
+    return None
 
 
 def build_files(build: str) -> dict[str, Path]:

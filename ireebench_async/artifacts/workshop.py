@@ -1,5 +1,6 @@
 """Where heavy work runs: within the controller's cores and memory, never beside a local timing."""
 
+import copy
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -74,6 +75,12 @@ class Workshop:
         self.is_dry = False  # then it only reads what is on this machine already
         self._slots = anyio.Semaphore(self.jobs)
         self._warnings: set[str] = set()
+
+    def with_timeout(self, seconds: float) -> "Workshop":
+        """It shares this one's cache and slots."""
+        hurried = copy.copy(self)
+        hurried.timeout = min(self.timeout, seconds)
+        return hurried
 
     def warn_once(self, text: str) -> None:
         if text not in self._warnings:

@@ -6,6 +6,8 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from ireebench_async.artifacts.formats.table import format_of
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.cli.running import run_async, warn
@@ -182,4 +184,5 @@ def request(args: Namespace, command: str, chosen_suite: Suite) -> Request:
         warn(warning)
     chosen_fleet = fleet(args)
     chosen_fleet.check_files(chosen_settings)
-    return new_request(command, chosen_fleet, chosen_settings, chosen_suite)
+    made = new_request(command, chosen_fleet, chosen_settings, chosen_suite)
+    return replace(made, sources=tuple(getattr(args, "sources", ())))

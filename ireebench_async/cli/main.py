@@ -23,6 +23,7 @@ COMMANDS = {
     "inspect": "show what a model takes and gives, and what it would be fed",
     "doctor": "check each device, and say how to fix what is wrong",
     "ab": "is B faster or slower than A? Compare them in pairs",
+    "tune": "find the fastest correct build of a model, for each kind of device",
     "nightly": "sweep, confirm what got slower, and report: the one line for cron or CI",
     "history": "find changes over many runs; import, accept, prune",
     "bisect": "find the first slow build",

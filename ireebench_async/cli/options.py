@@ -4,6 +4,7 @@ from argparse import ArgumentParser
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from ireebench_async.artifacts.targets import VARIANTS
 from ireebench_async.cli.values import count, dimension, path, percent, seconds, shard, some_seconds
 from ireebench_async.core.case import DEFAULT_RUNTIME, EXPORT_ROUTES
 from ireebench_async.core.limits import MAX_LAUNCHES, MAX_REPETITIONS
@@ -84,7 +85,7 @@ def add_build(parser: ArgumentParser, *, several_variants: bool = False) -> None
         "--variant",
         **repeating,
         metavar="NAME",
-        help="default, padfuse, mmt4d, im2col_mmt4d, fp16, or all that fit; repeatable",
+        help=f"{', '.join(each.name for each in VARIANTS)}, or all that fit; repeatable",
     )
     add(
         "--iree-build",
@@ -264,7 +265,7 @@ def _add_tracing(parser: ArgumentParser) -> None:
     add("--dispatches", action="store_true", help="a table of where each case's time goes")
 
 
-def _add_sharing(parser: ArgumentParser) -> None:
+def _add_sharing(parser: ArgumentParser, budget_help: str) -> None:
     add = parser.add_argument_group("sharing and surviving").add_argument
     add(
         "--reconnect",
@@ -284,7 +285,7 @@ def _add_sharing(parser: ArgumentParser) -> None:
         "--budget",
         type=some_seconds,
         metavar="TIME",
-        help="end the sweep after this long; the rest is skipped",
+        help=budget_help,
     )
     add("--shard", type=shard, metavar="I/N", help="only the I-th of N equal parts, counted from 1")
 
@@ -300,10 +301,12 @@ def _add_output(parser: ArgumentParser) -> None:
     add_json(parser)
 
 
-def add_measuring(parser: ArgumentParser) -> None:
+def add_measuring(
+    parser: ArgumentParser, budget_help: str = "end the sweep after this long; the rest is skipped"
+) -> None:
     _add_sampling(parser)
     _add_tracing(parser)
-    _add_sharing(parser)
+    _add_sharing(parser, budget_help)
     _add_output(parser)
 
 

@@ -53,9 +53,12 @@ def _watching(args: Namespace, folder: RunFolder) -> Iterator[None]:
         folder.views.append(line_printer(sys.stderr, least))
         yield
         return
-    from ireebench_async.views.live import live_view  # it loads rich
+    # These load rich.
+    from ireebench_async.views.live import Progress, live_view
+    from ireebench_async.views.tuning_live import Standings
 
-    with live_view(folder.state, least) as show:
+    board = Standings() if folder.request.tune else Progress(folder.state)
+    with live_view(board, least) as show:
         folder.views.append(show)
         yield
         folder.views.remove(show)

@@ -8,6 +8,7 @@ from msgspec import Struct, field
 
 from ireebench_async.core.hardware import Profile
 from ireebench_async.core.result import RUN_FORMAT, Comparison, Launch, Result
+from ireebench_async.core.tuning import Candidate, Stage, Trial, Tuned
 
 Level = Literal["debug", "info", "warning", "error"]
 LEVELS: tuple[Level, ...] = ("debug", "info", "warning", "error")
@@ -71,6 +72,32 @@ class Compared(_Event, frozen=True, tag="compared"):
     comparison: Comparison
 
 
+class Tried(_Event, frozen=True, tag="tried"):
+    """`tune` has learnt something. Its `device` names all that share the search."""
+
+    search: str  # changes with the model's bytes and with the kind of device
+    case: str
+    trial: Trial
+    spent: float  # seconds of the whole budget
+
+
+class Standing(_Event, frozen=True, tag="standing"):
+    """Where a search is."""
+
+    case: str
+    stage: Stage
+    tried: int = 0
+    best: Candidate = ()
+    speedup: float = 1.0
+    ends: float | None = None  # by the events' clock
+
+
+class Claimed(_Event, frozen=True, tag="claimed"):
+    search: str
+    answers: tuple[Tuned, ...]
+    spent: float
+
+
 class Problem(_Event, frozen=True, tag="problem"):
     """Work that was not done, and that no result speaks for. The run cannot end as all well."""
 
@@ -102,6 +129,9 @@ Event = (
     | Note
     | CaseFinished
     | Compared
+    | Tried
+    | Standing
+    | Claimed
     | Problem
     | RunFinished
 )

@@ -10,3 +10,4 @@ MAX_REPETITIONS = 1_000
 MAX_CPU_NUMBER = 8_191
 MAX_KEY_PARTS = 32
 MAX_NUMBER = 10**18  # every stored number fits 64 bits
+MAX_CHOICES = 1000  # in a space for `tune`, with its recipes

@@ -43,6 +43,12 @@ def _all_instruments() -> list[Instrument]:
     return list(by_name.values())
 
 
+def is_the_controller(device: Device, profile: Profile) -> bool:
+    """However it is reached."""
+    shares_our_kernel = bool(profile.boot_id) and profile.boot_id == controller.boot_id()
+    return device.transport == "local" or shares_our_kernel
+
+
 @dataclass
 class Session:
     device: Device
@@ -80,9 +86,7 @@ class Session:
 
     def undisturbed(self) -> AbstractAsyncContextManager[None]:
         """Hold while timing. On the controller itself, nothing is compiled meanwhile."""
-        boot_id = self.profile.boot_id
-        shares_our_kernel = bool(boot_id) and boot_id == controller.boot_id()
-        if self.device.transport != "local" and not shares_our_kernel:
+        if not is_the_controller(self.device, self.profile):
             return nullcontext()
         return quiet.measuring(lambda text: self.report.state("building", text))
 

@@ -9,6 +9,7 @@ from ireebench_async.core.events import Event, Level, State
 from ireebench_async.core.provenance import BuiltWith
 from ireebench_async.core.result import LATENCY, Comparison, Result
 from ireebench_async.core.text import latency, plural
+from ireebench_async.core.tuning import Candidate, Trial, spelled, without
 from ireebench_async.metrics.table import METRICS
 
 _BUSY_CORES = 0.75  # this much load from other programs is worth a remark
@@ -99,6 +100,30 @@ def describe_comparison(comparison: Comparison) -> str:
     )
 
 
+def _difference(candidate: Candidate, against: Candidate) -> str:
+    knobs = {choice.knob for choice in candidate}
+    changes = {
+        "with": without(candidate, *against),
+        "without": tuple(choice for choice in against if choice.knob not in knobs),
+    }
+    parts = [f"{word} {spelled(choices)}" for word, choices in changes.items() if choices]
+    return ", ".join(parts) or "the default"
+
+
+def describe_trial(trial: Trial) -> str:
+    """By how it differs from the build that it raced."""
+    what = _difference(trial.candidate, trial.against)
+    if trial.outcome == "same":
+        return f"{what}: the same bytes, so it is not measured"
+    if trial.outcome == "unfit":
+        return f"{what}: left out: {trial.error}"
+    if trial.outcome == "failed":
+        return f"{what}: it loses: {trial.error}"
+    if not trial.candidate:
+        return f"{what}: {latency(trial.latency_ns)}"
+    return f"{what}: {latency(trial.latency_ns)}, {trial.ratio:.2f} of the time to beat"
+
+
 def _describe_launch(event: events.Launched) -> Description:
     text = f"launch: {latency(event.launch.latency_ns)}"
     if event.launch.throttled:
@@ -140,6 +165,13 @@ def describe(event: Event) -> Description:
         case events.RunStarted():
             verb = "resuming" if event.resumed else "starting"
             return Description("info", "", f"{verb} on {plural(len(event.devices), 'device')}")
+        case events.Tried(trial=trial):
+            level: Level = "warning" if trial.outcome == "failed" else "info"
+            return Description(level, event.case, describe_trial(trial))
+        case events.Standing():
+            return Description("debug", event.case, event.stage)
+        case events.Claimed():
+            return Description("debug", "", "the search has ended")
         case events.Problem():
             return Description("error", "", event.detail)
         case events.RunFinished():

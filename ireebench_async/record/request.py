@@ -13,6 +13,7 @@ from ireebench_async.core.settings import Settings
 from ireebench_async.record.privacy import PRIVATE, Hider, lacks_secrets, read_whole
 from ireebench_async.suite.plans import PairPlan, StoredPlan, SuitePlan
 from ireebench_async.suite.suite import Suite
+from ireebench_async.tuning.space import Space
 
 REQUEST = "run.json"
 KEEP_DAYS = 30
@@ -22,6 +23,13 @@ class NightOptions(Struct, frozen=True, kw_only=True):
     trace: bool = True  # what is confirmed
     keep_days: int = KEEP_DAYS
     webhook: str | None = None
+
+
+class TuneOptions(Struct, frozen=True, kw_only=True):
+    space: Space
+    allow_precision: bool = False
+    save: str | None = None
+    devices_file: str | None = None  # for the commands that it prints
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -40,6 +48,8 @@ class Request(Struct, frozen=True, kw_only=True):
     left_out: tuple[str, ...] = ()  # models that are only for devices which were not chosen
     history: str | None = None  # that it goes into
     night: NightOptions | None = None
+    tune: TuneOptions | None = None
+    sources: tuple[str, ...] = ()  # as they were typed
 
     @property
     def suites(self) -> tuple[Suite, ...]:

@@ -29,6 +29,8 @@ class RunState:
     failed_devices: dict[str, str] = field(default_factory=dict)  # why, by name
     comparisons: list[Comparison] = field(default_factory=list)
     problems: list[events.Problem] = field(default_factory=list)
+    trials: list[events.Tried] = field(default_factory=list)
+    claims: dict[str, events.Claimed] = field(default_factory=dict)  # by search
     conclusion: events.Conclusion | None = None  # once it is closed
     _ended: Counter[str] = field(default_factory=Counter)  # by slot, for the live table
 
@@ -46,6 +48,10 @@ class RunState:
                 self.add(event.result)
             case events.Compared():
                 self.comparisons.append(event.comparison)
+            case events.Tried():
+                self.trials.append(event)
+            case events.Claimed():
+                self.claims[event.search] = event
             case events.Problem():
                 self.problems.append(event)
             case events.RunFinished():

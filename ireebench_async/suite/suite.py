@@ -12,7 +12,8 @@ from msgspec import Struct, structs
 from ireebench_async.artifacts.formats.table import ENDINGS, format_at, is_model
 from ireebench_async.artifacts.hub import HUB_MODEL, repository_of
 from ireebench_async.artifacts.sources import is_remote
-from ireebench_async.artifacts.targets import FAMILIES, VARIANTS
+from ireebench_async.artifacts.targets import FAMILIES, OPTIMIZED, VARIANTS, within
+from ireebench_async.artifacts.toolchain import compiler_flags
 from ireebench_async.core.case import Model, Variant
 from ireebench_async.core.errors import UsageError, suggest
 from ireebench_async.core.limits import MAX_CASES
@@ -89,6 +90,9 @@ def load_suite(
     if only:
         check_patterns(only, (entry.model.name for entry in entries))
         entries = [each for each in entries if any(could_match(each.model.name, it) for it in only)]
+    named = {name for entry in entries for name in entry.matrix.variants}
+    if iree_build and named & {"all", OPTIMIZED.name} and variants[OPTIMIZED.name] is OPTIMIZED:
+        variants[OPTIMIZED.name] = within(OPTIMIZED, compiler_flags(iree_build))
     suite = Suite(
         entries=tuple(entries), variants=tuple(variants.values()), iree_build=iree_build, only=only
     )
@@ -303,7 +307,7 @@ def _matrix(table: Table, variants: dict[str, Variant], where: str) -> Matrix:
             raise UsageError(
                 f"{where}: {key} is empty, so nothing would run. Remove the key or fill it."
             )
-    cores = tuple(_core_choice(text, where) for text in matrix.cores)
+    cores = tuple(core_choice(text, where) for text in matrix.cores)
     return structs.replace(matrix, variants=names, runtimes=runtimes, cores=cores)
 
 
@@ -314,7 +318,7 @@ def _runtime_choice(text: str, where: str) -> str:
     return name
 
 
-def _core_choice(text: str, where: str) -> str:
+def core_choice(text: str, where: str) -> str:
     """In one spelling, since it becomes part of a case's key."""
     word = text.strip().lower()
     if word in CORE_NAMES:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import Protocol
 
 from rich.console import Console
 from rich.live import Live
@@ -32,6 +33,14 @@ _STATE_STYLES = {
     "done": "dim",
 }
 _COLUMNS = ("device", "state", "case", "last launch", "progress", "", "time left")
+
+
+class Board(Protocol):
+    """What stays at the bottom of the terminal."""
+
+    def observe(self, event: Event) -> None: ...
+
+    def render(self, height: int) -> Table: ...
 
 
 @dataclass
@@ -127,9 +136,8 @@ class Progress:
 
 
 @contextmanager
-def live_view(earlier: RunState, least: Level) -> Iterator[Emit]:
+def live_view(progress: Board, least: Level) -> Iterator[Emit]:
     console = Console(file=sys.stderr, highlight=False)
-    progress = Progress(earlier)
 
     def show(event: Event) -> None:
         progress.observe(event)

@@ -14,9 +14,10 @@ from ireebench_async.record.conclusion import Findings, conclude
 from ireebench_async.record.describe import in_words
 from ireebench_async.record.history import Change, History, Point
 from ireebench_async.record.journal import JOURNAL, read_state
-from ireebench_async.record.request import read_request
+from ireebench_async.record.request import Request, read_request
 from ireebench_async.record.state import RunState
 from ireebench_async.record.verdict import Growth, NightlyVerdict, Suspect, read_verdict
+from ireebench_async.views.advice import tuning_advice
 
 # In the order in which they are listed.
 _OUTCOMES = {
@@ -57,6 +58,7 @@ class Report:
     comparisons: list[Comparison] = field(default_factory=list)
     verdict: NightlyVerdict = field(default_factory=NightlyVerdict)
     changed: list[Item] = field(default_factory=list)
+    advice: str = ""
     # These two are by device and case.
     series: dict[tuple[str, str], list[Point]] = field(default_factory=dict)
     steps: dict[tuple[str, str], list[Change]] = field(default_factory=dict)
@@ -152,6 +154,12 @@ def add_history(report: Report, history: History) -> None:
     report.changed += sorted(step_items, key=lambda item: -abs(math.log(item.ratio)))
 
 
+def _request_of(folder: Path) -> Request | None:
+    with suppress(UsageError):
+        return read_request(folder)
+    return None
+
+
 def report_of(
     folder: Path, state: RunState, verdict: NightlyVerdict, conclusion: Conclusion
 ) -> Report:
@@ -170,6 +178,7 @@ def report_of(
         comparisons=state.comparisons,
         verdict=verdict,
         changed=night_items(verdict) + compared,
+        advice=tuning_advice(_request_of(folder), state.results),
     )
 
 
@@ -177,15 +186,12 @@ def _conclusion_of(folder: Path, state: RunState, verdict: NightlyVerdict | None
     """The journal's. The first release left none there, and nor does a run that was killed."""
     if state.conclusion and state.conclusion.headline:
         return state.conclusion
-    request = None
-    with suppress(UsageError):
-        request = read_request(folder)
     findings = None
     if verdict:
         findings = Findings(len(verdict.confirmed), expected_failures=verdict.expected_failures)
     if not state.conclusion and (folder / JOURNAL).exists():
         state.apply(Problem("unfinished", "The run is still going on, or was killed"))
-    return conclude(request, state, findings)
+    return conclude(_request_of(folder), state, findings)
 
 
 def gather_report(folder: Path, history: History) -> Report:

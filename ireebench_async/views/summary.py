@@ -7,6 +7,7 @@ from ireebench_async.core.key import CaseKey
 from ireebench_async.core.result import Result
 from ireebench_async.core.text import latency, plural, printable, size
 from ireebench_async.record.describe import remarks, spread
+from ireebench_async.views.advice import beside_other_runtimes
 from ireebench_async.views.origins import origins, versions
 from ireebench_async.views.ranking import FEWEST_TO_WIN, Ranking, is_sure, rankings
 from ireebench_async.views.shapes import shape_tables
@@ -78,18 +79,21 @@ def _uncontested_table(ranked: Iterable[Ranking]) -> str:
 def _contest(slot: str, model: str, ranking: Ranking) -> str:
     setup = ["runtime", "variant", "driver", "cores", "threads"]
     header = [*setup, *_MEASUREMENTS, "vs best", "notes"]
-    rows = [_contest_row(result, ranking) for result in ranking.results]
+    unoptimised = {result.case for result in beside_other_runtimes(ranking.results)}
+    rows = [_contest_row(result, ranking, result.case in unoptimised) for result in ranking.results]
     body = table(header, rows, right=_NUMBERS, indent="  ")
     return f"{model} on {slot}\n{body}\n  {_verdict(ranking)}"
 
 
-def _contest_row(result: Result, ranking: Ranking) -> list[object]:
+def _contest_row(result: Result, ranking: Ranking, is_unoptimised: bool) -> list[object]:
     setup = [result.runtime, result.variant, result.driver, _place(result), result.threads]
     ratio = ranking.ratio(result)
     versus_best = f"{ratio:.2f}x" if ratio else ""
     notes = [ranking.standing(result)]
     if result.latency_ns:
         notes += remarks(result)
+    if is_unoptimised:
+        notes.append("unoptimised")
     return [*setup, *_measurements(result), versus_best, ", ".join(filter(None, notes))]
 
 

@@ -83,6 +83,7 @@ def markdown_report(report: Report) -> str:
         _section("What changed", _CHANGE_COLUMNS, _changed_rows(report)),
         _section("What is missing", ["device", "case", "status", "why"], _missing_rows(report)),
         _section("Timings", timing_columns, _timing_rows(report)),
+        _inert(report.advice),
         *(
             _section(_inert(title), list(map(_inert, header)), rows)
             for title, header, rows in shapes

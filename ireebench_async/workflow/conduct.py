@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from ireebench_async.core.case import digest_of
 from ireebench_async.core.errors import UsageError
-from ireebench_async.core.events import Conclusion, Reporter, RunFinished
+from ireebench_async.core.events import Conclusion, Emit, Reporter, RunFinished
 from ireebench_async.core.result import Result
 from ireebench_async.core.text import plural, printable
 from ireebench_async.record.conclusion import Findings, conclude
@@ -23,6 +23,7 @@ from ireebench_async.record.request import Request
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.record.state import RunState
 from ireebench_async.support.files import output_file, write_atomically
+from ireebench_async.views.advice import tuning_advice
 from ireebench_async.views.summary import summarize
 from ireebench_async.workflow.archive import run_record
 from ireebench_async.workflow.earlier import finisher_of
@@ -107,7 +108,9 @@ class Outcome:
         """`where` says where the results are, if not in the run's folder."""
         state = self.folder.state
         results = summarize(state.results, state.failed_devices)
-        return f"{results} Results: {where or self.folder.path}\n{self.verdict_text}"
+        advice = tuning_advice(self.folder.request, state.results)
+        lines = [f"{results} Results: {where or self.folder.path}", advice, self.verdict_text]
+        return "\n".join(filter(None, lines))
 
     def write_summary(self) -> None:
         with suppress(OSError):  # on a full disk it is still shown
@@ -211,13 +214,15 @@ class SideSweep:
     state: RunState
 
 
-async def side_sweep(parent: RunFolder, name: str, request: Request, sweeper: Sweeper) -> SideSweep:
-    """A sweep in a folder inside another run's, shown by that run's views."""
+async def side_sweep(
+    parent: RunFolder, name: str, request: Request, sweeper: Sweeper, view: Emit | None = None
+) -> SideSweep:
+    """A sweep in a folder inside another run's, shown by `view` or else by that run's views."""
     name = _unused_name(parent.path, name)
     # With this id, a restarted worker that has the same plan joins the same queued job.
     request = replace(request, id=f"{parent.request.id}-{name}-{digest_of(request.plan)[:8]}")
     with RunFolder.create(parent.path / name, request) as folder:
-        folder.views = parent.views
+        folder.views = [view] if view else parent.views
         try:
             await sweeper(folder)
         finally:

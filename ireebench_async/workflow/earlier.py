@@ -1,6 +1,7 @@
 """Going on from an earlier run: finishing it, or running its failures again."""
 
 from pathlib import Path
+from shlex import quote
 
 from msgspec.structs import replace
 
@@ -12,6 +13,8 @@ from ireebench_async.record.state import RunState
 
 def finisher_of(request: Request) -> str | None:
     """The command that can go on with this run."""
+    if request.tune:
+        return "tune"
     if request.command not in ("run", "nightly", "lab"):
         return None
     return "lab submit" if request.queued else "run"
@@ -23,6 +26,11 @@ def earlier_request(folder: Path, command: str) -> Request:
     finisher = finisher_of(request)
     if not finisher:
         raise UsageError(f"{folder} was made by `{request.command}`. Run that command again.")
+    if finisher != command and "tune" in (finisher, command):
+        raise UsageError(
+            f"{folder} was made by `{request.command}`. "
+            f"Go on with `ireebench {finisher} --resume {quote(str(folder))}`."
+        )
     if finisher != command:
         where = "on the queue" if request.queued else "without the queue"
         raise UsageError(f"{folder} ran {where}. Give it to `ireebench {finisher}`.")

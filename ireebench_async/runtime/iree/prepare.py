@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ireebench_async.artifacts.compiler import build_module, compiler_version
+from ireebench_async.artifacts.compiler import Module, build_module, compiler_version
 from ireebench_async.artifacts.fitting import early_feed
 from ireebench_async.artifacts.formats.table import format_of
 from ireebench_async.artifacts.modules import inspect_module
@@ -46,6 +46,7 @@ _PROOF = Model(
 class Built:
     """The part of a recipe that every device with the same target shares."""
 
+    compiled: Module
     module: Bundle
     info: ModuleInfo
     workload: Workload
@@ -80,7 +81,7 @@ async def _build(workshop: Workshop, case: Case, flags: tuple[str, ...]) -> Buil
     provenance = await provenance_of(
         workshop, model, workload.feed, compiler, flags, route=module.route, notes=module.notes
     )
-    return Built(bundle, info, workload, file_bytes, lowers_precision(flags), provenance)
+    return Built(module, bundle, info, workload, file_bytes, lowers_precision(flags), provenance)
 
 
 async def build_case(workshop: Workshop, case: Case) -> Built:
