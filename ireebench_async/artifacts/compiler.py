@@ -24,7 +24,7 @@ from ireebench_async.artifacts.toolchain import (
     in_build,
 )
 from ireebench_async.artifacts.workshop import JobCrashed, LoggedError, Workshop
-from ireebench_async.core.case import Model, digest_of
+from ireebench_async.core.case import Model, Route, digest_of
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.text import file_name, printable
@@ -43,7 +43,7 @@ class Module(Struct, frozen=True):
     compile_seconds: float = 0.0
     compiled_at: float = 0.0
     statistics: str | None = None  # a blob of the compiler's own JSON
-    route: str | None = None  # of the export
+    route: Route | None = None  # of the export
     notes: tuple[str, ...] = ()
 
 

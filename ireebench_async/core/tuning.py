@@ -97,6 +97,7 @@ class Worth(Struct, frozen=True):
     choice: str
     slowdown: float | None = None  # the time without it over the time with it, in the search
     is_needed: bool = False  # without it the build fails
+    on_earlier_build: bool = False  # there was no time to try that on the winner itself
 
 
 class Peer(Struct, frozen=True, kw_only=True):

@@ -10,7 +10,7 @@ import tomlkit
 from msgspec.structs import replace
 
 from ireebench_async.artifacts.inputs.specs import file_in, split_parameter
-from ireebench_async.core.case import Model, Variant
+from ireebench_async.core.case import EXPORT_ROUTES, Model, Variant
 from ireebench_async.core.device import Device
 from ireebench_async.core.text import printable
 from ireebench_async.core.tuning import Tuned
@@ -94,6 +94,8 @@ class Winner:
 
     def entry(self, chosen: Sequence[Device]) -> Entry:
         entry = self.site.entry_for(self.kept[0].choices)
+        if self.site.route == EXPORT_ROUTES[0]:  # which needs no saying
+            entry = replace(entry, model=replace(entry.model, export=self.site.entry.model.export))
         benches = self.site.benches
         gpus = sorted({bench.default.gpu for bench in benches if bench.default.gpu is not None})
         if len(gpus) == len(benches[0].profile.gpus):

@@ -46,6 +46,10 @@ def _run_time_part(candidate: Candidate) -> Candidate:
     return without(candidate, *_compiled_part(candidate))
 
 
+def _words(candidate: Candidate) -> set[str]:
+    return {word for choice in candidate for word in choice.words}
+
+
 def _with(candidate: Candidate, *choices: Choice) -> Candidate:
     return candidate_of([*candidate, *choices])
 
@@ -56,6 +60,7 @@ class _Effect:
 
     ratio: float  # infinite if it made the build fail
     doubt: float = _LEAST_DOUBT
+    before: Candidate = DEFAULT  # what was changed
 
     @property
     def is_gain(self) -> bool:
@@ -103,15 +108,16 @@ class Search:
             self.best = min(self._costs, key=self._costs.__getitem__)
 
     def _simplify(self) -> None:
-        parts = [each for each in self._costs if set(each) < set(self.best)]
+        parts = [each for each in self._costs if _words(each) < _words(self.best)]
         as_good = [each for each in parts if self._between(self.best, each).is_no_loss]
-        self.best = min(as_good, key=len, default=self.best)
+        self.best = min(as_good, key=lambda each: len(_words(each)), default=self.best)
 
     def _between(self, before: Candidate, after: Candidate) -> _Effect:
         if after not in self._costs:
-            return _Effect(math.inf)
+            return _Effect(math.inf, before=before)
         doubts = (_doubt(self.trials[each]) for each in (before, after) if each in self.trials)
-        return _Effect(self._costs[after] / self._costs[before], max(doubts, default=_LEAST_DOUBT))
+        ratio = self._costs[after] / self._costs[before]
+        return _Effect(ratio, max(doubts, default=_LEAST_DOUBT), before)
 
     def _effect(self, change: Callable[[Candidate], Candidate]) -> _Effect | None:
         """On the best if that is known, or else on the latest build where it meant the same."""
@@ -128,25 +134,33 @@ class Search:
     def _effect_of_dropping(self, choice: Choice) -> _Effect | None:
         return self._effect(lambda candidate: without(candidate, choice))
 
+    def _worth_of(self, choice: Choice) -> Worth:
+        effect = self._effect_of_dropping(choice)
+        if not effect:
+            return Worth(str(choice))
+        is_earlier = effect.before != self.best
+        if effect.ratio == math.inf:
+            return Worth(str(choice), is_needed=True, on_earlier_build=is_earlier)
+        return Worth(str(choice), slowdown=effect.ratio, on_earlier_build=is_earlier)
+
     def worth(self) -> tuple[Worth, ...]:
         """Of each of the best's choices, the most valuable first."""
-        ratios = {}
-        for choice in self.best:
-            effect = self._effect_of_dropping(choice)
-            ratios[choice] = effect.ratio if effect else 0.0
-        worths = []
-        for choice, ratio in sorted(ratios.items(), key=lambda item: -item[1]):
-            if ratio == math.inf:
-                worths.append(Worth(str(choice), is_needed=True))
-            else:
-                worths.append(Worth(str(choice), slowdown=ratio or None))
-        return tuple(worths)
+        worths = map(self._worth_of, self.best)
+        return tuple(sorted(worths, key=lambda each: (not each.is_needed, -(each.slowdown or 0))))
+
+    def _is_proven(self, choice: Choice) -> bool:
+        effect = self._effect_of_dropping(choice)
+        if not effect or effect.is_no_loss:
+            return False
+        # A failure without it may have been the doing of a choice that has gone since.
+        return effect.ratio < math.inf or set(_compiled_part(effect.before)) <= set(self.best)
 
     @property
     def unproven(self) -> list[Choice]:
-        """The best's choices that are not known to help."""
-        effects = {choice: self._effect_of_dropping(choice) for choice in self.best}
-        return [choice for choice, effect in effects.items() if not effect or effect.is_no_loss]
+        """The best's choices that are not known to help, the least promising first."""
+        ranks = {move: rank for rank, move in enumerate(self._menu.moves)}
+        doubtful = (choice for choice in self.best if not self._is_proven(choice))
+        return sorted(doubtful, key=lambda choice: -ranks.get(choice, len(ranks)))
 
     def propose(self, compiles: int, *, is_closing: bool = False) -> list[Candidate]:
         """At most `compiles` that need one, and a few that do not. Empty when nothing is left.
@@ -184,6 +198,7 @@ class Search:
         yield from self._with_gains(effects)
         if is_closing:
             yield from self._trimmed()
+            yield from (without(self.best, choice) for choice in self.best)
         yield from self._untried_recipes()
         yield from (_with(self.best, move) for move in new_moves)
         yield from self._trimmed()
@@ -219,7 +234,8 @@ class Search:
     def _trimmed(self) -> Iterator[Candidate]:
         """The best without its useless choices, at once, and then without each unproven one."""
         unproven = self.unproven
-        useless = [choice for choice in unproven if self._effect_of_dropping(choice)]
+        effects = {choice: self._effect_of_dropping(choice) for choice in unproven}
+        useless = [choice for choice, effect in effects.items() if effect and effect.is_no_loss]
         yield without(self.best, *useless)
         is_settled = without(self.best, *useless) in self.trials
         for choice in unproven:

@@ -1,6 +1,5 @@
 """Where a search takes place: one model, in one place, on all devices of one kind. Pure."""
 
-import dataclasses
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -9,7 +8,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from ireebench_async.artifacts.targets import DEFAULT_VARIANT
-from ireebench_async.core.case import DEFAULT_RUNTIME, Case, Variant, digest_of
+from ireebench_async.core.case import DEFAULT_RUNTIME, Case, Route, Variant, digest_of
 from ireebench_async.core.device import Device
 from ireebench_async.core.hardware import Profile
 from ireebench_async.core.text import listed
@@ -48,6 +47,7 @@ class Site:
     peers: tuple[str, ...]  # runtimes
     kind: str
     benches: list[Bench]
+    route: Route | None = None  # out of PyTorch, by which the default was built
 
     @property
     def default(self) -> Case:
@@ -60,14 +60,11 @@ class Site:
             return f"{names[0]} and {len(names) - 1} twins"
         return listed(names)
 
-    def through(self, route: str | None) -> "Site":
-        """With that route out of PyTorch for all of its candidates."""
-        entry = replace(self.entry, model=replace(self.entry.model, export=route))
-        return dataclasses.replace(self, entry=entry)
-
     def entry_for(self, candidate: Candidate, name: str = TUNED) -> Entry:
         """What runs a candidate, as a variant of that name. A saved suite holds just this."""
         model = self.entry.model
+        if self.route:  # or each that fails to compile would be exported again by the other route
+            model = replace(model, export=self.route)
         matrix = replace(self.entry.matrix, variants=(name,))
         if "auto" in matrix.drivers:
             matrix = replace(matrix, drivers=(self.default.driver,))

@@ -55,11 +55,12 @@ def _rows(answer: Tuned) -> Iterator[list[str]]:
 
 
 def _worth(worth: Worth) -> str:
+    mark = " *" if worth.on_earlier_build else ""
     if worth.is_needed:
-        return "it fails"
+        return f"it fails{mark}"
     if worth.slowdown is None:
-        return "not tried"
-    return f"{worth.slowdown:.2f}x the time"
+        return "no time to try"
+    return f"about {worth.slowdown:.2f}x the time{mark}"
 
 
 def _outcome(answer: Tuned) -> str:
@@ -97,6 +98,8 @@ def _search(answers: Sequence[Tuned]) -> Iterator[str]:
     if first.worth:
         worths = ([_worth(worth), worth.choice] for worth in first.worth)
         yield table(["without it", "choice"], worths, indent="    ")
+    if any(worth.on_earlier_build for worth in first.worth):
+        yield "    * as seen on an earlier build of the search"
     if first.choices and first.compile_command:
         yield f"  To compile it yourself:\n    {first.compile_command}"
     yield from (f"  {note.rstrip(' .')}." for note in first.notes)

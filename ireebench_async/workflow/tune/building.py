@@ -3,6 +3,7 @@
 import mmap
 import re
 import shlex
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,7 @@ import anyio.to_thread
 from msgspec.structs import replace
 
 from ireebench_async.artifacts.compiler import plain_command
-from ireebench_async.artifacts.fitting import early_feed
+from ireebench_async.artifacts.fitting import early_feed, fitted_source
 from ireebench_async.artifacts.targets import compile_flags
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Case, digest_of
@@ -126,14 +127,26 @@ def _kernels_in(module: Path) -> set[str]:
         return {name.decode() for name in _KERNEL_NAME.findall(data)}
 
 
-async def circumstances(tuning: Tuning, default: Entrant, *, is_checked: bool) -> Circumstances:
+async def _can_be_made_static(workshop: Workshop, case: Case) -> bool:
+    """Some formats are always compiled for the sizes that they are fed."""
+    with suppress(CaseError):
+        feed = await early_feed(workshop, case.model, case.iree_build)
+        as_it_is = await fitted_source(workshop, case.model, feed)
+        static = await fitted_source(workshop, replace(case.model, static=True), feed)
+        return static.digest != as_it_is.digest
+    return False
+
+
+async def circumstances(
+    tuning: Tuning, site: Site, default: Entrant, *, is_checked: bool
+) -> Circumstances:
     module = tuning.workshop.cache.blob(default.built.compiled.digest)
     async with tuning.workshop.busy():
         kernels = await anyio.to_thread.run_sync(_kernels_in, module)
     return Circumstances(
         tuning.compiler_flags,
         kernels,
-        has_dynamic_sizes=bool(default.built.provenance.dims),
+        has_dynamic_sizes=await _can_be_made_static(tuning.workshop, site.default),
         # Its error could not be told.
         allows_lower_precision=tuning.options.allow_precision and is_checked,
     )

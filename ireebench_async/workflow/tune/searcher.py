@@ -113,14 +113,14 @@ class Searcher:
         module = default.built.compiled
         tuning.winners.add(module.digest)
         self._compile_deadline = pace.compile_deadline(module.compile_seconds)
-        # Or each candidate that fails to compile would be exported again by the other route.
-        self.site = self.site.through(module.route)
+        self.site = dataclasses.replace(self.site, route=module.route)
         self._id = digest_of(default.fingerprint, self.site.kind, self.site.entry)
         earlier = [each.trial for each in tuning.folder.state.trials if each.search == self._id]
         self.announce("measuring")
         first = earlier[0] if earlier else await time_default(tuning, self._track, default)
 
-        known = await building.circumstances(tuning, default, is_checked=bool(first.verified))
+        is_checked = bool(first.verified)
+        known = await building.circumstances(tuning, self.site, default, is_checked=is_checked)
         menu, lacking = menu_for(tuning.options.space, self.site, known)
         if lacking:
             self._notes.append(f"Left out, as this compiler lacks them: {listed(lacking)}")
