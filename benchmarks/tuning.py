@@ -13,6 +13,7 @@ space, recipes, races, budget and closing, each from an empty cache.
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -194,15 +195,11 @@ def compare_searches(work: Path, names: list[str], budget: str) -> int:
         folder = Folder(work, name)
         answers = {}
         for search, program in (("ours", IREEBENCH), ("optuna", WITH_OPTUNA)):
-            answers[search] = folder.tune(
-                budget, search, program, private_state(folder.path / f"{search}-state")
-            )
+            own_cache = private_state(folder.path / f"{search}-state")
+            answers[search] = folder.tune(budget, search, program, own_cache)
             suite = folder.path / f"{search}.toml"
-            suite.write_text(
-                suite.read_text()
-                .replace('"tuned"', f'"{search}"')
-                .replace(".tuned]", f".{search}]")
-            )
+            # Each winner's variant gets its search's name, so that both can be in one run.
+            suite.write_text(re.sub(r'(?<=[."])tuned(?=[]"])', search, suite.read_text()))
         again = folder.run_in_turns(["ours.toml", "optuna.toml"], 0)
         ratios.append(ratio_of(again["optuna"], again["ours"]))
         counts = [f"{search} tried {answer['tried']}" for search, answer in answers.items()]

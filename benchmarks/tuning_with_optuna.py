@@ -1,6 +1,6 @@
 """The ireebench command, with Optuna's TPE sampler choosing what `tune` tries after its recipes.
 
-`tuning.py --optuna` runs it. Cures, the races and the closing are ours, as in the search it replaces.
+`tuning.py --optuna` runs it. The cures, the races and the closing stay ours.
 """
 
 import math

@@ -142,6 +142,7 @@ class Tuned(Struct, frozen=True, kw_only=True):
     ratio: Ratio | None = None  # tuned over default, from launches that had no part in the search
     verdict: Verdict | None = None  # of those launches, on this device
     pairs: int = 0
+    remarks: tuple[str, ...] = ()  # on those launches, such as "other load"
     default_ns: float | None = None
     tuned_ns: float | None = None
     speedup_in_search: float | None = None  # a rough figure, which luck has had a part in

@@ -42,6 +42,21 @@ def _had_other_load(result: Result) -> bool:
     return bool(loads) and median(loads) >= _BUSY_CORES
 
 
+def circumstances(result: Result) -> list[str]:
+    """Of the device, as it was measured."""
+    notes = []
+    if _had_other_load(result):
+        notes.append("other load")
+    if result.pinned:
+        notes.append("pinned")
+    if result.gpu and result.gpu.endswith("(software)"):
+        notes.append("software GPU")
+    throttled = sum(launch.throttled is not None for launch in result.launches)
+    if throttled:
+        notes.append(f"{throttled} throttled left out")
+    return notes
+
+
 def remarks(result: Result) -> list[str]:
     """What a reader should know before trusting the number."""
     notes = []
@@ -56,15 +71,7 @@ def remarks(result: Result) -> list[str]:
     if result.noisy:
         # With only a few launches, even their whole range falls short of the usual confidence.
         notes.append("noisy" if result.confidence == CONFIDENCE else "few launches")
-    if _had_other_load(result):
-        notes.append("other load")
-    if result.pinned:
-        notes.append("pinned")
-    if result.gpu and result.gpu.endswith("(software)"):
-        notes.append("software GPU")
-    throttled = sum(launch.throttled is not None for launch in result.launches)
-    if throttled:
-        notes.append(f"{throttled} throttled left out")
+    notes += circumstances(result)
     if result.trace:
         notes.append("traced")
     if result.ceiling:

@@ -181,6 +181,13 @@ class Search:
                 break
         return batch
 
+    def propose_merges(self) -> list[Candidate]:
+        """Modules that are built already, with run-time choices that are known to help."""
+        effects = self._effects_of_moves()
+        at_run_time = {move: each for move, each in effects.items() if not move.needs_compiling}
+        merges = dict.fromkeys([*self._crossed(), *self._with_gains(at_run_time)])
+        return [candidate for candidate in merges if candidate not in self.trials]
+
     def take_back(self, candidate: Candidate) -> None:
         """For one that was proposed, and of which nothing was learnt."""
         self._pending.discard(candidate)

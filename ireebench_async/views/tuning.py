@@ -37,14 +37,14 @@ def _rows(answer: Tuned) -> Iterator[list[str]]:
     device = answer.device
     default = latency(answer.default_ns)
     if answer.status == "default":
-        yield [device, "default", default, "", _checked(answer)]
+        yield [device, "default", default, "", ", ".join([_checked(answer), *answer.remarks])]
     else:
         notes = [f"{answer.driver} on {plural(answer.threads, 'thread')}", _checked(answer)]
         yield [device, "tuned", latency(answer.tuned_ns), "", ", ".join(notes)]
-        remark = f"unoptimised; {plural(answer.pairs, 'pair')}"
+        notes = ["unoptimised", plural(answer.pairs, "pair"), *answer.remarks]
         if answer.verdict != "faster":
-            remark += f"; {answer.verdict} on this twin"
-        yield [device, "default", default, _times(answer.ratio), remark]
+            notes.append(f"{answer.verdict} on this twin")
+        yield [device, "default", default, _times(answer.ratio), ", ".join(notes)]
     for peer in answer.peers:
         name = f"{peer.runtime} {peer.driver}"
         if peer.latency_ns and peer.ratio:

@@ -88,6 +88,16 @@ def test_a_recipe_that_loses_to_a_run_time_choice_is_tried_with_it():
     assert set(search.best) == {*pair, sync}
 
 
+def test_gains_that_need_no_compile_can_be_merged_at_the_last_moment():
+    recipe = (flag("a"),)
+    sync = at_run_time("sync")
+    search = Search(Menu((recipe,), (flag("b"), sync)))
+    search.learn(Trial(candidate=recipe, outcome="measured", ratio=0.4))
+    search.learn(Trial(candidate=(flag("b"),), outcome="measured", ratio=0.9))
+    search.learn(Trial(candidate=(sync,), outcome="measured", ratio=0.5))
+    assert search.propose_merges() == [candidate_of([*recipe, sync])]
+
+
 def test_a_failure_is_tried_with_each_stronger_cure():
     limits = tuple(Choice("stack", flags=(f"--limit={size}",)) for size in (1, 2, 3))
     deep = flag("deep")

@@ -10,6 +10,7 @@ from ireebench_async.core.events import CaseFinished, Compared
 from ireebench_async.core.result import Comparison, Ratio, Result
 from ireebench_async.core.settings import Settings
 from ireebench_async.core.tuning import Candidate, Peer, Tuned
+from ireebench_async.record.describe import circumstances
 from ireebench_async.tuning.sites import Bench, Site
 from ireebench_async.workflow.tune.context import Tuning
 from ireebench_async.workflow.tune.track import Heat, Track
@@ -89,6 +90,7 @@ class Showing:
             check=self.tuned.check,
             output_error=self.tuned.output_error,
             ratio=_ITSELF,
+            remarks=tuple(dict.fromkeys(circumstances(self.default) + circumstances(self.tuned))),
             default_ns=_median(self.default),
             tuned_ns=_median(self.tuned),
             peers=tuple(map(self._peer, self.peers)),

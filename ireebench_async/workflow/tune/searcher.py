@@ -157,54 +157,57 @@ class Searcher:
         ready = None
         while True:
             started = self._tuning.spent
-            ready = ready or await self._build_batch()
+            ready = ready or await self._next_batch()
             if ready is None:
-                return
+                break
             self.announce("measuring")
             # Not before the first race, whose winner the next candidates should build on.
             builds_ahead = self._track.is_elsewhere and len(self.search.trials) > 1
             async with task_group() as group:
                 group.start_soon(races.run, ready, self._compile_seconds)
-                ready = await self._build_batch() if builds_ahead else None
+                ready = await self._next_batch() if builds_ahead else None
             self._pace.note_round(self._tuning.spent - started)
             self._drop_losers(ready or [])
+        # However late it is, two gains that are known are not left apart.
+        await races.run(await self._build(self.search.propose_merges(), None), 0)
 
-    async def _build_batch(self) -> list[Entrant] | None:
+    async def _next_batch(self) -> list[Entrant] | None:
         """None if there is no time or no idea left. The first batch is built whatever the time."""
-        tuning = self._tuning
         search = self.search
-        started = tuning.spent
+        now = self._tuning.spent
         is_first = len(search.trials) == 1
-        if not is_first and not self._pace.has_time_for_a_round(started, self._pair_seconds):
+        if not is_first and not self._pace.has_time_for_a_round(now, self._pair_seconds):
             self.has_ideas_left = True
             return None
-        width = min(max(tuning.workshop.jobs, len(self._track.benches), 2), _WIDEST_BATCH)
-        is_closing = self._pace.is_closing(started, self._pair_seconds, len(search.unproven), width)
+        width = min(max(self._tuning.workshop.jobs, len(self._track.benches), 2), _WIDEST_BATCH)
+        is_closing = self._pace.is_closing(now, self._pair_seconds, len(search.unproven), width)
         batch = search.propose(width, is_closing=is_closing)
         self.has_ideas_left = bool(batch)
         if not batch:
             return None
-
         self.announce("compiling")
+        seconds_left = self._pace.search_ends(self._pair_seconds) - now
+        entrants = await self._build(batch, None if is_first else seconds_left)
+        self._compile_seconds = self._tuning.spent - now
+        return entrants
+
+    async def _build(self, batch: list[Candidate], seconds: float | None) -> list[Entrant]:
+        """Those that compile in time."""
         entrants: dict[Candidate, Entrant] = {}
 
         async def build(candidate: Candidate) -> None:
-            built = await building.build_or_lose(
-                tuning, self.site, candidate, self._compile_deadline
-            )
-            if isinstance(built, Trial):
-                self._learn(replace(built, against=search.best))
+            deadline = self._compile_deadline
+            outcome = await building.build_or_lose(self._tuning, self.site, candidate, deadline)
+            if isinstance(outcome, Trial):
+                self._learn(replace(outcome, against=self.search.best))
             else:
-                entrants[candidate] = built
-                self._modules[candidate] = built.built.compiled.digest
+                entrants[candidate] = outcome
+                self._modules[candidate] = outcome.built.compiled.digest
 
-        seconds_left = self._pace.search_ends(self._pair_seconds) - started
-        with anyio.move_on_after(None if is_first else seconds_left):
+        with anyio.move_on_after(seconds):
             await gather(build, batch)
-        for candidate in batch:
-            if candidate not in entrants:
-                search.take_back(candidate)
-        self._compile_seconds = tuning.spent - started
+        for candidate in set(batch) - entrants.keys():
+            self.search.take_back(candidate)
         return [entrants[candidate] for candidate in batch if candidate in entrants]
 
     def _drop_losers(self, waiting: list[Entrant]) -> None:
