@@ -3,9 +3,10 @@
     python benchmarks/tuning.py [--budget 5m] [--only NAME ...] [--keep DIR]
     python benchmarks/tuning.py --optuna [--budget 2m] [--only NAME ...]
 
-Each of nine models is tuned. Then its default, `optimized`, the saved suite and a peer are run
-again, with their launches in turns, and all figures but the claim come from that run. It takes
-about an hour, and exits 1 if a goal is missed. The four small models are read from ../shared/data.
+Each of nine models is run once, so that its download and export are no part of the budget, and is
+tuned. Then its default, `optimized`, the saved suite and a peer are run again, with their launches
+in turns, and all figures but the claim come from that run. It takes about an hour, and exits 1 if a
+goal is missed. The four small models are read from ../shared/data.
 
 With --optuna (`pip install optuna`), Optuna's TPE sampler also searches each small model: the same
 space, recipes, races, budget and closing, each from an empty cache.
@@ -176,6 +177,7 @@ def measure_gains(work: Path, names: list[str], budget: str) -> int:
     rows = []
     for name in names:
         folder = Folder(work, name)
+        folder.ask([*IREEBENCH, "run", "model.toml", "--launches=1"], "first")
         answer = folder.tune(budget, "tuned")
         again = folder.run_in_turns(["rivals.toml", "tuned.toml"], answer["default_ns"])
         rows.append(Row(name, answer, again))

@@ -75,7 +75,8 @@ class Compared(_Event, frozen=True, tag="compared"):
 class Tried(_Event, frozen=True, tag="tried"):
     """`tune` has learnt something. Its `device` names all that share the search."""
 
-    search: str  # changes with the model's bytes and with the kind of device
+    site: str  # the model, the place and the kind of device
+    search: str  # changes with the default build's bytes too
     case: str
     trial: Trial
     spent: float  # seconds of the whole budget

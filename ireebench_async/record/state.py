@@ -50,6 +50,7 @@ class RunState:
                 self.comparisons.append(event.comparison)
             case events.Tried():
                 self.trials.append(event)
+                self.claims.pop(event.search, None)  # it has gone on since
             case events.Claimed():
                 self.claims[event.search] = event
             case events.Problem():

@@ -24,11 +24,11 @@ def repetitions_for(latency_ns: float | None) -> int:
 
 def launch_deadline(default: Trial) -> float:
     """A candidate that takes longer hangs, or might as well."""
-    return max(15.0, 10 * default.launch_seconds)
+    return max(15, round(10 * default.launch_seconds))
 
 
 def compile_deadline(default_seconds: float) -> float:
-    return max(45.0, 6 * default_seconds)
+    return max(45, round(6 * default_seconds))
 
 
 def race_launches(launch_seconds: float, runners: int, compile_seconds: float) -> int:

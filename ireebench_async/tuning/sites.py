@@ -42,6 +42,7 @@ class Bench:
 
 @dataclass(frozen=True)
 class Site:
+    id: str
     entry: Entry  # narrowed to this place. It names only what the user chose
     starts: tuple[Variant, ...]  # that the user named
     peers: tuple[str, ...]  # runtimes
@@ -150,6 +151,6 @@ def find_sites(suite: Suite, machines: Sequence[tuple[Device, Profile]]) -> list
                     narrowed = _narrowed(place, case, profile)
                     gpu = profile.gpu_at(case.gpu)
                     key = digest_of(narrowed, kind, case.driver, gpu and gpu.name, case.skip)
-                    site = sites.setdefault(key, Site(narrowed, starts, peers, kind, []))
+                    site = sites.setdefault(key, Site(key, narrowed, starts, peers, kind, []))
                     site.benches.append(bench)
     return list(sites.values())

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ireebench_async.artifacts.targets import lowers_precision
+from ireebench_async.core.case import CPU_DRIVERS
 from ireebench_async.core.result import Ratio
 from ireebench_async.core.text import latency, listed, plural, printable
 from ireebench_async.core.tuning import Loser, Peer, Tuned, Worth
@@ -39,7 +40,9 @@ def _rows(answer: Tuned) -> Iterator[list[str]]:
     if answer.status == "default":
         yield [device, "default", default, "", ", ".join([_checked(answer), *answer.remarks])]
     else:
-        notes = [f"{answer.driver} on {plural(answer.threads, 'thread')}", _checked(answer)]
+        notes = [_checked(answer)]
+        if answer.driver in CPU_DRIVERS:
+            notes.insert(0, f"{answer.driver} on {plural(answer.threads, 'thread')}")
         yield [device, "tuned", latency(answer.tuned_ns), "", ", ".join(notes)]
         notes = ["unoptimised", plural(answer.pairs, "pair"), *answer.remarks]
         if answer.verdict != "faster":

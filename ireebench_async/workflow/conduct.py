@@ -96,7 +96,7 @@ class Outcome:
         folder = self.folder
         state = folder.state
         lines = [f"{self.conclusion.headline}.", *self.conclusion.details]
-        if self.interrupted:
+        if self.interrupted and state.planned:
             lines[0] = f"Interrupted with {plural(len(state.never_run), 'planned case')} not run."
         finisher = finisher_of(folder.request)
         is_unfinished = state.is_incomplete or any(problem.resumable for problem in state.problems)

@@ -169,6 +169,24 @@ def test_ctrl_c_keeps_the_best_so_far_and_a_resume_goes_on(cli, net):
     assert set(run.folder.glob("sweeps/*")) == sweeps
 
 
+def test_a_resume_that_is_cut_short_loses_nothing_of_the_searches_that_it_did_not_reach(cli, net):
+    flags = rigged.flags("--shave", "--stall", recipe=["--halve"])
+    run = cli.sweep("tune", net, rigged.model("other", 4), *flags, "--budget=1ms", "--json")
+    resumed = cli.spawn("tune", "--resume", run.folder, "--budget=5m", "--json", folder=run.folder)
+    compiles = len(run.events("standing", stage="compiling"))
+    resumed.until("standing", count=compiles + 2, stage="compiling").process.terminate()
+    first, second = resumed.wait(143).json
+    assert "--halve" in first["flags"]
+    assert second == run.json[1]
+
+
+def test_a_resume_forgets_what_it_knew_of_a_model_that_has_changed(cli, net):
+    run = cli.sweep("tune", net, *rigged.flags("--halve"), "--json")
+    Path(net).write_text(Path(net).read_text().replace("standin_0_1000_0_0", "standin_0_700_0_0"))
+    (answer,) = cli("tune", "--resume", run.folder, "--json").json
+    assert (run.json[0]["status"], answer["status"]) == ("faster", "default")
+
+
 def test_a_budget_that_is_too_short_still_tries_a_recipe_and_can_be_added_to(cli, net):
     flags = rigged.flags("--same", "--idle", "--slow", recipe=["--halve"])
     run = cli.sweep("tune", net, *flags, "--budget=1ms", "--json")

@@ -25,6 +25,7 @@ from ireebench_async.core.tuning import Candidate, Trial
 from ireebench_async.runtime.base import Order
 from ireebench_async.runtime.iree.prepare import Built, build_case
 from ireebench_async.support.files import write_atomically
+from ireebench_async.support.process import TIMED_OUT, describe_status
 from ireebench_async.sweep.job import prepare_job
 from ireebench_async.tuning.menu import Circumstances
 from ireebench_async.tuning.saved import suite_text
@@ -91,14 +92,19 @@ async def build_or_lose(
         failure = error.failure
     bench = site.benches[0]
     command = None
+    flags = []
+    if describe_status(TIMED_OUT) in failure.message:
+        flags = [f"--compile-timeout={workshop.timeout:g}"]
     if failure.cause == Cause.COMPILE:
         command = await _compile_command(tuning.workshop, site.case_for(bench, candidate))
     trial = Trial(candidate=candidate, outcome="failed", compile_command=command)
-    return as_loss(tuning, site, bench, trial, failure)
+    return as_loss(tuning, site, bench, trial, failure, *flags)
 
 
-def as_loss(tuning: Tuning, site: Site, bench: Bench, trial: Trial, failure: Failure) -> Trial:
-    """With a suite in the run's folder that holds this candidate alone."""
+def as_loss(
+    tuning: Tuning, site: Site, bench: Bench, trial: Trial, failure: Failure, *flags: str
+) -> Trial:
+    """With a suite in the run's folder that holds this candidate alone, to run with `flags`."""
     trial = replace(trial, cause=failure.cause.value, error=without_secrets(failure.message))
     if failure.is_skip or _NO_SUCH_FLAG.search(failure.message):
         return replace(trial, outcome="unfit")
@@ -108,7 +114,7 @@ def as_loss(tuning: Tuning, site: Site, bench: Bench, trial: Trial, failure: Fai
     path = tuning.path / "failed" / f"{digest_of(entry, bench.name)[:8]}.toml"
     text = suite_text([(entry, "")], [f"On {bench.device.name}: {trial.error}"], path.parent)
     write_atomically(path, without_secrets(text))
-    command = [*run_command(tuning, path), "--device", bench.device.name]
+    command = [*run_command(tuning, path), "--device", bench.device.name, *flags]
     return replace(trial, outcome="failed", command=shlex.join(command))
 
 

@@ -134,10 +134,12 @@ class Races:
             self._judge(ended, holder, own, settings.timeout)
 
     def _lose(self, trial: Trial, bench: Bench, failure: Failure, timeout: float) -> None:
+        flags = []
         if failure.cause == Cause.TIMEOUT:
+            flags = [f"--timeout={timeout:g}"]
             why = f"it hangs, or is far slower than the default: a launch took over {timeout:.0f} s"
             failure = replace(failure, message=why)
-        self._learn(as_loss(self._tuning, self._site, bench, trial, failure))
+        self._learn(as_loss(self._tuning, self._site, bench, trial, failure, *flags))
 
     def _judge(
         self, ended: Ended, holder: Trial, entrants: Sequence[Entrant], timeout: float

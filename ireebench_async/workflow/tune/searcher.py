@@ -43,6 +43,19 @@ class Searcher:
         self._notes: list[str] = []
         self.has_ideas_left = False
         self._answers: tuple[Tuned, ...] | None = None
+        self._recall()
+
+    def _recall(self) -> None:
+        """What was found before a resume, which stands if this search is not reached again."""
+        state = self._tuning.folder.state
+        own = [each for each in state.trials if each.site == self.site.id]
+        if not own:
+            return
+        for each in own:
+            if each.search == own[-1].search:
+                self.search.learn(each.trial)
+        if claimed := state.claims.get(own[-1].search):
+            self._answers = claimed.answers
 
     @property
     def answers(self) -> tuple[Tuned, ...]:
@@ -114,8 +127,15 @@ class Searcher:
         tuning.winners.add(module.digest)
         self._compile_deadline = pace.compile_deadline(module.compile_seconds)
         self.site = dataclasses.replace(self.site, route=module.route)
-        self._id = digest_of(default.fingerprint, self.site.kind, self.site.entry)
+        self._id = digest_of(self.site.id, default.fingerprint)
         earlier = [each.trial for each in tuning.folder.state.trials if each.search == self._id]
+        if not earlier:  # the model or the compiler has changed, if anything was recalled
+            self.search = Search(Menu())
+            self._answers = None
+        claimed = tuning.folder.state.claims.get(self._id)
+        if claimed and not tuning.goes_further:
+            self._answers = claimed.answers
+            return
         self.announce("measuring")
         first = earlier[0] if earlier else await time_default(tuning, self._track, default)
 
@@ -132,17 +152,15 @@ class Searcher:
         if not earlier:
             self._learn(first)
 
-        claimed = tuning.folder.state.claims.get(self._id)
-        if claimed and not tuning.goes_further:
-            self._answers = claimed.answers
-            return
+        self._answers = None
         await self._explore()
         await self._claim()
 
     def _learn(self, trial: Trial) -> None:
         self.search.learn(trial)
-        key = self.site.default.key
-        tried = events.Tried(self._id, key, trial, self._tuning.spent, device=self.site.devices)
+        site = self.site
+        spent = self._tuning.spent
+        tried = events.Tried(site.id, self._id, site.default.key, trial, spent, device=site.devices)
         self._tuning.folder.emit(tried)
 
     @property

@@ -99,18 +99,16 @@ class _Whole:
     async def _search_in_turn(self, searchers: Sequence[Searcher]) -> None:
         """Each gets an equal share of what the earlier ones left."""
         tuning = self._tuning
-        waiting = [each for each in searchers if self._is_open(each.site)]
+        waiting = [each for each in searchers if self._is_open(each)]
         end = self._budget or tuning.spent + SECONDS_FOR_EACH_SEARCH * len(waiting)
         for searcher in searchers:
             share = (end - tuning.spent) / max(len(waiting), 1)
             await searcher.run(tuning.spent + max(share, 0))
             waiting = [each for each in waiting if each is not searcher]
 
-    def _is_open(self, site: Site) -> bool:
-        claims = self._tuning.folder.state.claims.values()
-        ended = {(answer.device, answer.case) for claim in claims for answer in claim.answers}
-        has_ended = (site.benches[0].device.name, site.default.key) in ended
-        return not site.default.skip and (self._tuning.goes_further or not has_ended)
+    def _is_open(self, searcher: Searcher) -> bool:
+        has_ended = searcher.is_finished and not self._tuning.goes_further
+        return not searcher.site.default.skip and not has_ended
 
 
 def _save(tuning: Tuning, searchers: Sequence[Searcher]) -> Path | None:
