@@ -25,7 +25,7 @@ def cuda_cells(source, *variants):
 
 
 def test_a_variant_that_does_not_fit_is_a_skip_only_when_it_was_named():
-    assert [cell.variant.name for cell in cuda_cells("m.mlir", "all")] == ["default"]
+    assert [cell.variant.name for cell in cuda_cells("m.mlir", "all")] == ["default", "optimized"]
     (cell,) = cuda_cells("m.mlir", "fp16")
     assert (cell.status, cell.error) == ("skipped", "the variant fp16 is for mali")
 
