@@ -200,6 +200,10 @@ def governors(phone):
     return {path.read_text().strip() for path in (phone.root / CPUFREQ).glob("*/scaling_governor")}
 
 
+def lower_limits(phone):
+    return {path.read_text().strip() for path in (phone.root / CPUFREQ).glob("*/scaling_min_freq")}
+
+
 def wait_for_tool(machine, word="--module="):
     wait_until(
         lambda: any(word in line for line in machine.processes().values()), "the tool to start"
@@ -233,3 +237,24 @@ def web_server(folder, handler=None):
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
+
+
+def only_the_program_logs_in(monkeypatch):
+    """By a setting that asyncssh cannot follow."""
+    write(Path("home/.ssh/config"), "KnownHostsCommand /bin/true\n")
+    monkeypatch.setenv("HOME", str(Path("home").absolute()))
+
+
+@contextmanager
+def webhook():
+    """Its address, and the list of what has been posted to it."""
+    posted = []
+
+    class Hook(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            posted.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+            self.send_response(204)
+            self.end_headers()
+
+    with web_server(None, Hook) as url:
+        yield url, posted

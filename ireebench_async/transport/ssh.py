@@ -1,4 +1,4 @@
-"""A host, through asyncssh."""
+"""A host, through ssh."""
 
 import os
 from collections.abc import Mapping
@@ -14,8 +14,9 @@ from ireebench_async.support.process import Capture
 from ireebench_async.support.tasks import Signal
 from ireebench_async.transport.base import CHUNK_BYTES, Transport
 from ireebench_async.transport.inbox import Inbox
-from ireebench_async.transport.shell import MarkedStream, new_marker
-from ireebench_async.transport.ssh_link import SshLink, asyncssh
+from ireebench_async.transport.shell import Channel, MarkedStream, new_marker
+from ireebench_async.transport.ssh_link import SshLink
+from ireebench_async.transport.ssh_options import asyncssh
 from ireebench_async.transport.tcp import acknowledge_now
 
 # A transfer's script is one line, so a newline in a path is spelled `$newline`. The x keeps `$()`
@@ -90,7 +91,7 @@ class GreetingFilter:
         return rest
 
 
-async def _read_trailer(channel: _SshChannel, marker: str) -> bytes:
+async def _read_trailer(channel: Channel, marker: str) -> bytes:
     """What follows the marker on its line of stdout. All other output is dropped."""
     reply = MarkedStream(marker.encode())
     while reply.trailer is None:
@@ -115,12 +116,12 @@ class SshTransport(Transport):
         self.disconnect()
         await self._link.connection()
 
-    async def open(self, command: str) -> _SshChannel:
+    async def open(self, command: str) -> Channel:
         # The login shell parses this line. It means the same in bash, zsh, fish and tcsh.
         line = f"exec /bin/sh -c 'PATH=$PATH:/usr/bin:/bin:/usr/sbin:/sbin; {command}'"
         return await self._link.session(_SshChannel, line)
 
-    async def _start_transfer(self, script: str) -> _SshChannel:
+    async def _start_transfer(self, script: str) -> Channel:
         """Run a script of one line. The rest of the channel's input is left for it to read."""
         channel = await self.open('IFS= read -r script; eval "$script"')
         await channel.send(os.fsencode(f"{_TRANSFER_SET_UP}; {script}\n"))

@@ -4,13 +4,15 @@ Each adb socket is a TCP tunnel and not a session, so MaxSessions does not limit
 """
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import DeviceError, DeviceLost
 from ireebench_async.transport.adb_server import AdbServer, AdbSocket
 from ireebench_async.transport.ssh import SshTransport
-from ireebench_async.transport.ssh_link import SshLink, asyncssh
+from ireebench_async.transport.ssh_link import SshLink
+from ireebench_async.transport.ssh_options import asyncssh
+from ireebench_async.transport.ssh_program import SshProgram
 
 
 class RemoteAdbServer(AdbServer):
@@ -27,6 +29,8 @@ class RemoteAdbServer(AdbServer):
         except DeviceError as error:
             # Of the same type, which says whether to try again.
             raise type(error)(f"its workstation {name}: {error}") from None
+        if isinstance(connection, SshProgram):
+            return await self._dial_through(connection)
         try:
             reader, writer = await connection.open_connection("127.0.0.1", port)
         except asyncssh.Error as error:
@@ -39,6 +43,17 @@ class RemoteAdbServer(AdbServer):
             # An OSError, as from a local socket, has the caller start the server.
             raise ConnectionRefusedError(f"on {name}") from None
         return AdbSocket(reader, writer, errors=(asyncssh.Error,))
+
+    async def _dial_through(self, program: SshProgram) -> AdbSocket:
+        """It does not say whether a tunnel has opened, so a question goes through another first."""
+        port = self._workstation.adb_port
+        with closing(AdbSocket(*await program.tunnel(port))) as trial:
+            try:
+                await trial.request("host:version")
+            except DeviceLost:
+                where = f"on {self._workstation.name}, unless its sshd forbids tunnels"
+                raise ConnectionRefusedError(where) from None
+        return AdbSocket(*await program.tunnel(port))
 
     async def _start(self) -> None:
         shell = SshTransport(self._link, self._workstation.env)

@@ -3,6 +3,8 @@
 import tomllib
 from pathlib import Path
 
+import pytest
+
 from ireebench_async.testbed.install import sh
 from tests.helpers import (
     MATMUL,
@@ -10,6 +12,7 @@ from tests.helpers import (
     SIMULATED,
     STAND_IN,
     modules,
+    only_the_program_logs_in,
     phone_with,
     tools_with,
     wait_for_tool,
@@ -26,7 +29,12 @@ def phone_of_model(model):
     return phone_with(properties={"ro.product.model": model})
 
 
-def test_a_phone_behind_a_gateway_is_discovered_benchmarked_and_traced(lab, cli):
+@pytest.mark.parametrize("by_program", [False, True])
+def test_a_phone_behind_a_gateway_is_discovered_benchmarked_and_traced(
+    lab, cli, monkeypatch, by_program
+):
+    if by_program:
+        only_the_program_logs_in(monkeypatch)
     gateway = lab.add_host(gateway=True)
     Path("devices.toml").write_text(lab.devices_file().read_text())  # only the gateway is listed
     serial = lab.add_phone(attach=False).entry["serial"]

@@ -14,6 +14,7 @@ from ireebench_async.support.tasks import gather
 from ireebench_async.testbed.devices import free_port, listens
 from ireebench_async.transport.connections import Connections
 from ireebench_async.transport.shell import words
+from tests.helpers import only_the_program_logs_in
 
 AWKWARD = [
     "a b",
@@ -39,15 +40,20 @@ def add_difficult_host(lab):
     return host
 
 
-@pytest.fixture(params=["local", "adb", "ssh", "ssh-tcsh-noisy-one-session"])
-def machine(request, needs):
+SSH_KINDS = ["ssh", "ssh-tcsh-noisy-one-session"]
+
+
+@pytest.fixture(params=["local", "adb", *SSH_KINDS, *(f"{kind}-program" for kind in SSH_KINDS)])
+def machine(request, needs, monkeypatch):
     """None is the controller itself."""
+    if request.param.endswith("-program"):
+        only_the_program_logs_in(monkeypatch)
     if request.param == "local":
         return None
     lab = request.getfixturevalue("lab")
     if request.param == "adb":
         return lab.add_phone()
-    if request.param == "ssh":
+    if request.param in ("ssh", "ssh-program"):
         return lab.add_host()
     needs("tcsh")
     return add_difficult_host(lab)

@@ -10,7 +10,9 @@ import pytest
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import DeviceError, DeviceLost
 from ireebench_async.support.tasks import gather
-from ireebench_async.transport.ssh_link import SshLink, asyncssh, login_command, login_options
+from ireebench_async.transport.ssh_config import login_command
+from ireebench_async.transport.ssh_link import SshLink
+from ireebench_async.transport.ssh_options import asyncssh, options_without_ssh
 
 
 def host(**fields):
@@ -20,12 +22,13 @@ def host(**fields):
 @pytest.fixture
 def failing_logins(monkeypatch):
     """Makes every login raise an error, and returns the list of hosts that were tried."""
+    monkeypatch.setenv("PATH", "")  # or else ssh would have a try
 
     def fail_with(error):
         tried = []
 
-        async def connect(name, **options):
-            tried.append(name)
+        async def connect(host, **options):
+            tried.append(host)
             await anyio.sleep(0.01)
             raise error
 
@@ -36,7 +39,7 @@ def failing_logins(monkeypatch):
 
 
 def test_what_is_not_set_is_left_to_the_users_ssh_config():
-    assert not {"username", "port", "client_keys", "known_hosts"} & set(login_options(host()))
+    assert not {"username", "port", "client_keys", "known_hosts"} & set(options_without_ssh(host()))
     assert login_command(host()) == "ssh box exit"
 
 
@@ -44,14 +47,14 @@ def test_the_command_logs_in_with_the_same_settings():
     Path("my hosts").touch()
     device = host(user="lab", port=2222, identity_file="id", known_hosts="my hosts")
     expected = {"username": "lab", "port": 2222, "client_keys": ["id"], "known_hosts": "my hosts"}
-    assert expected.items() <= login_options(device).items()
+    assert expected.items() <= options_without_ssh(device).items()
     assert login_command(device) == (
         "ssh -o 'UserKnownHostsFile=\"my hosts\"' -p 2222 -l lab -i id box exit"
     )
 
 
 def test_a_missing_known_hosts_file_trusts_no_one():
-    assert login_options(host(known_hosts="missing"))["known_hosts"] == ([], [], [])
+    assert options_without_ssh(host(known_hosts="missing"))["known_hosts"] == ([], [], [])
 
 
 @pytest.mark.parametrize(
