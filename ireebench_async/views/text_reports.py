@@ -184,6 +184,10 @@ def junit_report(report: Report) -> str:
     for group in (root, *suites.values()):
         for attribute, tag in _COUNTED_TAGS.items():
             group.set(attribute, str(len(list(group.iter(tag)))))
+        seconds = sum(float(test.attrib["time"]) for test in group.iter("testcase"))
+        group.set("time", f"{seconds:.3f}")
+        group.set("errors", "0")
+    del root.attrib["skipped"]  # Jenkins's schema allows it only on a suite
     return ElementTree.tostring(root, encoding="unicode", xml_declaration=True) + "\n"
 
 
@@ -225,7 +229,9 @@ def _element(test: _TestCase) -> ElementTree.Element:
         "testcase", classname=_xml(test.device), name=_xml(test.case), time=f"{test.seconds:.9f}"
     )
     if test.problem:
-        ElementTree.SubElement(element, test.problem, message=_xml(test.message or ""))
+        reason = _xml(test.message or "")
+        # Some readers show the attribute, and some the text.
+        ElementTree.SubElement(element, test.problem, message=reason).text = reason
     return element
 
 

@@ -123,12 +123,16 @@ def test_junit_fails_slowdowns_failures_and_cases_that_never_ran(night):
 
 def test_junit_counts_for_each_device_and_gives_latencies_in_seconds(night):
     root = ElementTree.fromstring(junit_report(night))
+    always = {"errors": "0"}
+    seconds = [float(group.attrib.pop("time")) for group in [root, *root]]
+    assert seconds[0] == sum(seconds[1:]) == 2
     assert [group.attrib for group in [root, *root]] == [
-        {"name": "ireebench", "tests": "6", "failures": "3", "skipped": "2"},
-        {"name": "phone", "tests": "4", "failures": "2", "skipped": "2"},
-        {"name": "host", "tests": "1", "failures": "0", "skipped": "0"},
-        {"name": "tablet", "tests": "1", "failures": "1", "skipped": "0"},
+        {"name": "ireebench", "tests": "6", "failures": "3", **always},
+        {"name": "phone", "tests": "4", "failures": "2", "skipped": "2", **always},
+        {"name": "host", "tests": "1", "failures": "0", "skipped": "0", **always},
+        {"name": "tablet", "tests": "1", "failures": "1", "skipped": "0", **always},
     ]
+    assert root.find(".//testcase[@name='broken']/failure").text == "crashed"
     assert root.find(".//testcase[@name='slow']").get("time") == "0.000001500"
 
 
