@@ -28,6 +28,7 @@ from ireebench_async.lab.status import lab_status
 from ireebench_async.lab.store import SharedStore, store_url
 from ireebench_async.lab.submitting import Order, StoredJob
 from ireebench_async.lab.worker import LabWorker
+from ireebench_async.record.request import NightOptions
 from ireebench_async.record.run_folder import RunFolder, check_unused
 from ireebench_async.support import controller
 from ireebench_async.views.lines import line_printer
@@ -35,6 +36,7 @@ from ireebench_async.views.table import table
 from ireebench_async.workflow.conduct import Outcome
 from ireebench_async.workflow.dry_run import Preview
 from ireebench_async.workflow.run import resume, run
+from ireebench_async.workflow.webhook import check_webhook
 
 _Pack = Callable[[], Awaitable[StoredJob]]
 _NAMES_SHOWN = 8
@@ -45,6 +47,8 @@ def _worker(args: Namespace) -> int:
     fleet.check_files(Settings())
     controller.raise_open_file_limit()
     device_names = sorted(device.name for device in fleet.devices)
+    webhook = os.environ.get("IREEBENCH_WEBHOOK")
+    check_webhook(NightOptions(webhook=webhook))
     name = args.name or f"{socket.gethostname()}-{digest_of(device_names)[:4]}"
 
     async def serve() -> None:
@@ -59,7 +63,7 @@ def _worker(args: Namespace) -> int:
             show=line_printer(sys.stderr, "debug" if args.verbose else "info"),
             runs=args.runs.absolute(),
             history=args.history,
-            webhook=os.environ.get("IREEBENCH_WEBHOOK"),
+            webhook=webhook,
         )
         await worker.run()
 

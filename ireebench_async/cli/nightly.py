@@ -13,6 +13,7 @@ from ireebench_async.cli.terminal import prose, run_workflow, show_summary
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.text import size
 from ireebench_async.record.request import KEEP_DAYS, NightOptions
+from ireebench_async.views.chat import FORMATS
 from ireebench_async.views.text_reports import night_summary
 from ireebench_async.workflow.nightly import Night, nightly, resume_night
 from ireebench_async.workflow.sweeper import Sweeper, sweep_here
@@ -31,6 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help=f"prune older cached files (default {KEEP_DAYS})",
     )
     add("--webhook", metavar="URL", help="post the summary (default: $IREEBENCH_WEBHOOK)")
+    add("--webhook-format", choices=FORMATS, help="default: by the webhook's host")
     options.add_verdicts(parser)
     options.add_sweep(parser)
 
@@ -53,6 +55,7 @@ def finish_night(args: Namespace, sweeper: Sweeper = sweep_here) -> Night:
         resume_night,
         args.resume,
         webhook=vars(args).get("webhook"),
+        webhook_format=vars(args).get("webhook_format"),
         usual_webhook=os.environ.get("IREEBENCH_WEBHOOK"),
     )
     night = run_workflow(args, resuming, sweeper)
@@ -73,7 +76,12 @@ def main(args: Namespace) -> int:
         night = finish_night(args)
     else:
         webhook = args.webhook or os.environ.get("IREEBENCH_WEBHOOK")
-        chosen = NightOptions(trace=not args.no_trace, keep_days=args.keep_days, webhook=webhook)
+        chosen = NightOptions(
+            trace=not args.no_trace,
+            keep_days=args.keep_days,
+            webhook=webhook,
+            webhook_format=args.webhook_format,
+        )
         night = run_workflow(args, lambda front_end: nightly(request, args.out, front_end, chosen))
         _show(night, args)
     if args.json and night.verdict:

@@ -9,7 +9,8 @@ from temporalio.client import Client
 
 from ireebench_async.artifacts.cache import Cache
 from ireebench_async.core.case import Group
-from ireebench_async.core.errors import UsageError
+from ireebench_async.core.errors import IreebenchError, UsageError
+from ireebench_async.core.secrets import without_secrets
 from ireebench_async.core.text import file_name
 from ireebench_async.lab import client as queue
 from ireebench_async.lab.follow import follow
@@ -23,6 +24,7 @@ from ireebench_async.suite.plans import StoredPlan
 from ireebench_async.views.night import REPORTS
 from ireebench_async.workflow.conduct import FrontEnd
 from ireebench_async.workflow.nightly import nightly
+from ireebench_async.workflow.webhook import post_no_night
 
 
 class QueueSweeper:
@@ -70,16 +72,34 @@ async def run_night(
     runs: Path,
     history_path: Path | None,
     webhook: str | None,
+    *,
+    is_last_attempt: bool = True,
+) -> dict[str, object]:
+    name = file_name(name.replace(":", ""))
+    options = NightOptions(webhook=webhook)
+    try:
+        return await _run_night(client, ref, runs / name, history_path, options)
+    except (IreebenchError, OSError) as error:
+        if webhook and is_last_attempt:
+            await post_no_night(options, name, without_secrets(str(error)))
+        raise
+
+
+async def _run_night(
+    client: Client, ref: JobRef, folder: Path, history_path: Path | None, options: NightOptions
 ) -> dict[str, object]:
     store = SharedStore(ref.store)
-    name = file_name(name.replace(":", ""))
-    folder = runs / name
+    name = folder.name
     shutil.rmtree(folder, ignore_errors=True)  # an earlier attempt's. The store has all of it
     template = await read_job(store, ref.id)
+    # Its files are written again, and so is the template, so that an expiry rule spares them.
+    for files in template.files.values():
+        for digest in files.values():
+            await store.renew_blob(digest, Cache())
     request = replace(await queue.with_devices(client, store, template), id=f"{name}-sweep")
     job = await _as_first_submitted(store, replace(template, request=request))
     front_end = FrontEnd(history_path or default_path(), sweeper=QueueSweeper(client, store, job))
-    night = await nightly(job.request, folder, front_end, NightOptions(webhook=webhook))
+    night = await nightly(job.request, folder, front_end, options)
     for report in REPORTS:
         if (folder / report).exists():
             await store.upload(f"reports/{name}/{report}", folder / report)

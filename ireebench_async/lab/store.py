@@ -1,6 +1,8 @@
-"""The store that submitters and workers share: any fsspec URL, such as a folder or an S3 bucket."""
+"""The store that submitters and workers share: a folder, or an fsspec URL such as a bucket's."""
 
+import re
 import secrets
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
@@ -15,6 +17,9 @@ from ireebench_async.core.errors import CaseError, IreebenchError, UsageError
 from ireebench_async.support import controller
 
 T = TypeVar("T")
+# fsspec's sftp takes any host key, and the others cannot be written, or not by several at once.
+_UNFIT_SCHEMES = {"sftp", "ssh", "ftp", "http", "https"}
+_RENEW_AFTER_SECONDS = 6 * 3600  # an expiry rule counts from an object's writing, not its last use
 
 
 def store_url(given: str | None) -> str:
@@ -39,12 +44,17 @@ class SharedStore:
     """Files by name, and blobs by digest. A reader never sees half of one."""
 
     def __init__(self, url: str) -> None:
+        if unfit := _UNFIT_SCHEMES.intersection(re.findall(r"(\w+)://", url.lower())):
+            raise UsageError(
+                f"--store: {min(unfit)}:// cannot be a store. "
+                "Use a folder that every machine has mounted, or s3://, gs:// or az://."
+            )
         try:
             self._fs, self._root = fsspec.core.url_to_fs(url, use_listings_cache=False)
         except (ImportError, ValueError) as error:
             raise UsageError(f"--store {url}: {error}") from None
         self.url = url
-        self._is_folder = "file" in self._fs.protocol
+        self._is_folder = not self._fs.async_impl  # which those of object stores all are
         self._stored_blobs: set[str] = set()
 
     async def write(self, name: str, data: bytes) -> None:
@@ -69,9 +79,21 @@ class SharedStore:
         if digest in self._stored_blobs:
             return
         name = f"blobs/{digest}"
-        if not await self._call(self._fs.exists, self._path(name)):
+        if not await self._call(self._is_recent, name):
             await self.upload(name, file)
         self._stored_blobs.add(digest)
+
+    async def renew_blob(self, digest: str, cache: Cache) -> None:
+        """So that it does not expire while it is in use."""
+        if not await self._call(self._is_recent, f"blobs/{digest}"):
+            await self.put_blob(digest, await self.get_blob(digest, cache))
+
+    def _is_recent(self, name: str) -> bool:
+        try:
+            written: float = self._fs.modified(self._path(name)).timestamp()
+        except (FileNotFoundError, NotImplementedError):
+            return False
+        return time.time() - written < _RENEW_AFTER_SECONDS
 
     async def get_blob(self, digest: str, cache: Cache) -> Path:
         """Its file in the cache, downloaded if it is not there yet."""
@@ -109,4 +131,4 @@ class SharedStore:
         self._fs.makedirs(path.rpartition("/")[0], exist_ok=True)
         partial = f"{path}.{secrets.token_hex(4)}.partial"
         write(partial)
-        Path(partial).replace(path)
+        self._fs.mv(partial, path)

@@ -126,6 +126,7 @@ class LabWorker:
                 self.runs,
                 self.history,
                 self.webhook,
+                is_last_attempt=activity.info().attempt >= workflows.ATTEMPTS,
             )
 
     async def run(self) -> None:

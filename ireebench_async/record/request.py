@@ -23,6 +23,7 @@ class NightOptions(Struct, frozen=True, kw_only=True):
     trace: bool = True  # what is confirmed
     keep_days: int = KEEP_DAYS
     webhook: str | None = None
+    webhook_format: str | None = None  # otherwise its host decides
 
 
 class TuneOptions(Struct, frozen=True, kw_only=True):

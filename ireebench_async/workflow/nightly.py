@@ -17,6 +17,7 @@ from ireebench_async.record.history import History
 from ireebench_async.record.request import NightOptions, Request
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.record.verdict import NightlyVerdict, Suspect
+from ireebench_async.views.chat import Body, night_lines
 from ireebench_async.views.night import remove_reports, write_reports
 from ireebench_async.views.report import Report, add_history, report_of
 from ireebench_async.views.text_reports import markdown_report
@@ -129,7 +130,7 @@ class _NightWatch:
             self._has_reports = True
         report.conclusion = self._conclude()
         if self._options.webhook:
-            await self._post(self._options.webhook, report)
+            await self._post(report)
         return report.conclusion
 
     def _prepare_telling(self, report: Report, history: History) -> None:
@@ -137,8 +138,8 @@ class _NightWatch:
         with history.writing():
             history.alerts.count_attempt(self._news)
 
-    async def _post(self, url: str, report: Report) -> None:
-        message = {
+    async def _post(self, report: Report) -> None:
+        message: Body = {
             "text": markdown_report(report),
             "status": report.conclusion.status,
             "headline": report.conclusion.headline,
@@ -146,7 +147,7 @@ class _NightWatch:
             "confirmed": self._verdict.confirmed,
             "improvements": self._verdict.improvements,
         }
-        self._webhook_error = await post(url, message)
+        self._webhook_error = await post(self._options, message, night_lines(report))
         if self._webhook_error:
             consequence = ", so its alerts stay new" if self._news else ""
             self._warn(f"the webhook did not take the summary ({self._webhook_error}){consequence}")
@@ -175,21 +176,29 @@ async def _conduct_night(open_folder: Callable[[], RunFolder], front_end: FrontE
 async def nightly(
     request: Request, out: Path | None, front_end: FrontEnd, options: NightOptions
 ) -> Night:
-    if options.webhook:
-        check_webhook(options.webhook)
+    check_webhook(options)
     request = replace(request, night=options)
     return await _conduct_night(partial(new_folder, out, request, front_end), front_end)
 
 
 async def resume_night(
-    path: Path, front_end: FrontEnd, webhook: str | None = None, usual_webhook: str | None = None
+    path: Path,
+    front_end: FrontEnd,
+    webhook: str | None = None,
+    usual_webhook: str | None = None,
+    webhook_format: str | None = None,
 ) -> Night:
     """`webhook` replaces the night's own. `usual_webhook` is for a night that has none."""
 
     def open_folder() -> RunFolder:
         folder = RunFolder.resume(path)
         options = folder.request.night or NightOptions()
-        options = replace(options, webhook=webhook or options.webhook or usual_webhook)
+        options = replace(
+            options,
+            webhook=webhook or options.webhook or usual_webhook,
+            webhook_format=webhook_format or options.webhook_format,
+        )
+        check_webhook(options)
         folder.request = replace(folder.request, night=options)
         return folder
 

@@ -1,8 +1,10 @@
 """`ireebench lab`, with a real server, and workers in processes of their own."""
 
 import json
+import os
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 from ireebench_async.artifacts.toolchain import compiler_folder
@@ -17,6 +19,7 @@ from tests.helpers import (
     modules,
     tools_with,
     wait_for_tool,
+    webhook,
 )
 from tests.small_models import onnx_model
 from tests.torch_models import write_multiplying_transformer
@@ -182,6 +185,31 @@ def test_a_scheduled_nightly_confirms_a_slowdown(cli, server, workstation):
     assert column(status_of(cli, server)["schedules"], "name") == ["nightly"]
     cli("lab", "schedule", server.flag, "--delete")
     assert "Temporal says" in cli("lab", "cancel", "nothing", server.flag, status=2).stderr
+
+
+def test_a_night_renews_its_schedules_files_and_tells_when_they_have_gone(
+    cli, server, workstation, monkeypatch
+):
+    trigger = ["temporal", "schedule", "trigger", "--schedule-id=nightly"]
+    trigger.append(server.flag.replace("--server", "--address"))
+    with webhook() as (url, posted):
+        monkeypatch.setenv("IREEBENCH_WEBHOOK", url)
+        workstation("a", tools=STAND_IN)
+        cli("lab", "schedule", server.flag, *modules(), *SIMULATED, "--store=store")
+        (template,) = Path("store").glob("jobs/*/job.json")
+        files = [template, *Path("store").glob("blobs/*")]
+        for file in files:
+            os.utime(file, (0, 0))
+        subprocess.run(trigger, check=True)
+        wait_until(lambda: posted, "the first night", 120)
+        assert all(file.stat().st_mtime for file in files)
+
+        template.unlink()
+        subprocess.run([*trigger, "--overlap-policy=BufferOne"], check=True)
+        wait_until(lambda: posted[1:], "the second night", 120)
+    assert [body["status"] for body in posted] == [0, 1]
+    assert posted[1]["text"].startswith("The night did not run: the store ")
+    cli("lab", "schedule", server.flag, "--delete")
 
 
 def test_a_budget_ends_a_job_that_nobody_follows_and_a_resume_finishes_it(cli, server, workstation):

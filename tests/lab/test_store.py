@@ -1,6 +1,7 @@
 """The shared store as a folder. `test_production.py` has it on S3."""
 
 import hashlib
+import os
 from pathlib import Path
 
 import pytest
@@ -74,3 +75,25 @@ async def test_a_job_of_a_later_format_is_refused(store):
     await store.write(job_file("1"), b'{"format": 2, "request": %s}' % request)
     with pytest.raises(UsageError, match="the job has format 2"):
         await read_job(store, "1")
+
+
+async def test_an_old_blob_is_written_again_so_that_no_expiry_rule_takes_it(store, cache):
+    Path("file").write_bytes(b"module")
+    await store.put_blob(DIGEST, Path("file"))
+    blob = Path("store/blobs", DIGEST)
+    written = blob.stat().st_ino
+    await SharedStore(store.url).put_blob(DIGEST, Path("file"))
+    assert blob.stat().st_ino == written
+
+    os.utime(blob, (0, 0))
+    await SharedStore(store.url).put_blob(DIGEST, Path("file"))
+    assert blob.stat().st_mtime > 0
+    os.utime(blob, (0, 0))
+    await SharedStore(store.url).renew_blob(DIGEST, cache)
+    assert (blob.stat().st_mtime > 0, blob.read_bytes()) == (True, b"module")
+
+
+@pytest.mark.parametrize("url", ["sftp://box/store", "SSH://box/s", "simplecache::ftp://box/s"])
+def test_a_store_that_cannot_work_is_refused_with_those_that_do(url):
+    with pytest.raises(UsageError, match=r"cannot be a store\. Use a folder .* s3://"):
+        SharedStore(url)

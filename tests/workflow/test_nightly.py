@@ -1,10 +1,8 @@
-import http.server
-import json
 import os
 from pathlib import Path
 
 from ireebench_async.testbed.stand_in import write_module
-from tests.helpers import STAND_IN, TRACED_TOOLS, WHEEL_TOOLS, elementwise, tools_with, web_server
+from tests.helpers import STAND_IN, TRACED_TOOLS, WHEEL_TOOLS, elementwise, tools_with, webhook
 from tests.traces import trace_bytes
 
 
@@ -84,14 +82,6 @@ def test_a_slowdown_is_announced_once_until_accepted_and_a_slow_device_is_not_bl
 
 def test_expected_failures_the_webhook_and_pruning(lab, cli, own_cache):
     lab.add_phone(tools=STAND_IN)
-    posted = []
-
-    class Hook(http.server.BaseHTTPRequestHandler):
-        def do_POST(self):
-            posted.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
-            self.send_response(204)
-            self.end_headers()
-
     Path("broken.vmfb").write_text("no")
     night = ["nightly", write_module(Path("m.vmfb")), "broken.vmfb", "--launches=1"]
     first = cli.sweep(*night, status=1)
@@ -100,7 +90,7 @@ def test_expected_failures_the_webhook_and_pruning(lab, cli, own_cache):
     for blob in own_cache.glob("blobs/*"):
         os.utime(blob, (0, 0))
     write_module(Path("m.vmfb"), salt=1)
-    with web_server(None, Hook) as url:
+    with webhook() as (url, posted):
         assert (
             "'renamed' on '*' matches no case"
             in cli.sweep(*night, f"--webhook={url}/secret", status=0).stdout
@@ -109,3 +99,16 @@ def test_expected_failures_the_webhook_and_pruning(lab, cli, own_cache):
     assert "expected failure" in posted[0]["text"]
     assert not (own_cache / "blobs" / ("0" * 64)).exists()
     cli("replay", first.folder, "m")
+
+
+def test_a_chat_service_is_known_by_its_host_or_by_a_flag(lab, cli, monkeypatch):
+    lab.add_phone(tools=STAND_IN)
+    night = ["nightly", write_module(Path("m.vmfb")), "--launches=1"]
+    with webhook() as (url, posted):
+        cli.sweep(*night, f"--webhook={url}", "--webhook-format=google-chat")
+        monkeypatch.setenv("http_proxy", url)  # so that it gets what is sent to any host
+        cli.sweep(*night, "--webhook=http://discord.com/api/webhooks/1/x")
+    assert [sorted(body) for body in posted] == [["text"], ["allowed_mentions", "content"]]
+    assert "report.html" in posted[0]["text"]
+    monkeypatch.setenv("IREEBENCH_WEBHOOK_FORMAT", "slak")
+    assert "Did you mean 'slack'?" in cli(*night, "--webhook=http://x", status=2).stderr
