@@ -13,6 +13,13 @@ class Cluster(Struct, frozen=True):
     max_khz: int | None = None
 
 
+class Node(Struct, frozen=True):
+    """Online cores that share their nearest memory: a NUMA node, or else a socket."""
+
+    number: int
+    cpus: tuple[int, ...]
+
+
 class Cpu(Struct, frozen=True, kw_only=True):
     arch: str
     name: str | None = None
@@ -20,6 +27,7 @@ class Cpu(Struct, frozen=True, kw_only=True):
     clusters: tuple[Cluster, ...] = ()  # fastest first; empty when the evidence does not tell
     features: tuple[str, ...] = ()  # those that every core has, as the kernel names them
     smt_siblings: tuple[int, ...] = ()  # hardware threads other than each core's first
+    nodes: tuple[Node, ...] = ()  # empty unless there are several
 
 
 class Gpu(Struct, frozen=True, kw_only=True):
@@ -36,6 +44,10 @@ class Gpu(Struct, frozen=True, kw_only=True):
     backend: Backend | None = None
     target: str | None = None
     reason: str | None = None  # why there is no back end
+    vulkan_version: str | None = None  # such as 1.3
+    pci_address: str | None = None  # as sysfs spells it
+    numa_node: int | None = None  # -1 where the kernel does not know
+    runtime_index: int | None = None  # where the runtime counts otherwise than the vendor's tool
 
     @property
     def card(self) -> str:
@@ -59,6 +71,8 @@ class Profile(Struct, frozen=True, kw_only=True):
     can_pin: bool = True  # whether a process can be kept to chosen CPUs
     memory_meter: str | None = None  # which `time`, or `perl`, can tell a process's peak
     python: str | None = None  # major.minor of python3
+    libc: str | None = None  # of a Linux host: `glibc 2.36`, or `musl`
+    page_bytes: int | None = None
     properties: dict[str, str] = {}
     files: dict[str, str] = {}  # the sysfs values that were read
 

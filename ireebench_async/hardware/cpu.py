@@ -5,17 +5,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from ireebench_async.core.hardware import Cluster, Cpu
+from ireebench_async.core.hardware import Cluster, Cpu, Node
 from ireebench_async.core.text import integer, parse_cpu_list
 from ireebench_async.hardware.core_kinds import KINDS
 
 CPU_ROOT = "/sys/devices/system/cpu"
+NODE_ROOT = "/sys/devices/system/node"
 T = TypeVar("T")
 
 _CPUFREQ_LAYOUTS = (
     re.compile(rf"(?P<folder>{CPU_ROOT}/cpufreq/policy(?P<cpu>\d+))/\w+"),
     re.compile(rf"(?P<folder>{CPU_ROOT}/cpu(?P<cpu>\d+)/cpufreq)/\w+"),
 )
+_NODE_LIST = re.compile(rf"{NODE_ROOT}/node(?P<number>\d{{1,9}})/cpulist")
+_FEWEST_IN_A_SOCKET = 4  # a virtual machine may call each of its CPUs a socket
 _CAPACITY_TOLERANCE = 0.05
 # x86 chips favour some cores of a kind by a few percent. On Arm another clock is another cluster.
 _X86_CLOCK_TOLERANCE = 0.12
@@ -78,7 +81,30 @@ def read_cpu(
         clusters=evidence.clusters(),
         features=_common_features(cpuinfo),
         smt_siblings=_smt_siblings(files, online),
+        nodes=() if is_phone else _nodes(files, online, arch),
     )
+
+
+def _nodes(files: Mapping[str, str], online: tuple[int, ...], arch: str) -> tuple[Node, ...]:
+    members: dict[int, tuple[int, ...]] = {}
+    for match in filter(None, map(_NODE_LIST.fullmatch, files)):
+        if cpus := set(cpus_in(files[match[0]])) & set(online):
+            members[int(match["number"])] = tuple(sorted(cpus))
+    if len(members) < 2 and arch.startswith("x86"):  # on Arm a package may be a cluster
+        members = _sockets(files, online)
+    if len(members) < 2:
+        return ()
+    return tuple(Node(number, members[number]) for number in sorted(members))
+
+
+def _sockets(files: Mapping[str, str], online: tuple[int, ...]) -> dict[int, tuple[int, ...]]:
+    sockets: dict[int, tuple[int, ...]] = {}
+    for cpu in online:
+        number = integer(files.get(f"{CPU_ROOT}/cpu{cpu}/topology/physical_package_id")) or 0
+        sockets[number] = (*sockets.get(number, ()), cpu)
+    if any(len(cpus) < _FEWEST_IN_A_SOCKET for cpus in sockets.values()):
+        return {}
+    return sockets
 
 
 def _cpuinfo_pairs(cpuinfo: str) -> list[tuple[str, str]]:

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterable
 
-from ireebench_async.hardware.cpu import CPU_ROOT
+from ireebench_async.hardware.cpu import CPU_ROOT, NODE_ROOT
 
 KGSL = "/sys/class/kgsl/kgsl-3d0"  # an Adreno GPU
 DEVFREQ = "/sys/class/devfreq"
+THERMAL = "/sys/class/thermal"
+KFD_NODES = "/sys/class/kfd/kfd/topology/nodes"  # of AMD's compute driver
 
 # A folder's name may hold a colon, and a file's may not.
 _LISTED_LINE = re.compile(r"(?P<path>/\S*?/[\w.]+):(?![\w,.:-]*/)(?P<text>.*)")
@@ -21,7 +23,8 @@ _CPUFREQ_NAMES = (
 )
 _DEVFREQ_NAMES = "governor available_* m??_freq cur_freq"
 _KGSL_NAMES = (
-    "gpu_model gpuclk force_clk_on idle_timer m??_pwrlevel num_pwrlevels gpu_available_frequencies"
+    "gpu_model gpuclk force_clk_on idle_timer m??_pwrlevel num_pwrlevels thermal_pwrlevel "
+    "gpu_available_frequencies"
 )
 _MALI_NAMES = "gpuinfo power_policy scaling_m??_freq m??_freq cur_freq available_frequencies"
 
@@ -38,12 +41,22 @@ GPU_CLOCK_FILES = [
     *_in("/sys/devices/platform/*mali*", _MALI_NAMES),
     *_in("/sys/class/drm/card*/device", "vendor power_dpm_force_performance_level"),
 ]
+CORE_CTL_FILES = _in(f"{CPU_ROOT}/cpu[0-9]*/core_ctl", "active_cpus m??_cpus")
+ENERGY_FILES = {
+    "power rails": "/sys/bus/iio/devices/iio:device*/energy_value",
+    "battery current": "/sys/class/power_supply/battery/current_now",
+    "battery charge": "/sys/class/power_supply/battery/charge_counter",
+    "RAPL": "/sys/class/powercap/intel-rapl:*/energy_uj",
+    "board rails": "/sys/bus/i2c/drivers/ina3221/*/hwmon/hwmon*/curr1_input",
+}
 PROBED_FILES = [
+    *CORE_CTL_FILES,
+    f"{NODE_ROOT}/node[0-9]*/cpulist",
     *CPU_CLOCK_FILES,
     *GPU_CLOCK_FILES,
     f"{CPU_ROOT}/cpu[0-9]*/cpu_capacity",
     *_in(f"{CPU_ROOT}/cpu[0-9]*/topology", "thread_siblings_list physical_package_id"),
-    "/sys/class/thermal/thermal_zone*/type",
+    f"{THERMAL}/thermal_zone*/type",
     "/sys/class/hwmon/hwmon*/name",
     *_in("/sys/class/power_supply/*", "type scope"),
     "/sys/devices/cpu_atom/cpus",
@@ -51,7 +64,7 @@ PROBED_FILES = [
     "/sys/class/dmi/id/product_name",
     "/proc/sys/kernel/random/boot_id",
     "/proc/self/cpuset",
-    "/sys/class/kfd/kfd/topology/nodes/*/gpu_id",
+    f"{KFD_NODES}/*/gpu_id",
 ]
 
 

@@ -1,6 +1,7 @@
 """A device's measured ceiling, kept until its hardware changes, and results against it."""
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from ireebench_async.artifacts.cache import Cache
 from ireebench_async.core.case import Case
@@ -41,7 +42,9 @@ def hardware_key(profile: Profile, gpu: Gpu | None, driver: str) -> tuple[object
     card = None
     if gpu:
         card = (driver, gpu.name, gpu.uuid, gpu.index, gpu.driver_version)
-    return (serial, profile.model, profile.cpu), gibibytes, card
+    cpu = asdict(profile.cpu)
+    del cpu["nodes"]  # the keys of stored ceilings do not have them
+    return (serial, profile.model, cpu), gibibytes, card
 
 
 def share_of_ceiling(

@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC2154  # the variables are set above this text
 # Fills in a phone's root folder, and runs adbd inside it.
 # Takes: root, adbd_root (where adbd is unpacked), glibc (yes or no), chroot (the program),
-# user_flag (chroot's --userspec), boot_id.
+# user_flag (chroot's --userspec), daemon (a program that it may have), boot_id.
 cd "$root" || exit
 
 # From here on the arguments are adbd's environment.
@@ -21,6 +21,10 @@ mount -t tmpfs none dev/shm
 mount --bind "$boot_id" proc/sys/kernel/random/boot_id
 if [ -f etc/proc-cpuinfo ]; then
   mount --bind etc/proc-cpuinfo proc/cpuinfo
+fi
+
+if [ -x ".$daemon" ]; then
+  env -i "$@" "$chroot" . "$daemon" &
 fi
 
 libraries=/lab/usr/lib/x86_64-linux-gnu

@@ -97,7 +97,7 @@ def _command_lines(pid_namespace: str) -> dict[int, str]:
 
 
 def _is_daemon(command_line: str) -> bool:
-    return command_line.startswith("sshd") or command_line.endswith("/adbd")
+    return command_line.startswith("sshd") or command_line.endswith(("/adbd", phone.DAEMON))
 
 
 @dataclass

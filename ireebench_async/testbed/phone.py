@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from ireebench_async.hardware.cpu import CPU_ROOT
+from ireebench_async.hardware.cpu import CPU_ROOT, cpus_in
 from ireebench_async.support.scripts import Script
 from ireebench_async.testbed.install import PARTS, sh
 
@@ -15,14 +15,28 @@ SHELL_UID = 2000
 ADBD_PORT = 5555
 _BOOT = Script(__file__, "boot_phone.sh")
 # Android's own commands. They read and write files under /data, which tests can get at.
-_COMMANDS = {
+COMMANDS = {
     "getprop": Script(__file__, "getprop.sh").text,
     "taskset": Script(__file__, "taskset.sh").with_variables(cpu_root=CPU_ROOT),
     "input": Script(__file__, "input.sh").text,
     "logcat": "exec tail -f /data/logcat",
     "dumpsys": 'cat "/data/dumpsys/$1" 2>/dev/null || echo "Can\'t find service: $1"',
-    "cmd": 'echo "$@" >>/data/cmd.log; cat "/data/cmd/$1-$2" 2>/dev/null || exit 20',
+    "cmd": Script(__file__, "cmd.sh").text,
+    "pm": "cat /data/features 2>/dev/null",
+    "dd": Script(__file__, "dd.sh").text,
 }
+DAEMON = "/system/bin/vendor-daemon"
+# It waits on a pipe that nobody writes to, since `sleep` would show among the phone's processes.
+_PAUSE = 'pause() { read -t "$1" _ <>/system/idle; true; }'
+_STATE_FILES = (
+    "taskset.log",
+    "cmd.log",
+    "logcat",
+    "dumpsys/power",
+    "wakelock",
+    "refusals",
+    "magisk",
+)
 # The paths are equally long, so that one can replace the other inside a program.
 _LINUX_LOADER = b"/lib64/ld-linux-x86-64.so.2"
 _HIDDEN_LOADER = b"/bionc/ld-linux-x86-64.so.2"
@@ -36,6 +50,9 @@ class PhoneImage:
     glibc: bool = True  # whether Linux programs run as they are, which on a real phone they do not
     storage_mb: int | None = None  # a limit on /data/local/tmp
     scripts: Mapping[str, str] = field(default_factory=dict)  # more commands, or replacements
+    root_only: tuple[str, ...] = ()  # files that no other user may read
+    owners: Mapping[str, int] = field(default_factory=dict)  # of files that are not root's
+    daemon: str = ""  # a script that runs as root from the boot on. It may call `pause SECONDS`
 
 
 def _cluster_files(cpus: range, *, top_khz: int, capacity: int) -> dict[str, str]:
@@ -107,17 +124,30 @@ def lay_out(root: Path, image: PhoneImage, serial: str) -> str:
     _add_users(root)
     _add_storage(root / "data/local/tmp", image.storage_mb)
     _add_properties(root, image, serial)
-    for path, text in image.files.items():
-        # A real /proc will cover the folder, so its files wait in /etc to be mounted over that.
-        write(root / path.lstrip("/").replace("proc/", "etc/proc-"), text)
+    _add_files(root, image)
     _share_policies(root / CPU_ROOT.lstrip("/"))
     return _BOOT.with_variables(
         root=root,
         adbd_root=PARTS / "root",
         glibc="yes" if image.glibc else "no",
         chroot=shutil.which("chroot"),
+        daemon=DAEMON,
         user_flag=f"--userspec={SHELL_UID}:{SHELL_UID}",
     )
+
+
+def _add_files(root: Path, image: PhoneImage) -> None:
+    for path, text in image.files.items():
+        mode = 0o644
+        if path in image.root_only:
+            mode = 0o400
+        elif path.startswith("/data/"):
+            mode = 0o666  # the commands keep their state there
+        # A real /proc will cover the folder, so its files wait in /etc to be mounted over that.
+        file = root / path.lstrip("/").replace("proc/", "etc/proc-")
+        write(file, text, mode)
+        if path in image.owners:
+            os.chown(file, image.owners[path], image.owners[path])
 
 
 @cache
@@ -126,6 +156,7 @@ def _programs() -> dict[str, Path]:
     programs = {}
     for name in ("awk", "dd", "expr", "gzip", "tr"):  # in case this toybox lacks them
         programs[name] = Path(shutil.which(name) or "").resolve()
+    programs["gnu-dd"] = programs.pop("dd")
     for name in sh("toybox").split():
         if name != "su":
             programs[name] = Path("/usr/bin/toybox")
@@ -151,12 +182,15 @@ def _copy_programs(root: Path) -> None:
 
 
 def _add_commands(root: Path, image: PhoneImage) -> None:
-    for name, script in {**_COMMANDS, **image.scripts}.items():
+    for name, script in {**COMMANDS, **image.scripts}.items():
         write(root / "system/bin" / name, f"#!/system/bin/sh\n{script}\n", 0o755)
     if image.su and image.glibc:
         write(root / "system/bin/su", (PARTS / f"su-{image.su}").read_bytes(), 0o4755)
-    for name in ("taskset.log", "cmd.log", "logcat", "dumpsys/power"):
+    for name in _STATE_FILES:
         write(root / "data" / name, "", 0o666)
+    if image.daemon:
+        os.mkfifo(root / "system/idle")
+        write(root / DAEMON.lstrip("/"), f"#!/system/bin/sh\n{_PAUSE}\n{image.daemon}\n", 0o755)
 
 
 def _add_users(root: Path) -> None:
@@ -185,7 +219,7 @@ def _share_policies(cpu_root: Path) -> None:
     """The cores of one frequency domain share one cpufreq folder, as they do in a real sysfs."""
     for related_cpus in sorted(cpu_root.glob("cpu[0-9]*/cpufreq/related_cpus")):
         folder = related_cpus.parent
-        first_cpu = related_cpus.read_text().replace("-", " ").split()[0]
+        first_cpu = min(cpus_in(related_cpus.read_text().strip()), default=0)
         policy = cpu_root / "cpufreq" / f"policy{first_cpu}"
         policy.parent.mkdir(exist_ok=True)
         if policy.exists():
