@@ -13,7 +13,7 @@ install_debian_packages() {
     return
   fi
   local installed packages=(
-    adb openssh-server toybox mksh iproute2 procps g++ tcsh sudo time perl python3 git shellcheck
+    adb openssh-server toybox mksh iproute2 procps g++ tcsh sudo time busybox perl python3 git shellcheck
     qemu-user libc6-arm64-cross libstdc++6-arm64-cross libgcc-s1-arm64-cross
     binutils-aarch64-linux-gnu mesa-vulkan-drivers libvulkan1 chromium linux-perf llvm openssl
   )

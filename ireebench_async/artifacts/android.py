@@ -65,6 +65,8 @@ def cmake_commands(
             f"-DANDROID_ABI={abi}",
             f"-DANDROID_PLATFORM=android-{api}",
             f"-DIREE_ENABLE_RUNTIME_TRACING={tracing}",
+            # Newer phones have pages of 16 KiB, and NDKs before r28 align for 4 KiB.
+            "-DCMAKE_EXE_LINKER_FLAGS=-Wl,-z,max-page-size=16384",
             *extra,
         ]
         commands.append(_configure(source, build, options))

@@ -27,6 +27,11 @@ _DOWNLOAD_TIMEOUT = 600
 _ELF_MAGIC = b"\x7fELF"
 _ELF_HEADER = struct.Struct("<18xH")  # as far as the machine's number
 _ELF_MACHINES = {3: "x86", 40: "arm", 62: "x86_64", 183: "aarch64", 243: "riscv64"}
+_ELF_64_MAGIC = _ELF_MAGIC + b"\x02\x01"  # and little-endian
+_ELF_64_TABLE = struct.Struct("<32xQ14xHH")  # of segments: where it is, an entry's size, how many
+_ELF_64_SEGMENT = struct.Struct("<I44xQ")  # its kind and its alignment
+_LOADED = 1
+_USUAL_PAGE_BYTES = 4096
 _MACH_O_MAGICS = (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")  # for one architecture, and for several
 
 
@@ -83,7 +88,38 @@ async def user_tool(
             f"wrong architecture: {program} is built for {built_for}, "
             f"and the device is {profile.cpu.arch}. {platform_of(profile).wrong_tool_advice}"
         )
+    _check_alignment(workshop, tool.bundles["tool"], profile)
     return tool
+
+
+def _check_alignment(workshop: Workshop, bundle: Bundle, profile: Profile) -> None:
+    """Code that is laid out for smaller pages than the kernel's cannot be loaded."""
+    page_bytes = profile.page_bytes or _USUAL_PAGE_BYTES
+    if page_bytes <= _USUAL_PAGE_BYTES:
+        return
+    for name, digest in bundle.files.items():
+        alignment = load_alignment(workshop.cache.blob(digest))
+        if alignment and alignment < page_bytes:
+            raise _no_usable_tool(
+                f"{name} is aligned for pages of {alignment >> 10} KiB, and the device's are "
+                f"{page_bytes >> 10} KiB. Link it with -Wl,-z,max-page-size={page_bytes}. "
+                f"{platform_of(profile).no_wheel_advice}"
+            )
+
+
+def load_alignment(program: Path) -> int | None:
+    """The least of a 64-bit ELF file's segments. None for any other file."""
+    start = _first_bytes(program, _USUAL_PAGE_BYTES)
+    if not start.startswith(_ELF_64_MAGIC):
+        return None
+    try:
+        offset, entry_bytes, count = _ELF_64_TABLE.unpack_from(start)
+        entries = [
+            _ELF_64_SEGMENT.unpack_from(start, offset + at * entry_bytes) for at in range(count)
+        ]
+    except (struct.error, OverflowError):
+        return None
+    return min((alignment for kind, alignment in entries if kind == _LOADED), default=None)
 
 
 async def _bundle_program(workshop: Workshop, program: Path, flavour: str, alone: bool) -> Tool:
@@ -128,7 +164,8 @@ async def iree_tool(
         )
 
     bundle = Bundle({name: await _wheel_program(workshop, profile, name, traced=traced)})
-    if not platform.wheels_need_glibc:
+    _check_alignment(workshop, bundle, profile)
+    if not platform.wheels_need_glibc(profile):
         return Tool((bundle.path(name),), {"tool": bundle}, "wheel")
     glibc = await glibc_bundle(workshop, profile.cpu.arch, device.glibc_from)
     loader = glibc.path(LOADERS[profile.cpu.arch])

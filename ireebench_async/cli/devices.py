@@ -54,7 +54,9 @@ def _describe_cluster(cluster: Cluster) -> str:
 def _describe_cpu(cpu: Cpu) -> str:
     if not cpu.clusters:
         return f"{cpu.arch}: {cpu_list(cpu.online)}, clusters unknown"
-    return f"{cpu.arch}: {', '.join(map(_describe_cluster, cpu.clusters))}"
+    clusters = ", ".join(map(_describe_cluster, cpu.clusters))
+    nodes = (f"node {node.number}: {cpu_list(node.cpus)}" for node in cpu.nodes)
+    return "; ".join([f"{cpu.arch}: {clusters}", *nodes])
 
 
 def _describe_gpu(gpu: Gpu) -> str:
@@ -82,7 +84,13 @@ def _cpu_as_json(cpu: Cpu) -> dict[str, object]:
         {"cpus": sorted(cluster.cpus), "kind": cluster.kind, "max_khz": cluster.max_khz}
         for cluster in cpu.clusters
     ]
-    return {"arch": cpu.arch, "clusters": clusters, "online": cpu.online, "features": cpu.features}
+    return {
+        "arch": cpu.arch,
+        "clusters": clusters,
+        "online": cpu.online,
+        "features": cpu.features,
+        "nodes": cpu.nodes,
+    }
 
 
 def _as_json(inspection: Inspection) -> dict[str, object]:

@@ -46,6 +46,12 @@ class Device(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return slot_of(self.name, self.pool)
 
     @property
+    def is_on_network_adb(self) -> bool:
+        """By an address, or by the name that wireless debugging announces."""
+        serial = self.serial or ""
+        return ":" in serial or "._tcp" in serial
+
+    @property
     def address(self) -> tuple[object, ...]:
         return (self.transport, self.via, self.serial, self.host, self.port)
 

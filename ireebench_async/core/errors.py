@@ -60,6 +60,13 @@ class Unsupported(CaseError):
         super().__init__(Cause.UNSUPPORTED, message)
 
 
+class CoresRefused(CaseError):
+    """The device will not run anything on the case's cores now. Other cores may do."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Cause.DEVICE, message)
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The sentence that follows a complaint about an unknown word."""
     known = sorted(choices)

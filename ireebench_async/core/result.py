@@ -26,6 +26,14 @@ class Ratio(Struct, frozen=True):
     high: float
 
 
+class ClusterClock(Struct, frozen=True, omit_defaults=True):
+    """Of the cores that share a clock with this one."""
+
+    cpu: int
+    khz: int | None = None
+    limit_khz: int | None = None
+
+
 class Reading(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The sensors at one moment."""
 
@@ -36,6 +44,10 @@ class Reading(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cpu_khz: int | None = None
     cpu_limit_khz: int | None = None
     gpu_hz: int | None = None
+    zone: str | None = None  # whose temperature that is
+    clusters: tuple[ClusterClock, ...] = ()  # those in use. `cpu_khz` is the first one's
+    gpu_limit_hz: int | None = None
+    gpu_thermal_level: int | None = None  # how many steps an Adreno is held below its top clock
 
 
 class GpuReading(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -63,6 +75,8 @@ class Launch(Struct, frozen=True, kw_only=True, omit_defaults=True):
     pinned: bool = False
     throttled: str | None = None  # why it is left out
     metrics: dict[str, float] = {}
+    cap: str | None = None  # a standing one, in words
+    first_over_last: float | None = None  # of its repetitions' times
 
 
 class Dispatch(Struct, frozen=True):
@@ -124,6 +138,7 @@ class Result(Struct, frozen=True, kw_only=True):
     items_per_s: float | None = None
     repository: str | None = None
     output_error: float | None = None  # the largest, relative to the reference
+    screen: Literal["on", "off"] | None = None
 
     @property
     def slot(self) -> str:

@@ -13,6 +13,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     launches: int | None = None
     repetitions: int | None = None
     min_time: float = 0.05
+    least_warm_up: float = 0.0  # seconds. Otherwise a launch warms up for `min_time`
     precision: float = 0.02
     case_budget: float | None = None
     cooldown: float | None = None

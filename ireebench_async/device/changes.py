@@ -1,7 +1,9 @@
 """Changes to a device. What undoes each is written on the device first, for whoever comes next."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from shlex import quote
 
 import anyio
 
@@ -20,6 +22,15 @@ from ireebench_async.transport.base import Transport
 
 _ADBD_RESTART_SECONDS = 15.0
 _ADBD_POLL_SECONDS = 0.3
+_TAKEN = "taken"
+
+
+def _values_in(listing: str) -> dict[str, str]:
+    return {path: current_value(text) for path, text in parse_files(listing).items()}
+
+
+def _taken_in(listing: str) -> set[str]:
+    return set(re.findall(rf"(?m)^{_TAKEN} (\S+)", listing))
 
 
 def _without(undos: Iterable[Undo], others: Iterable[Undo]) -> list[Undo]:
@@ -85,15 +96,23 @@ class Changes:
         self._originals.keep(self._pending)
         self._record_is_stale = True
 
-    async def root(self, *, may_restart_adbd: bool = False) -> Root | None:
-        if not self._looked_for_root:
-            self._root = await find_root(self._transport, self._platform)
-            self._looked_for_root = True
+    async def root(self, *, may_restart_adbd: bool = False, may_prompt: bool = True) -> Root | None:
+        """An unanswered prompt may be kept as a refusal, so we never open one unasked."""
+        if not self._looked_for_root and (may_prompt or await self._is_root_silent()):
+            await self._look_for_root()
         if not self._root and may_restart_adbd and self._platform.allows_adb_root(self._profile):
             await self.record([Undo("adb_root")])
             await self._switch_adbd(as_root=True)
-            self._root = await find_root(self._transport, self._platform)
+            await self._look_for_root()
         return self._root
+
+    async def _is_root_silent(self) -> bool:
+        done = await self._transport.run(self._platform.root_is_silent_script)
+        return not done.status
+
+    async def _look_for_root(self) -> None:
+        self._root = await find_root(self._transport, self._platform, self._lease, self._report)
+        self._looked_for_root = True
 
     async def _switch_adbd(self, *, as_root: bool) -> None:
         assert isinstance(self._transport, AdbTransport)
@@ -119,25 +138,50 @@ class Changes:
 
     async def write(self, root: Root, values: Iterable[tuple[str, str]]) -> dict[str, str]:
         """Write each value to its path, in order, and return what each control then reads."""
-        writes = list(values)
-        script = "".join(f"{{ echo {value} >{path}; }} 2>/dev/null\n" for path, value in writes)
-        script += read_files_script(dict(writes).keys())
-        listing = await self._lease.guarded(f"{root.wrap(script)}; true")
-        return {path: current_value(text) for path, text in parse_files(listing).items()}
+        return _values_in(await self._write(root, list(values)))
+
+    async def _write(self, root: Root, writes: Sequence[tuple[str, str]]) -> str:
+        """Returns a line for each write that was taken, and then a listing of the controls."""
+        lines = [
+            f"{{ echo {quote(value)} >{path} && echo {_TAKEN} {path}; }} 2>/dev/null"
+            for path, value in writes
+        ]
+        script = "\n".join([*lines, read_files_script(dict(writes).keys())])
+        return await self._lease.guarded(f"{root.wrap(script)}; true")
+
+    async def tunables(self, root: Root, patterns: Sequence[str]) -> list[Undo]:
+        """What puts these settings of governors back, with their owners."""
+        if not patterns:
+            return []
+        values = await self.read(patterns)
+        listing = await self._transport.run(root.wrap(f"stat -c %n:%u:%g {' '.join(patterns)}"))
+        owners = parse_files(listing.text)
+        undos = [Undo("tunable", path, value) for path, value in values.items()]
+        undos += [Undo("owner", path, owner) for path, owner in owners.items() if owner != "0:0"]
+        return [undo for undo in undos if undo.is_valid]
 
     async def undo_all(self) -> None:
         """Newest first. What fails stays in the record, for the next holder."""
         if not self._pending and not self._record_is_stale:
             return
         undos = list(reversed(self._pending))
-        files = {undo.subject: undo.value for undo in undos if undo.kind == "file"}
-        failed = await self._restore_files(files)
-        failed |= await self._unlock_nvidia(
-            {undo.subject for undo in undos if undo.kind == "nvidia"}
-        )
+
+        def of_kind(kind: str) -> dict[str, str]:
+            return {undo.subject: undo.value for undo in undos if undo.kind == kind}
+
+        failed = await self._restore_files(of_kind("file"))
+        if failed:  # a governor that is not back has no settings
+            failed |= {*of_kind("tunable"), *of_kind("owner")}
+        else:
+            failed = await self._restore_tunables(of_kind("tunable"), of_kind("owner"))
+        failed |= await self._tell_nvidia(set(of_kind("nvidia")), "-rgc")
+        failed |= await self._tell_nvidia(set(of_kind("persistence")) - failed, "-pm 0")
+        screen = self._platform.screen
         for undo in undos:
-            if undo.kind == "screen" and self._platform.screen:
-                await self._lease.guarded(f"{self._platform.screen.turn_on}; true")
+            if undo.kind == "screen" and screen:
+                await self._lease.guarded(f"{screen.turn_on}; true")
+            elif undo.kind == "wake_lock" and screen:
+                await self._lease.guarded(f"{screen.let_sleep}; true")
             elif undo.kind == "forward":
                 await self._transport.remove_forwards(int(undo.subject))
         await self._keep_only(failed)
@@ -154,23 +198,40 @@ class Changes:
         root = await self.root()
         if root:
             # Twice, because a minimum cannot be written above the maximum of the moment.
-            now = await self.write(root, [*files.items(), *files.items()])
+            listing = await self._write(root, [*files.items(), *files.items()])
         else:
-            now = await self.read(files)
-        return {path for path, value in files.items() if current_value(now.get(path, "")) != value}
+            listing = (await self._transport.run(read_files_script(files))).text
+        now = _values_in(listing)
+        differing = {path for path, value in files.items() if now.get(path) != value}
+        # A limit reads as what is in force, with any cap or boost, and not as what was asked for.
+        return differing - {path for path in _taken_in(listing) if path.endswith("_freq")}
 
-    async def _unlock_nvidia(self, cards: set[str]) -> set[str]:
-        """All at once, since each can take a second. Returns those that stay locked."""
+    async def _restore_tunables(
+        self, values: Mapping[str, str], owners: Mapping[str, str]
+    ) -> set[str]:
+        """Returns the paths that failed. One that refuses root's write is a counter."""
+        if not values:
+            return set()
+        root = await self.root()
+        if root is None:
+            return {*values, *owners}
+        listing = await self._write(root, list(values.items()))
+        if owners:
+            script = "; ".join(f"chown -h {owner} {path}" for path, owner in owners.items())
+            await self._lease.guarded(f"{root.wrap(script)}; true")
+        now = _values_in(listing)
+        return {path for path in _taken_in(listing) if now.get(path) != values.get(path)}
+
+    async def _tell_nvidia(self, cards: set[str], flags: str) -> set[str]:
+        """All at once, since each can take a second. Returns those that did not take it."""
         root = await self.root() if cards else None
         if root is None:
             return cards
         jobs = "".join(
-            f"{{ nvidia-smi -i {card} -rgc >/dev/null && echo {card}; }} & " for card in cards
+            f"{{ nvidia-smi -i {card} {flags} >/dev/null && echo {card}; }} & " for card in cards
         )
-        unlocked = await self._lease.guarded(
-            f"{self._lease.renewal}; {root.wrap(jobs + 'wait')}; true"
-        )
-        return cards - set(unlocked.split())
+        told = await self._lease.guarded(f"{self._lease.renewal}; {root.wrap(jobs + 'wait')}; true")
+        return cards - set(told.split())
 
     async def _keep_only(self, failed_subjects: set[str]) -> None:
         left = [undo for undo in self._pending if undo.subject in failed_subjects]

@@ -1,29 +1,35 @@
 """Holding clocks, and knowing whether they are held."""
 
+import posixpath
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+
+import anyio
 
 from ireebench_async.core.events import Reporter
 from ireebench_async.core.hardware import Gpu, Profile
 from ireebench_async.core.settings import Clock, Settings
 from ireebench_async.core.text import cpu_list, integer
 from ireebench_async.device.changes import Changes
+from ireebench_async.device.cores import keep_cores_awake
 from ireebench_async.device.lease import Lease
+from ireebench_async.device.nvidia_clocks import NvidiaLocker
 from ireebench_async.device.undo import Undo, current_value
+from ireebench_async.hardware.caps import SAG_SHARE
 from ireebench_async.hardware.clock_plan import (
-    SUSTAINABLE_SHARE,
     Pin,
-    clock_steps,
     cpu_pins,
     gpu_pins,
+    is_in_sysfs,
+    tunable_patterns,
+    uncapped,
 )
 from ireebench_async.hardware.sysfs import CPU_CLOCK_FILES, GPU_CLOCK_FILES
 from ireebench_async.platforms.base import Root
 from ireebench_async.platforms.table import platform_of
 
-SAG_SHARE = 0.95  # a clock below this share of its pin is not holding
-IN_SYSFS = ""  # in `Held.gpus`, all the GPUs whose controls are files
-_MAX_REFUSAL_CHARACTERS = 200
+_BOOST_READINGS = 4  # a touch or a key raises the lower limits for a second or two
+_BOOST_POLL_SECONDS = 0.5
 
 
 @dataclass
@@ -31,36 +37,60 @@ class Held:
     """The clocks that were set and read back. None is a clock that is held at an unknown rate."""
 
     cpus: dict[int, int | None] = field(default_factory=dict)  # kHz
-    gpus: dict[str, int | None] = field(default_factory=dict)  # Hz, by `gpu_key`
+    gpus: dict[Gpu, int | None] = field(default_factory=dict)  # Hz
+    root: Root | None = None
+    files: Mapping[str, str] = field(default_factory=dict)  # the controls, as root saw them
 
     def holds_cpus(self, cpus: Iterable[int]) -> bool:
         return bool(self.cpus) and all(cpu in self.cpus for cpu in cpus)
-
-    def gpu_key(self, gpu: Gpu) -> str:
-        if gpu.backend == "cuda" and IN_SYSFS not in self.gpus:
-            return gpu.card
-        return IN_SYSFS
 
 
 async def hold_clocks(
     changes: Changes, lease: Lease, profile: Profile, settings: Settings, report: Reporter
 ) -> Held:
     """Pin what the settings ask for. A clock that will not hold is a warning."""
-    held = Held()
     if not (settings.pin_cpu or settings.pin_gpu):
-        return held
+        return Held()
     root = await changes.root()
+    platform = platform_of(profile)
     if root is None:
-        advice = platform_of(profile).root_advice
-        report.note("warning", f"no root, so clocks are not pinned. To pin them, {advice}")
-        return held
+        report.warn(f"no root, so clocks are not pinned. To pin them, {platform.root_advice}")
+        return Held()
     files = await changes.read([*CPU_CLOCK_FILES, *GPU_CLOCK_FILES])
-    pinner = _Pinner(changes, lease, profile, report, root, files)
+    originals = await _lasting_values(changes, files) if platform.limits_come_and_go else files
+    held = Held(root=root, files=files)
+    pinner = _Pinner(changes, lease, profile, report, root, files, originals)
     if settings.pin_cpu:
+        await keep_cores_awake(changes, root)
         held.cpus = await pinner.pin_cpus(settings.pin_cpu)
     if settings.pin_gpu:
         held.gpus = await pinner.pin_gpus(settings.pin_gpu)
     return held
+
+
+async def _lasting_values(changes: Changes, files: Mapping[str, str]) -> dict[str, str]:
+    """Without the caps and boosts of the moment. Written back as they read, those would stay."""
+    values = dict(files)
+    for path, text in files.items():
+        limit = integer(text)
+        if limit and path.endswith(("/scaling_max_freq", "/max_freq")):
+            values[path] = str(uncapped(files, posixpath.dirname(path), limit))
+    raised = [path for path in files if _is_raised_minimum(files, path)]
+    if not raised:
+        return values
+    for _ in range(_BOOST_READINGS):
+        await anyio.sleep(_BOOST_POLL_SECONDS)
+        for path, text in (await changes.read(raised)).items():
+            if text.isdecimal():
+                values[path] = min(values[path], text, key=int)
+    return values
+
+
+def _is_raised_minimum(files: Mapping[str, str], path: str) -> bool:
+    lowest = integer(files.get(f"{posixpath.dirname(path)}/cpuinfo_min_freq"))
+    if not path.endswith("/scaling_min_freq") or lowest is None:
+        return False
+    return (integer(files[path]) or 0) > lowest
 
 
 def pin_problems(pin: Pin, read_back: Mapping[str, str], *, trust_clock: bool) -> list[str]:
@@ -76,13 +106,6 @@ def pin_problems(pin: Pin, read_back: Mapping[str, str], *, trust_clock: bool) -
     return problems
 
 
-def nvidia_clock(steps: list[int], clock: Clock) -> int:
-    top = max(steps)
-    if clock == "top":
-        return top
-    return min(steps, key=lambda step: abs(step - top * SUSTAINABLE_SHARE))
-
-
 @dataclass(frozen=True)
 class _Pinner:
     changes: Changes
@@ -91,84 +114,69 @@ class _Pinner:
     report: Reporter
     root: Root
     files: Mapping[str, str]  # the controls, before any was written
+    originals: Mapping[str, str]  # what each is to be given back
 
-    def _warn(self, text: str) -> None:
-        self.report.note("warning", text)
+    @property
+    def _has_true_clock(self) -> bool:
+        return platform_of(self.profile).reports_true_clock(self.profile)
 
     async def pin_cpus(self, clock: Clock) -> dict[int, int | None]:
-        pins = cpu_pins(self.files, clock)
+        """By the limits alone where a reading can show that they hold, and else by the governor."""
+        pins = cpu_pins(self.files, clock, by_governor=True)
         if not pins:
-            self._warn("it has no cpufreq controls, so CPU clocks are not pinned")
-        return {cpu: pin.frequency for pin in await self._apply(pins) for cpu in pin.cpus}
+            self.report.warn("it has no cpufreq controls, so CPU clocks are not pinned")
+        holding = []
+        if self._has_true_clock:
+            problems = await self._apply(cpu_pins(self.files, clock))
+            holding = self._holding({pin: own for pin, own in problems.items() if not own})
+        left = [pin for pin in pins if pin.cpus not in {each.cpus for each in holding}]
+        holding += self._holding(await self._apply(left))
+        return {cpu: pin.frequency for pin in holding for cpu in pin.cpus}
 
-    async def pin_gpus(self, clock: Clock) -> dict[str, int | None]:
-        held: dict[str, int | None] = {}
+    async def pin_gpus(self, clock: Clock) -> dict[Gpu, int | None]:
+        profile = self.profile
         pins = gpu_pins(self.files, clock)
-        if pins and await self._apply(pins) == pins:
-            held[IN_SYSFS] = pins[0].frequency
-        properties = self.profile.properties
-        is_jetson = "tegra" in properties.get("compatible", "")  # whose controls are in sysfs
-        if "nvidia-smi" in properties["programs"] and not is_jetson:
-            cards = {gpu.card for gpu in self.profile.gpus if gpu.vendor == "nvidia"}
-            for card in sorted(cards):
-                megahertz = await self._lock_nvidia(card, clock)
-                if megahertz:
-                    held[card] = megahertz * 1_000_000
-        elif not pins:
-            self._warn("no GPU clock controls were found, so GPU clocks are not pinned")
-        return held
+        holding = set(self._holding(await self._apply(pins)))
+        on_chip = [gpu for gpu in profile.gpus if is_in_sysfs(gpu, profile)]
+        amd = [gpu for gpu in profile.gpus if gpu.vendor == "amd"]
+        held: dict[Gpu, int | None] = {}
+        for gpus, is_amd in ((on_chip, False), (amd, True)):
+            # Nothing here says which control is which card's, so all of a kind must have taken.
+            own = [pin for pin in pins if pin.is_amd == is_amd]
+            if own and holding.issuperset(own):
+                held |= dict.fromkeys(gpus, own[0].frequency)
+        cards = [gpu for gpu in profile.gpus if gpu.vendor == "nvidia" and gpu not in on_chip]
+        if not cards and not pins:
+            self.report.warn("no GPU clock controls were found, so GPU clocks are not pinned")
+        locker = NvidiaLocker(self.changes, self.lease, self.report, self.root)
+        locks = {
+            card: await locker.lock(card, clock) for card in sorted({gpu.card for gpu in cards})
+        }
+        return held | {gpu: locks[gpu.card] for gpu in cards if locks[gpu.card]}
 
     def _undo(self, path: str) -> Undo:
-        return Undo("file", path, current_value(self.files[path]))
+        return Undo("file", path, current_value(self.originals[path]))
 
-    async def _apply(self, pins: list[Pin]) -> list[Pin]:
-        """Returns the pins that took."""
+    async def _apply(self, pins: list[Pin]) -> dict[Pin, list[str]]:
+        """Returns why each did not take."""
         # What could not be put back is not touched.
         writes = [write for pin in pins for write in pin.writes if self._undo(write.path).is_valid]
         if not writes:
-            return []
-        await self.changes.record([self._undo(write.path) for write in writes], dict(writes))
+            return {}
+        undos = await self.changes.tunables(self.root, tunable_patterns(self.files, pins))
+        undos += [self._undo(write.path) for write in writes]
+        await self.changes.record(undos, dict(writes))
         read_back = await self.changes.write(self.root, writes)
         read_back |= await self.changes.read(f"{pin.folder}/*cur_freq" for pin in pins)
+        return {pin: pin_problems(pin, read_back, trust_clock=self._has_true_clock) for pin in pins}
 
-        trust_clock = platform_of(self.profile).reports_true_clock(self.profile)
-        holding = []
-        for pin in pins:
+    def _holding(self, problems: Mapping[Pin, list[str]]) -> list[Pin]:
+        """Says how each pin went, and returns those that took."""
+        for pin, own in problems.items():
             name = f"CPU {cpu_list(pin.cpus)}" if pin.cpus else "the GPU"
-            problems = pin_problems(pin, read_back, trust_clock=trust_clock)
-            if problems:
-                self._warn(f"{name} is not pinned: {'; '.join(problems)}")
-                continue
-            controls = ", ".join(f"{path}={read_back.get(path)}" for path, _ in pin.writes)
-            self.report.note("debug", f"{name} is pinned: {controls}")
-            holding.append(pin)
-        return holding
-
-    async def _lock_nvidia(self, card: str, clock: Clock) -> int | None:
-        """Returns the clock in MHz, if the card took it."""
-        undo = Undo("nvidia", card)
-        if not undo.is_valid:
-            return None
-        nvidia_smi = f"timeout 8 nvidia-smi -i {card}"
-        steps = await self._nvidia_steps(nvidia_smi)
-        if not steps:
-            self._warn(f"{card} is not pinned: nvidia-smi lists no clocks for it")
-            return None
-        megahertz = nvidia_clock(steps, clock)
-        await self.changes.record([undo])
-        lock = self.root.wrap(f"{nvidia_smi} -lgc {megahertz},{megahertz} 2>&1 && echo locked")
-        reply = (await self.lease.guarded(f"{lock}; true")).split()
-        if reply[-1:] != ["locked"]:
-            self.changes.forget(undo)
-            self._warn(f"{card} is not pinned: {' '.join(reply)[:_MAX_REFUSAL_CHARACTERS]}")
-            return None
-        # An idle GPU may rest below its lock, so each launch reads the clock back under load.
-        return megahertz
-
-    async def _nvidia_steps(self, nvidia_smi: str) -> list[int]:
-        for query in ("--query-supported-clocks=graphics", "--query-gpu=clocks.max.graphics"):
-            script = f"{nvidia_smi} {query} --format=csv,noheader,nounits; true"
-            steps = clock_steps(await self.lease.guarded(script))
-            if steps:
-                return steps
-        return []
+            if own:
+                self.report.warn(f"{name} is not pinned: {'; '.join(own)}")
+            else:
+                controls = ", ".join(map("=".join, pin.writes))
+                self.report.note("debug", f"{name} is pinned: {controls}")
+        return [pin for pin, own in problems.items() if not own]

@@ -12,7 +12,7 @@ from ireebench_async.core.errors import CaseError, LeaseLost
 from ireebench_async.core.events import Output, Reporter
 from ireebench_async.core.hardware import Gpu
 from ireebench_async.core.text import cpu_mask, excerpt, printable, size
-from ireebench_async.device import leftovers
+from ireebench_async.device import cores, leftovers
 from ireebench_async.device.lease import TAKEN_OVER
 from ireebench_async.device.session import Session
 from ireebench_async.device.store import WIPED
@@ -25,6 +25,7 @@ from ireebench_async.transport.shell import MarkedStream, OnOutput, Stream, expo
 
 MAX_OUTPUT_BYTES = 256 << 20
 _JOURNALLED_BYTES = 16 << 10
+_MOST_REFUSALS = 5
 
 _FRAME = Script(__file__, "launch.sh")
 _NO_WORK_FOLDER = 125  # the frame's own status
@@ -45,6 +46,9 @@ class Observed:
     done: Completed  # the tool's own status and output
     seconds: float
     observation: Observation
+    asleep: bytes = (
+        b""  # what was said of cores that would not wake, so that the tool never started
+    )
 
 
 async def launch(
@@ -63,11 +67,37 @@ async def launch(
     A hang, a flood or a signal is a `CaseError`. Any other status is for the caller to judge.
     """
     mark = mark or session.new_mark()
+    for _ in range(_MOST_REFUSALS):
+        observed = await _launch_once(session, case, argv, cpus, env, gpu, mark, watch)
+        if observed.asleep:
+            root = await session.changes.root(may_prompt=False)
+            if not root or not await cores.keep_cores_awake(session.changes, root):
+                break
+        elif cpus and cores.was_refused(observed.done):
+            session.pauses_cores = True
+        else:
+            return observed
+    raise cores.refusal(observed.asleep, cpus, session.profile)
+
+
+async def _launch_once(
+    session: Session,
+    case: str,
+    argv: Sequence[str],
+    cpus: tuple[int, ...],
+    env: Mapping[str, str],
+    gpu: Gpu | None,
+    mark: str,
+    watch: OnOutput | None,
+) -> Observed:
     divider = f"%{secrets.token_hex(8)}:"
     rig = session.rig(cpus, gpu)
     if cpus:
         argv = ["taskset", cpu_mask(cpus), *argv]
-    script = _script(rig, argv, {**env, leftovers.MARK: mark}, divider)
+    command = f"{rig.wrapper} {words(argv)}"
+    if cpus and session.pauses_cores:
+        command = f"{cores.wake_command(cpus)} && {command}"
+    script = _script(command, {**env, leftovers.MARK: mark}, divider)
 
     started = anyio.current_time()
     with anyio.move_on_after(session.settings.timeout) as scope:
@@ -88,7 +118,9 @@ async def launch(
     session.lease.note_renewal()
     done = Completed(reply.status, stdout, rig.tool_stderr(reply.stderr))
     _check_ending(done, session.platform)
-    return Observed(done, seconds, rig.read(sections, reply.stderr))
+    return Observed(
+        done, seconds, rig.read(sections, reply.stderr), sections.get(cores.ASLEEP, b"")
+    )
 
 
 async def timed_launch(
@@ -108,19 +140,17 @@ async def timed_launch(
 def _functions(session: Session, rig: Rig) -> str:
     """All that one launch has in common with the next."""
     frame = _FRAME.with_variables(launch_folder=session.store.scratch)
+    waking = cores.wake_functions(session.platform) if session.pauses_cores else ""
     return (
-        f"is_leased() {{ {session.lease.fence}; }}\n"
+        f"{waking}is_leased() {{ {session.lease.fence}; }}\n"
         f"renew_lease() {{ {session.lease.renewal}; }}\n"
         f"{rig.functions}\n"
         f"launch_frame() {{ {frame}\n}}"
     )
 
 
-def _script(rig: Rig, argv: Sequence[str], env: Mapping[str, str], divider: str) -> str:
-    return (
-        f"run_tool() {{ {rig.wrapper} {words(argv)}; }}\n"
-        f"{exports(env)}launch_divider={divider}; launch_frame"
-    )
+def _script(command: str, env: Mapping[str, str], divider: str) -> str:
+    return f"run_tool() {{ {command}; }}\n{exports(env)}launch_divider={divider}; launch_frame"
 
 
 def split_sections(reply: bytes, divider: str) -> tuple[bytes, dict[str, bytes]]:

@@ -71,7 +71,6 @@ class Originals:
         """Names what is not restored, if anything."""
         if not self.undos:
             return None
-        left = [
-            undo.subject if undo.kind == "file" else f"GPU {undo.subject}" for undo in self.undos
-        ]
+        subjects = dict.fromkeys(undo.subject for undo in self.undos)
+        left = [subject if subject.startswith("/") else f"GPU {subject}" for subject in subjects]
         return f"not restored: {', '.join(left)}. Run `ireebench clean` on it"

@@ -5,8 +5,10 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 import anyio
+from msgspec.structs import replace
 
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import DeviceBusy, DeviceError, DeviceLost
@@ -17,9 +19,11 @@ from ireebench_async.core.settings import Settings
 from ireebench_async.device import leftovers
 from ireebench_async.device.changes import Changes
 from ireebench_async.device.clocks import Held
+from ireebench_async.device.cores import has_core_ctl
 from ireebench_async.device.lease import Holder, Lease, LeaseState
 from ireebench_async.device.originals import Originals
 from ireebench_async.device.store import Store
+from ireebench_async.hardware.caps import StandingCaps
 from ireebench_async.instruments import sensors
 from ireebench_async.instruments.base import Instrument, Placement
 from ireebench_async.instruments.rig import Rig
@@ -60,6 +64,9 @@ class Session:
     store: Store
     changes: Changes
     held: Held = field(default_factory=Held)
+    caps: StandingCaps = field(default_factory=StandingCaps)
+    screen: Literal["on", "off"] | None = None
+    pauses_cores: bool = False  # so each launch first wakes its own
     _launches: Iterator[int] = field(default_factory=itertools.count)
     _rigs: dict[tuple[tuple[int, ...], Gpu | None], Rig] = field(default_factory=dict)
 
@@ -67,18 +74,33 @@ class Session:
     def platform(self) -> Platform:
         return platform_of(self.profile)
 
+    @property
+    def timing_settings(self) -> Settings:
+        """With the warm-up that its governor needs, unless its clocks are held."""
+        if self.held.holds_cpus(self.profile.cpu.online) and self._holds_gpus:
+            return self.settings
+        return replace(self.settings, least_warm_up=self.platform.least_warm_up)
+
+    @property
+    def _holds_gpus(self) -> bool:
+        return all(gpu in self.held.gpus for gpu in self.profile.gpus)
+
+    def _placement(self, cpus: tuple[int, ...], gpu: Gpu | None) -> Placement:
+        held = self.held
+        return Placement(
+            self.profile, self.platform, self.settings, cpus, gpu, held.root, held.files
+        )
+
     def rig(self, cpus: tuple[int, ...], gpu: Gpu | None) -> Rig:
         """The instruments for launches on these CPUs and this GPU."""
         if (cpus, gpu) not in self._rigs:
-            placement = Placement(self.profile, self.platform, self.settings, cpus, gpu)
-            self._rigs[cpus, gpu] = Rig(_all_instruments(), placement)
+            self._rigs[cpus, gpu] = Rig(_all_instruments(), self._placement(cpus, gpu))
         return self._rigs[cpus, gpu]
 
-    async def read_sensors(self) -> Reading:
+    async def read_sensors(self, cpus: tuple[int, ...] = (), gpu: Gpu | None = None) -> Reading:
         """Between launches. Each launch brings readings of its own."""
-        placement = Placement(self.profile, self.platform, self.settings)
-        done = await self.transport.run(sensors.reading_script(placement))
-        return sensors.parse_reading(done.text)
+        done = await self.transport.run(sensors.reading_script(self._placement(cpus, gpu)))
+        return sensors.parse_reading(done.text, self.platform)
 
     def new_mark(self) -> str:
         """Names one launch's processes, for `leftovers`."""
@@ -118,6 +140,7 @@ async def hold(
     changes = Changes(transport, profile, lease, report, originals or Originals(device, profile))
     store = Store(transport, device, profile, blob, report)
     session = Session(device, profile, transport, settings, report, lease, store, changes)
+    session.pauses_cores = has_core_ctl(profile)
     previous = await lease.acquire(
         0 if settings.skip_busy else settings.lease_wait,
         lambda occupant: report.state("waiting", occupant),
@@ -175,7 +198,7 @@ async def _kill_leftovers(session: Session, holder: Holder) -> None:
         session.report.note(
             "info", f"cleaning up after a sweep that did not finish: it was {holder}"
         )
-        root = await session.changes.root()
+        root = None if session.platform.has_one_user else await session.changes.root()
         if root:
             script = f"{root.wrap(script)}; true"
     await session.lease.guarded(script)

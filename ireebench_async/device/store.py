@@ -92,7 +92,7 @@ class Store:
         if tidy:
             script = f"rm -rf {quote(self.scratch)}\n{script}"
         listing = await self._transport.check(
-            self._list_function() + script, f"opening the work folder {self.folder}"
+            self._functions() + script, f"opening the work folder {self.folder}"
         )
         self._index.take_listing(listing)
 
@@ -150,6 +150,10 @@ class Store:
             raise
         return True
 
+    def _functions(self) -> str:
+        """`hand_over` is for all that is made here, so that the usual user can remove it."""
+        return f"hand_over() {{ {self._platform.hand_over_script}; }}\n{self._list_function()}"
+
     def _list_function(self) -> str:
         find = f'find "$1" -type f -exec {self._platform.stat_command} {{}} +'
         return f"list_files() {{ TZ=UTC {find}; }}\n"
@@ -184,10 +188,13 @@ class Store:
 
     async def _vouch(self, bundle_id: str) -> None:
         stored = self._index.bundles[bundle_id]
-        script = f": >{bundle_id}.{stored.stamp}"
+        voucher = f"{bundle_id}.{stored.stamp}"
+        script = f": >{voucher} && hand_over {voucher}"
         if stored.vouched_stamp:
             script = f"rm -f {bundle_id}.*; {script}"
-        await self._transport.check(f"{self._enter}; {script}", "marking a pushed file")
+        await self._transport.check(
+            f"{self._functions()}{self._enter}; {script}", "marking a pushed file"
+        )
         stored.vouched_stamp = stored.stamp
 
     async def _remove(self, bundle_ids: list[str]) -> None:
@@ -252,10 +259,11 @@ class Store:
         """Copy it into the store. Returns its listing there, and the hashes of `hashed`."""
         partial = f"{self.scratch}/{bundle.id}.{secrets.token_hex(4)}"
         folders = {posixpath.dirname(f"{partial}/{name}") for name in bundle.files}
-        functions = self._list_function() + self._hash_function(hashed)
+        functions = self._functions() + self._hash_function(hashed)
+        making = f"{words(['mkdir', '-p', *folders])} && hand_over {quote(partial)}"
         install = _INSTALL.with_variables(folder=self.folder, partial=partial, bundle=bundle.id)
         try:
-            await self._transport.check(words(["mkdir", "-p", *folders]), "making a folder")
+            await self._transport.check(self._functions() + making, "making a folder")
             for name, digest in bundle.files.items():
                 await self._transport.put(self._blob(digest), f"{partial}/{name}")
             return await self._transport.check(

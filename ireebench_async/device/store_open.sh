@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # Makes the work folder if need be, and lists the store.
-# Takes $folder, $new_identity and the function list_files.
+# Takes $folder, $new_identity and the functions hand_over and list_files.
 # shellcheck disable=SC2154
 
 if [ ! -d "$folder/store" ] || [ ! -d "$folder/tmp" ]; then
@@ -10,4 +10,5 @@ cd "$folder/store" || exit
 
 set -- identity.*
 [ -e "$1" ] || : >"identity.$new_identity"
+hand_over "$folder"
 list_files .

@@ -13,33 +13,50 @@ from ireebench_async.device.lease import decode
 
 _CONTROLS = (
     r"(scaling_)?(governor|m(in|ax)_freq)|m(in|ax)_pwrlevel|force_clk_on|idle_timer|power_policy"
-    r"|power_dpm_force_performance_level"
+    r"|power_dpm_force_performance_level|min_cpus"
 )
+_TUNABLE = r"/sys/devices/system/cpu/(cpu\d+/)?cpufreq/(policy\d+/)?(?!policy)[\w-]+/\w+"
+_CARD = r"GPU-[0-9a-f-]+|\d+"
 # All that a record of each kind may name.
 _SUBJECTS = {
     "file": rf"/sys/(devices|class)(/\w[\w.:,@+-]*)+/({_CONTROLS})",
-    "nvidia": r"GPU-[0-9a-f-]+|\d+",
+    "tunable": _TUNABLE,  # a setting of a governor
+    "owner": _TUNABLE,
+    "nvidia": _CARD,
+    "persistence": _CARD,
     "forward": r"\d+",
     "screen": "",
+    "wake_lock": "",
     "adb_root": "",
 }
 _VALUE = r"[\w-]*"
+_WIDER_VALUES = {"tunable": r"[\w :.,-]*", "owner": r"\d+:\d+"}
 
 
 class Undo(Struct, frozen=True):
-    kind: Literal["file", "nvidia", "forward", "screen", "adb_root"]
+    kind: Literal[
+        "file",
+        "tunable",
+        "owner",
+        "nvidia",
+        "persistence",
+        "forward",
+        "screen",
+        "wake_lock",
+        "adb_root",
+    ]
     subject: str = ""  # a control's path, a card or a port
     value: str = ""  # what the control held
 
     @property
     def is_of_a_clock(self) -> bool:
-        return self.kind in ("file", "nvidia")
+        return self.kind in ("file", "tunable", "owner", "nvidia", "persistence")
 
     @property
     def is_valid(self) -> bool:
         if not re.fullmatch(_SUBJECTS[self.kind], self.subject):
             return False
-        return bool(re.fullmatch(_VALUE, self.value))
+        return bool(re.fullmatch(_WIDER_VALUES.get(self.kind, _VALUE), self.value))
 
 
 def valid_undos(lines: Iterable[str]) -> list[Undo]:

@@ -2,13 +2,14 @@
 
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ireebench_async.core.hardware import Gpu, Profile
 from ireebench_async.core.settings import Clock
 from ireebench_async.core.text import integer
-from ireebench_async.hardware.cpu import frequency_domains, online_cpus
+from ireebench_async.hardware.cpu import CPU_ROOT, frequency_domains, online_cpus
 from ireebench_async.hardware.sysfs import DEVFREQ, KGSL
 
 SUSTAINABLE_SHARE = 0.7  # of the top clock
@@ -22,6 +23,7 @@ _RANGE_FILES = (
     "cpuinfo_min_freq",
     "cpuinfo_max_freq",
 )
+_AMD_CONTROL = "power_dpm_force_performance_level"
 _AMD_LEVELS = {"top": "high", "sustainable": "profile_standard"}
 
 
@@ -39,6 +41,10 @@ class Pin:
     frequency: int | None = None
     cpus: tuple[int, ...] = ()  # empty for a GPU
     optional: tuple[str, ...] = ()  # controls that may refuse while the clock still holds
+
+    @property
+    def is_amd(self) -> bool:
+        return any(write.path.endswith(_AMD_CONTROL) for write in self.writes)
 
 
 def clock_steps(text: str) -> list[int]:
@@ -70,26 +76,90 @@ def _limit_writes(
     return [Write(path, str(frequency)) for path in order if path in files]
 
 
-def cpu_pins(files: Mapping[str, str], clock: Clock) -> list[Pin]:
+def cpu_pins(files: Mapping[str, str], clock: Clock, *, by_governor: bool = False) -> list[Pin]:
+    """A governor that is left loses its settings, so it stays wherever the limits can do it all."""
     online = set(online_cpus(files))
     pins = []
     for folder, cpus in frequency_domains(files).items():
         is_offline = online and online.isdisjoint(cpus)  # and so cannot be written
         if f"{folder}/scaling_governor" in files and not is_offline:
-            pins.append(_cpu_pin(files, folder, cpus, clock))
+            pins.append(_cpu_pin(files, folder, cpus, clock, by_governor))
     return pins
 
 
-def _cpu_pin(files: Mapping[str, str], folder: str, cpus: tuple[int, ...], clock: Clock) -> Pin:
+def _cpu_pin(
+    files: Mapping[str, str], folder: str, cpus: tuple[int, ...], clock: Clock, by_governor: bool
+) -> Pin:
     steps = clock_steps(files.get(f"{folder}/scaling_available_frequencies", ""))
     frequency = _choose(steps, integer(files.get(f"{folder}/cpuinfo_max_freq")), clock)
-    writes = []
-    if "performance" in files.get(f"{folder}/scaling_available_governors", "performance").split():
-        writes.append(Write(f"{folder}/scaling_governor", "performance"))
     minimum = f"{folder}/scaling_min_freq"
     maximum = f"{folder}/scaling_max_freq"
-    writes += _limit_writes(files, minimum, maximum, frequency)
+    writes = _limit_writes(files, minimum, maximum, frequency)
+    governors = files.get(f"{folder}/scaling_available_governors", "performance").split()
+    if (by_governor or len(writes) < 2) and "performance" in governors:
+        writes.insert(0, Write(f"{folder}/scaling_governor", "performance"))
     return Pin(folder, tuple(writes), frequency, cpus)
+
+
+def tunable_patterns(files: Mapping[str, str], pins: Iterable[Pin]) -> list[str]:
+    """The settings of the CPU governors that these pins replace. Some are shared by all CPUs."""
+    patterns = []
+    for pin in pins:
+        control = f"{pin.folder}/scaling_governor"
+        governor = files.get(control, "")
+        if control in dict(pin.writes) and re.fullmatch(r"[\w-]+", governor):
+            patterns += [f"{pin.folder}/{governor}/*", f"{CPU_ROOT}/cpufreq/{governor}/*"]
+    return list(dict.fromkeys(patterns))
+
+
+def awake_writes(files: Mapping[str, str]) -> list[Write]:
+    """Those that keep core_ctl from pausing any core."""
+    writes = []
+    for cpus in frequency_domains(files).values():
+        for cpu in cpus:
+            folder = f"{CPU_ROOT}/cpu{cpu}/core_ctl"
+            least = integer(files.get(f"{folder}/min_cpus"))
+            most = integer(files.get(f"{folder}/max_cpus")) or len(cpus)
+            if least is not None and least < most:
+                writes.append(Write(f"{folder}/min_cpus", str(most)))
+    return writes
+
+
+def top_limit(files: Mapping[str, str], folder: str) -> int | None:
+    """What a clock's upper limit is when nothing caps it."""
+    if not folder.startswith(CPU_ROOT):
+        return max(gpu_steps(files, folder), default=None)
+    return integer(files.get(f"{folder}/cpuinfo_max_freq")) or _top_step(files, folder)
+
+
+def _top_step(files: Mapping[str, str], folder: str) -> int | None:
+    return max(clock_steps(files.get(f"{folder}/scaling_available_frequencies", "")), default=None)
+
+
+def uncapped(files: Mapping[str, str], folder: str, limit: int) -> int:
+    """What this limit would be with no cap. `cpuinfo_max_freq` may be a boost above every step."""
+    if limit == _top_step(files, folder):
+        return limit
+    return max(limit, top_limit(files, folder) or 0)
+
+
+def is_in_sysfs(gpu: Gpu, profile: Profile) -> bool:
+    """Whether it is the GPU of `gpu_folders`, and not a card beside that."""
+    if gpu.vendor == "nvidia":
+        return "tegra" in profile.properties.get("compatible", "")
+    return gpu.vendor not in ("amd", "intel") and not gpu.software
+
+
+def gpu_steps(files: Mapping[str, str], folder: str) -> list[int]:
+    steps = clock_steps(files.get(f"{folder}/available_frequencies", ""))
+    if folder.startswith(KGSL):  # devfreq can list a step that the power levels do not have
+        return clock_steps(files.get(f"{KGSL}/gpu_available_frequencies", "")) or steps
+    return steps
+
+
+def gpu_limit_file(files: Mapping[str, str], folder: str, end: str = "max") -> str:
+    prefix = "scaling_" if f"{folder}/scaling_max_freq" in files else ""
+    return f"{folder}/{prefix}{end}_freq"
 
 
 def gpu_folders(files: Mapping[str, str]) -> list[str]:
@@ -111,27 +181,23 @@ def _is_gpu_in_devfreq(folder: str) -> bool:
 def gpu_pins(files: Mapping[str, str], clock: Clock) -> list[Pin]:
     pins = [_gpu_pin(files, folder, clock) for folder in gpu_folders(files)]
     for path in files:
-        if path.endswith("/power_dpm_force_performance_level"):
+        if path.endswith(_AMD_CONTROL):
             pins.append(Pin(posixpath.dirname(path), (Write(path, _AMD_LEVELS[clock]),)))
     return [pin for pin in pins if pin.writes]
 
 
 def _gpu_pin(files: Mapping[str, str], folder: str, clock: Clock) -> Pin:
-    is_adreno = folder.startswith(KGSL)
-    steps = clock_steps(files.get(f"{folder}/available_frequencies", ""))
-    if is_adreno:  # devfreq can list a step that the power levels do not have
-        steps = clock_steps(files.get(f"{KGSL}/gpu_available_frequencies", "")) or steps
+    steps = gpu_steps(files, folder)
     frequency = _choose(steps, integer(files.get(f"{folder}/max_freq")), clock)
 
     writes = [Write(path, "always_on") for path in files if path.endswith("/power_policy")]
     governor = f"{folder}/governor"
     if "performance" in files.get(f"{folder}/available_governors", "performance"):
         writes.append(Write(governor, "performance"))
-    prefix = "scaling_" if f"{folder}/scaling_max_freq" in files else ""
-    minimum = f"{folder}/{prefix}min_freq"
-    maximum = f"{folder}/{prefix}max_freq"
+    minimum = gpu_limit_file(files, folder, "min")
+    maximum = gpu_limit_file(files, folder, "max")
     writes += _limit_writes(files, minimum, maximum, frequency)
-    if is_adreno:
+    if folder.startswith(KGSL):
         writes = _with_adreno_controls(writes, steps, frequency)
 
     possible = tuple(write for write in writes if write.path in files)

@@ -27,6 +27,7 @@ _VENDOR_NAMES = {
 # What IREE 3.14's compiler accepts. It refuses sm_90 and sm_100, but PTX runs on later GPUs.
 _CUDA_TARGETS = (60, 70, 75, 80, 86, 87, 89, 120, 121)
 _AMPERE = 80
+_VULKAN_BASELINE = (1, 3)
 # Midgard and Bifrost parts. Valhall, which came after, is the only Mali that the compiler knows.
 _MALI_BEFORE_VALHALL = re.compile(r"\b(T\d{3}|G(31|5[12]|7[126]))\b")
 
@@ -58,7 +59,7 @@ def _named_by(word: str, gpus: list[Gpu]) -> list[Gpu]:
     if not word:
         return []
     if word.isdigit():
-        cards = sorted({gpu.index for gpu in gpus})
+        cards = list(dict.fromkeys(gpu.index for gpu in gpus))
         return [gpu for gpu in gpus if cards.index(gpu.index) == int(word)]
     return [
         gpu
@@ -105,6 +106,13 @@ def target_for(gpu: Gpu, backend: Backend) -> str | None:
     return None
 
 
+def vulkan_obstacle(gpu: Gpu) -> str | None:
+    version = gpu.vulkan_version
+    if version and tuple(map(int, version.split("."))) < _VULKAN_BASELINE:
+        return f"{gpu.name} has Vulkan {version}, and IREE needs 1.3"
+    return None
+
+
 def with_backend(
     gpu: Gpu, backend: Backend | None, *, target: str | None = None, allow_software: bool = False
 ) -> Gpu:
@@ -121,6 +129,9 @@ def with_backend(
         return refused(
             f"no back end is known for '{gpu.name}'. Set gpu_backend and gpu_target to choose one"
         )
+    obstacle = vulkan_obstacle(gpu)
+    if backend == "vulkan" and obstacle:
+        return refused(obstacle)
     target = target or target_for(gpu, backend)
     if target is None and backend in ("cuda", "hip"):
         return refused(f"no {backend} target is known for '{gpu.name}'. Set gpu_target")

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from ireebench_async.core.hardware import Gpu
 from ireebench_async.core.text import integer
+from ireebench_async.hardware.amd import gfx_name
 from ireebench_async.hardware.gpu_choice import vendor_of
 
 _NVIDIA_CARD = re.compile(r"(?m)^GPU (?P<index>\d+): (?P<name>.+?) \(UUID: (?P<uuid>.*?)\)")
@@ -52,6 +53,11 @@ def hexadecimal(text: str) -> int | None:
     if re.fullmatch(r"0x[0-9a-fA-F]+", text):
         return int(text, 16)
     return None
+
+
+def _pci_address(text: str) -> str | None:
+    """nvidia-smi's domain has eight digits, and sysfs's four."""
+    return _captured(r"([0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])$", text.lower())
 
 
 def json_in(text: str) -> Any:
@@ -103,6 +109,7 @@ def _nvidia_card(index: int, row: Mapping[str, str]) -> Gpu:
         architecture=architecture,
         memory_bytes=(mebibytes << 20) or None,
         driver_version=row.get("driver_version"),
+        pci_address=_pci_address(row.get("pci.bus_id", "")),
     )
 
 
@@ -152,22 +159,14 @@ def parse_rocm(text: str) -> list[Gpu]:
             name=name,
             vendor="amd",
             index=index,
-            architecture=_amd_architecture(device_id, card.get("gfx version", "")),
+            architecture=_AMD_DEVICES.get(device_id) or gfx_name(card.get("gfx version", "")),
             memory_bytes=integer(card.get("vram total memory (b)")),
             driver_version=driver_version,
+            pci_address=_pci_address(card.get("pci bus", "")),
+            runtime_index=integer(card.get("node id")),
         )
         gpus.append(gpu)
     return gpus
-
-
-def _amd_architecture(device_id: str, gfx_version: str) -> str | None:
-    if device_id in _AMD_DEVICES:
-        return _AMD_DEVICES[device_id]
-    if gfx_version == "gfx9010":  # rocm-smi has printed gfx90a's last digit in decimal
-        return "gfx90a"
-    if gfx_version.startswith("gfx"):
-        return gfx_version
-    return None
 
 
 def parse_amd_smi(text: str) -> list[Gpu]:
@@ -177,9 +176,14 @@ def parse_amd_smi(text: str) -> list[Gpu]:
         fields = dict(re.findall(r'"(\w+)":\s*"(.*?)"', block))
         name = fields.get("market_name")
         if name:
-            gfx_version = fields.get("target_graphics_version", "")
-            architecture = gfx_version if "gfx" in gfx_version else None
-            gpus.append(Gpu(name=name, vendor="amd", index=int(index), architecture=architecture))
+            gpu = Gpu(
+                name=name,
+                vendor="amd",
+                index=int(index),
+                architecture=gfx_name(fields.get("target_graphics_version", "")),
+                pci_address=_pci_address(fields.get("bdf", "")),
+            )
+            gpus.append(gpu)
     return gpus
 
 
@@ -201,6 +205,7 @@ def parse_vulkan(text: str) -> list[Gpu]:
             vulkan_path=path,
             driver_version=fields.get("driverinfo"),
             software=fields.get("type", "").lower().endswith("cpu"),
+            vulkan_version=_captured(r"\b(1\.\d{1,4})\.\d", fields.get("apiversion", "")),
         )
         gpus.append(gpu)
     return gpus

@@ -1,12 +1,13 @@
 """The seam: shell that goes around a launch, and what its output means."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
 from ireebench_async.core.hardware import Gpu, Profile
 from ireebench_async.core.result import GpuReading, Reading
 from ireebench_async.core.settings import Settings
-from ireebench_async.platforms.base import Platform
+from ireebench_async.platforms.base import Platform, Root
 
 T = TypeVar("T")
 
@@ -20,6 +21,9 @@ class Placement:
     settings: Settings
     cpus: tuple[int, ...] = ()  # empty when it is not pinned
     gpu: Gpu | None = None
+    # Where clocks are pinned: the way to root, and the controls as it read them.
+    root: Root | None = None
+    root_files: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +55,7 @@ class Observation:
     after: Reading = field(default_factory=Reading)
     other_load: float | None = None  # cores kept busy by anything else
     gpu: GpuReading | None = None
+    gpu_users: tuple[str, ...] = ()  # other processes that held the GPU at its end
     disturbance: str | None = None  # why the launch must be left out
 
     def merge(self, other: "Observation") -> "Observation":
@@ -61,6 +66,7 @@ class Observation:
             after=_either(self.after, other.after, unknown=Reading()),
             other_load=_either(self.other_load, other.other_load, unknown=None),
             gpu=self.gpu or other.gpu,
+            gpu_users=self.gpu_users or other.gpu_users,
             disturbance=self.disturbance or other.disturbance,
         )
 

@@ -23,7 +23,6 @@ _REASONS = {
     0x40: "hardware thermal",
     0x80: "power brake",
 }
-_BUSY_PERCENT = 10
 _MAX_SAMPLE_LINES = 4000
 _SAMPLES_FILE = "gpu.$$"  # launches that run at the same time have different shells
 _BEFORE_USERS = "@users"
@@ -54,10 +53,8 @@ class GpuWatch(Instrument):
             return Observation()
         samples, _, users = section.partition(_BEFORE_USERS)
         reading = parse_samples(samples, placement.gpu)
-        others = other_users(users, placement.gpu)
-        if others:
-            return Observation(gpu=reading, disturbance=f"the GPU was also used by {others}")
-        return Observation(gpu=reading, disturbance=_throttling(reading))
+        others = processes_on(placement.gpu, users)
+        return Observation(gpu=reading, gpu_users=others, disturbance=_throttling(reading))
 
 
 def _throttling(reading: GpuReading | None) -> str | None:
@@ -92,7 +89,7 @@ def _processes_script(nvidia_smi: str) -> str:
 
 
 def users_scripts(gpu: Gpu, profile: Profile) -> list[str]:
-    """Commands whose output is for `other_users`."""
+    """Commands whose output is for `processes_on` and `load_of`."""
     tool = _vendor_tool(gpu, profile)
     if tool is None or gpu.parent:  # the other users of its card cannot disturb a MIG slice
         return []
@@ -102,22 +99,21 @@ def users_scripts(gpu: Gpu, profile: Profile) -> list[str]:
     return [_processes_script(tool), f"{tool} --query-gpu=index,utilization.gpu --format=csv"]
 
 
-def other_users(text: str, gpu: Gpu) -> str | None:
-    """Who is on the GPU, from output that was taken while none of our launches was."""
-    rows = nvidia_rows(text)
-    processes = [
+def processes_on(gpu: Gpu, text: str) -> tuple[str, ...]:
+    """From output that was taken while none of our launches was running."""
+    return tuple(
         f"{row.get('process_name', 'process')} (pid {row['pid']})"
-        for row in rows
+        for row in nvidia_rows(text)
         if _is_process_on(gpu, row)
-    ]
-    if processes:
-        return ", ".join(processes)
-    loads = [row.get("utilization.gpu") for row in rows if row.get("index") == str(gpu.index)]
+    )
+
+
+def load_of(gpu: Gpu, text: str) -> float | None:
+    """In percent."""
+    rows = (row for row in nvidia_rows(text) if row.get("index") == str(gpu.index))
+    loads = [row.get("utilization.gpu") for row in rows]
     loads.append(rocm_cards(text).get(gpu.index, {}).get("gpu use (%)"))
-    percent = max(number_in(load) or 0 for load in loads)
-    if percent > _BUSY_PERCENT:
-        return f"something that keeps it {percent:.0f}% busy"
-    return None
+    return _highest(map(number_in, loads))
 
 
 def _is_process_on(gpu: Gpu, row: Mapping[str, str]) -> bool:

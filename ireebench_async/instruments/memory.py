@@ -18,6 +18,8 @@ _PERL = (
 )
 _GETRUSAGE = {"x86_64": 98, "aarch64": 165, "riscv64": 165}
 _GNU_TIME = "/usr/bin/time -f 'Max RSS (KiB): %M'"
+# BusyBox reports signal N as status N, which a shell in between puts right.
+_TERSE_TIMES = {"gnu": _GNU_TIME, "busybox": f"""{_GNU_TIME} sh -c '"$@"; exit $?' sh"""}
 _ADDED_LINES = rb"(?m)Max RSS \(KiB\): \d+\n|^Command (?:exited|terminated) .*\n"
 _WORDY_TIMES = {"toybox": "/system/bin/time -v", "bsd": "/usr/bin/time -l"}
 _PEAK = re.compile(
@@ -33,8 +35,8 @@ class Memory(Instrument):
         arch = placement.profile.cpu.arch
         if meter in _WORDY_TIMES:
             return _captured(_WORDY_TIMES[meter])
-        if meter == "gnu":
-            return Fragments(wrapper=_GNU_TIME, stderr_lines=_ADDED_LINES)
+        if meter in _TERSE_TIMES:
+            return Fragments(wrapper=_TERSE_TIMES[meter], stderr_lines=_ADDED_LINES)
         if meter == "perl" and arch in _GETRUSAGE:
             perl = words(["perl", "-e", _PERL % _GETRUSAGE[arch], "--"])
             return Fragments(wrapper=perl, stderr_lines=_ADDED_LINES)

@@ -37,6 +37,32 @@ _NDK_ADVICE = (
     "and set `tools` in devices.toml"
 )
 
+_SCREEN = Screen(
+    query="dumpsys power 2>/dev/null",
+    lit="mWakefulness=(Awake|Dreaming)",
+    dark="mWakefulness=(Asleep|Dozing)",
+    ways_off=("input keyevent KEYCODE_SLEEP", "cmd power sleep"),
+    turn_on="input keyevent KEYCODE_WAKEUP; dumpsys power | grep -q =Awake || cmd power wakeup",
+    advice="Allow `USB debugging (Security settings)` in its developer options",
+    keep_awake="cmd power set-wakelock acquire PARTIAL_WAKE_LOCK",
+    let_sleep="cmd power set-wakelock release PARTIAL_WAKE_LOCK",
+    no_wake_lock="Unknown command|No shell command|Exception",
+)
+_DUMPED_SERVICES = {
+    "thermalservice": (
+        "dumpsys thermalservice",
+        r"IsStatusOverride|Thermal Status|HAL Ready|C\w+ (temperatures|cooling)|\w+\{mValue=",
+    ),
+    "battery": (
+        "dumpsys battery",
+        r"(\w+ powered|Charge counter|status|present|level|scale|voltage|temperature): ",
+    ),
+    "power": ("dumpsys power", "mWakefulness="),
+    "features": ("pm list features", r"feature:android\.hardware\.vulkan"),
+}
+_VULKAN_FEATURE = re.compile(r"android\.hardware\.vulkan\.version=(?P<packed>\d{1,10})")
+_SOFTWARE_DRIVERS = ("pastel", "swiftshader")
+
 
 class Android(procfs.ProcfsPlatform):
     name = "android"
@@ -46,26 +72,33 @@ class Android(procfs.ProcfsPlatform):
     lease_folder = f"{_WRITABLE_FOLDER}/ireebench.lease"
     ways_to_root = (Root("su", "su root sh -c"), Root("su -c", "su -c"))  # AOSP's, then Magisk's
     root_advice = "use a userdebug build, or grant the shell root in Magisk"
+    root_prompt = "su is waiting at a prompt. Unlock the phone and tap Grant, within 10 s"
+    root_refusals = {
+        13: "Magisk refused root, and remembers that. Allow Shell in its Superuser tab"
+    }
+    root_is_silent_script = "[ -O / ] || su --help 2>&1 | grep -q WHO"  # as only AOSP's says
+    has_one_user = True
+    hand_over_script = '[ ! -O / ] || find "$1" ! -user 2000 -exec chown -h 2000:2000 {} +'
 
     sensor_services = "dumpsys thermalservice 2>/dev/null; dumpsys battery 2>/dev/null"
     max_temperature = 55.0
-    screen = Screen(
-        query="dumpsys power 2>/dev/null",
-        lit="mWakefulness=Awake",
-        turn_off="input keyevent KEYCODE_SLEEP",
-        turn_on="input keyevent KEYCODE_WAKEUP",
-    )
+    backstop_temperature = 70.0
+    hottest_zone_counts = False  # an idle phone's hottest core can be 10 degrees above the rest
+    limits_come_and_go = True
+    cap_patience = 45.0  # a Galaxy S24's cap lifts 40 s after its load
+    least_warm_up = 0.3
+    screen = _SCREEN
+    dumped_services = _DUMPED_SERVICES
     log_command = "logcat -T 1"
 
     # IREE has no wheel for Android. Linux's runs on the CPU, with a glibc of its own.
     wheels_from = "linux"
-    wheels_need_glibc = True
-    wheels_use_gpu = False
     android_abi = True
     runs_host_builds = False
     profiler = "simpleperf"
     no_wheel_advice = _NDK_ADVICE
     wrong_tool_advice = _NDK_ADVICE
+    gpu_tools_advice = "a phone's GPU needs an NDK build: set `tools`"
     traced_tools_advice = "`ireebench tools build-android` builds both"
 
     def recognises(self, reply: ProbeReply) -> bool:
@@ -91,15 +124,11 @@ class Android(procfs.ProcfsPlatform):
         )
 
     async def find_gpus(self, search: GpuSearch) -> list[Gpu]:
-        name = _gpu_name_in_sysfs(search.profile)
-        if name is None:
-            listed = parse_vkjson(await _vkjson(search))
-            if listed:
-                return listed
-            name = _gpu_driver_name(search.profile)
-        if name is None:
+        gpus = await _named_gpus(search)
+        if not gpus:
             return []
-        return [Gpu(name=name, vendor=vendor_of(name), vulkan_path="")]
+        version = vulkan_version(await search.ask("pm list features") or "")
+        return [replace(gpu, vulkan_version=version) for gpu in gpus]
 
     def default_backend(self, gpu: Gpu, target: str | None) -> Backend | None:
         if gpu.vendor == "unknown" and gpu.vulkan_path is None:
@@ -112,6 +141,9 @@ class Android(procfs.ProcfsPlatform):
     def allows_adb_root(self, profile: Profile) -> bool:
         return profile.properties.get("ro.debuggable") == "1"
 
+    def wheels_need_glibc(self, profile: Profile) -> bool:
+        return True
+
     def reports_true_clock(self, profile: Profile) -> bool:
         return True
 
@@ -121,6 +153,28 @@ def _system_properties(reply: ProbeReply) -> dict[str, str]:
     return {
         line["key"]: line["value"] for line in lines if line["key"].startswith(_KEPT_PROPERTIES)
     }
+
+
+async def _named_gpus(search: GpuSearch) -> list[Gpu]:
+    name = _gpu_name_in_sysfs(search.profile)
+    if name is None:
+        listed = parse_vkjson(await _vkjson(search))
+        if listed:
+            return listed
+        name = _gpu_driver_name(search.profile)
+    if name is None:
+        return []
+    is_software = name.lower() in _SOFTWARE_DRIVERS
+    return [Gpu(name=name, vendor=vendor_of(name), vulkan_path="", software=is_software)]
+
+
+def vulkan_version(features: str) -> str | None:
+    """From `pm list features`, which packs it as Vulkan does."""
+    feature = _VULKAN_FEATURE.search(features)
+    if not feature:
+        return None
+    packed = int(feature["packed"])
+    return f"{packed >> 22}.{packed >> 12 & 0x3FF}"
 
 
 def _gpu_name_in_sysfs(profile: Profile) -> str | None:
@@ -135,7 +189,8 @@ def _gpu_driver_name(profile: Profile) -> str | None:
         driver = profile.properties.get(f"ro.hardware.{api}", "")
         if vendor_of(driver) != "unknown":
             return driver.title()
-    return None
+    # Whatever has a Vulkan driver is a GPU, though only a portable build can be made for it.
+    return profile.properties.get("ro.hardware.vulkan", "").title() or None
 
 
 async def _vkjson(search: GpuSearch) -> str:

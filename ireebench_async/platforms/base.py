@@ -35,12 +35,18 @@ class Root:
 
 @dataclass(frozen=True)
 class Screen:
-    """Commands for a screen. It is lit if what `query` prints has `lit` in it."""
+    """Commands for a screen. Where they say nothing of it, nothing is done."""
 
     query: str
-    lit: str
-    turn_off: str
+    lit: str  # these two are patterns for what `query` prints
+    dark: str
+    ways_off: tuple[str, ...]  # tried in turn
     turn_on: str
+    advice: str  # for one that stays lit
+    # Without these, a device on no cable goes to sleep in the dark.
+    keep_awake: str
+    let_sleep: str
+    no_wake_lock: str  # a pattern for what `keep_awake` prints on a system that lacks it
 
 
 @dataclass(frozen=True)
@@ -91,6 +97,8 @@ class Platform(Protocol):
     stat_command: str  # of each file after it, a line: size|change time|modified, in seconds|name
     sha256_command: str  # of its input
     free_space_script: str  # for the current folder: free blocks, and the bytes in a block
+    # Gives "$1" to the usual user, on a device where our shell is root at times.
+    hand_over_script: str = ":"
 
     def work_parent(self, device: Device, profile: Profile) -> str:
         """Where the work folder goes on a device that has no `workdir`."""
@@ -106,6 +114,11 @@ class Platform(Protocol):
     signal_names: Mapping[int, str] | None = None  # None takes the controller's
     ways_to_root: Sequence[Root] = (Root("sudo", "sudo -n sh -c"),)
     root_advice: str = "allow this user `sudo -n`"
+    root_prompt: str = "asking for root takes a while"
+    root_refusals: Mapping[int, str] = {}  # statuses that are a final no, each with what to do
+    # Succeeds if asking for root cannot open a prompt, which nobody may be there to answer.
+    root_is_silent_script: str = "true"
+    has_one_user: bool = False  # so that what a dead sweep left running needs no root to end
 
     def allows_adb_root(self, profile: Profile) -> bool:
         return False
@@ -126,7 +139,14 @@ class Platform(Protocol):
     has_sensor_files: bool = False  # Linux's, under /sys and /proc
     sensor_services: str = ""  # prints what only the system's services know
     max_temperature: float = 85.0  # for a device that sets none
+    backstop_temperature: float = 85.0  # the same, where its caps and thermal status can be read
+    hottest_zone_counts: bool = True  # otherwise the median of the CPU's zones does
+    limits_come_and_go: bool = False  # by heat and boosts. Otherwise they are someone's settings
+    cap_patience: float = 2.0  # seconds. A cap that is still for so long, while cool, is standing
+    least_warm_up: float = 0.0  # seconds, for a governor to reach its top clock
     screen: Screen | None = None
+    # For `doctor --dump`, by name: a command, and a pattern for its lines that tell of no person.
+    dumped_services: Mapping[str, tuple[str, str]] = {}
     log_command: str | None = None  # follows the system's log, from now on
 
     def battery_file(self, profile: Profile) -> str | None:
@@ -142,15 +162,18 @@ class Platform(Protocol):
     executable_format: ExecutableFormat = "ELF"
     wheels_from: str | None = None  # the platform whose IREE wheel it gets. None needs `tools`
     android_abi: bool = False  # for `cpu_target`
-    wheels_need_glibc: bool = False  # their programs run only with a C library pushed beside them
-    wheels_use_gpu: bool = True  # otherwise its GPU needs `tools`
     takes_python_wheels: bool = False  # its own Python can import a pushed manylinux wheel
     runs_host_builds: bool = True  # the tools of --iree-build, where the architecture fits
     profiler: str = "perf"
     no_wheel_advice: str = "Set `tools`"
     wrong_tool_advice: str = "Rebuild it, or remove `tools`"
+    gpu_tools_advice: str = "its C library is too old for the wheel, so its GPU needs `tools`"
     # With this, a device that has `tools` is traced only by `traced_tools`, never by the wheel.
     traced_tools_advice: str | None = None
+
+    def wheels_need_glibc(self, profile: Profile) -> bool:
+        """Their programs then run with a C library pushed beside them, and load no GPU driver."""
+        return False
 
     def wheel_tags(self, arch: str) -> list[str]:
         """For pip's --platform. Asked of the platform that `wheels_from` names."""

@@ -6,9 +6,12 @@ from msgspec.structs import replace
 
 from ireebench_async.core.device import Backend
 from ireebench_async.core.hardware import Gpu, Profile
+from ireebench_async.core.text import integer
 from ireebench_async.hardware import gpu_listings as listings
+from ireebench_async.hardware.amd import as_the_runtime_counts
 from ireebench_async.hardware.cpu import cpus_in
 from ireebench_async.hardware.gpu_choice import VENDOR_IDS, visible
+from ireebench_async.hardware.sysfs import parse_files, read_files_script
 from ireebench_async.platforms import procfs
 from ireebench_async.platforms.base import GpuSearch, Platform
 from ireebench_async.platforms.reply import ProbeReply
@@ -16,10 +19,20 @@ from ireebench_async.support.controller import canonical_arch
 
 _PROBE = """if ! has getprop; then
 section python; python3 -V 2>&1
-section time; /usr/bin/time -f 'GNU time %M' true 2>&1
+section time
+/usr/bin/time -f 'GNU time %M' sh -c 'grep VmHWM /proc/$$/status; kill -9 $$' 2>&1
+echo status $?
+section libc; getconf GNU_LIBC_VERSION || ldd --version 2>&1
 fi"""
-_NVIDIA_QUERY = "nvidia-smi --format=csv --query-gpu=index,name,uuid,memory.total,driver_version"
-_ROCM_QUERY = "rocm-smi --showid --showproductname --showmeminfo vram --showdriverversion --json"
+_NVIDIA_QUERY = (
+    "nvidia-smi --format=csv --query-gpu=index,name,uuid,pci.bus_id,memory.total,driver_version"
+)
+_ROCM_QUERY = (
+    "rocm-smi --showid --showproductname --showmeminfo vram --showdriverversion --showbus --json"
+)
+_PCI_DEVICES = "/sys/bus/pci/devices"
+_GLIBC_VERSION = re.compile(r"(?i)(?:glibc|GNU libc)\b.*?(?P<version>2\.\d{1,3})")
+_WHEELS_GLIBC = 27  # the 2.27 that IREE's programs need
 
 
 class Linux(procfs.ProcfsPlatform):
@@ -42,13 +55,14 @@ class Linux(procfs.ProcfsPlatform):
             allowed_cpus=cpus_in(reply.pairs("status").get("Cpus_allowed_list")),
         )
         python = re.match(r"Python (?P<version>3\.\d+)", reply.text("python"))
+        profile = replace(profile, libc=_libc(reply.text("libc")))
         if not python:
             return profile
         return replace(profile, python=python["version"])
 
     async def find_gpus(self, search: GpuSearch) -> list[Gpu]:
         nvidia = await _nvidia_gpus(search) or _jetson_gpus(search.profile)
-        amd = await _amd_gpus(search)
+        amd = as_the_runtime_counts(await _amd_gpus(search), search.profile.files)
         named_vendors = {gpu.vendor for gpu in nvidia + amd}
         vulkan = await _vulkan_gpus(search, named_vendors)
 
@@ -61,7 +75,7 @@ class Linux(procfs.ProcfsPlatform):
             others = [gpu for gpu in vulkan if gpu.vendor not in named_vendors or gpu.software]
         else:
             others = _unlisted_gpus(search.profile)
-        return [*map(_with_nvidia_vulkan_path, nvidia), *amd, *others]
+        return await _with_nodes([*map(_with_nvidia_vulkan_path, nvidia), *amd, *others], search)
 
     def default_backend(self, gpu: Gpu, target: str | None) -> Backend | None:
         if gpu.vendor == "nvidia":
@@ -80,6 +94,10 @@ class Linux(procfs.ProcfsPlatform):
                 return f"{folder}/capacity"
         return None
 
+    def wheels_need_glibc(self, profile: Profile) -> bool:
+        minor = integer((profile.libc or "").removeprefix("glibc 2."))
+        return profile.libc == "musl" or (minor or _WHEELS_GLIBC) < _WHEELS_GLIBC
+
     def wheel_tags(self, arch: str) -> list[str]:
         return [f"manylinux_2_28_{arch}", f"manylinux_2_27_{arch}", f"manylinux2014_{arch}"]
 
@@ -87,6 +105,20 @@ class Linux(procfs.ProcfsPlatform):
 def _distribution(reply: ProbeReply) -> str:
     name = reply.pairs("status", "=").get("PRETTY_NAME", reply.system)
     return name.replace('"', "").strip()
+
+
+def _libc(text: str) -> str | None:
+    if glibc := _GLIBC_VERSION.search(text):
+        return f"glibc {glibc['version']}"
+    return "musl" if "musl" in text else None
+
+
+async def _with_nodes(gpus: list[Gpu], search: GpuSearch) -> list[Gpu]:
+    paths = {gpu: f"{_PCI_DEVICES}/{gpu.pci_address}/numa_node" for gpu in gpus if gpu.pci_address}
+    if not paths or not search.profile.cpu.nodes:
+        return gpus
+    nodes = parse_files(await search.ask(read_files_script(paths.values())) or "")
+    return [replace(gpu, numa_node=integer(nodes.get(paths.get(gpu, "")))) for gpu in gpus]
 
 
 async def _ask_if_installed(search: GpuSearch, command: str) -> str | None:

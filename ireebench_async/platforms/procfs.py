@@ -1,16 +1,20 @@
 """What Android and Linux share: the kernel, with its /proc and /sys."""
 
+import re
+
 from ireebench_async.core.hardware import Profile
 from ireebench_async.core.text import integer
 from ireebench_async.hardware.cpu import CPU_ROOT, read_cpu
-from ireebench_async.hardware.sysfs import PROBED_FILES, parse_files
+from ireebench_async.hardware.sysfs import KFD_NODES, PROBED_FILES, parse_files
 from ireebench_async.platforms.base import Platform, SocketState
 from ireebench_async.platforms.reply import ProbeReply
 from ireebench_async.support.scripts import Script
 
 PROBE = Script(__file__, "procfs.sh").with_variables(
-    sysfs_files=" ".join(PROBED_FILES), cpu_root=CPU_ROOT
+    sysfs_files=" ".join(PROBED_FILES), cpu_root=CPU_ROOT, kfd_nodes=KFD_NODES
 )
+_TIMED = re.compile(r"GNU time (?P<kibibytes>\d{1,18})(\s+status (?P<status>\d+))?")
+_SIGKILL = "9"
 _TCP_STATES = {"LISTEN": "0A", "ESTABLISHED": "01"}  # as /proc/net/tcp writes them
 _SIGNALS = {
     1: "SIGHUP",
@@ -81,6 +85,7 @@ def kernel_profile(
         uid=-1 if reply.uid is None else reply.uid,
         can_pin="taskset" in reply.programs,
         memory_meter=_memory_meter(reply),
+        page_bytes=integer(reply.text("pages")),
         properties=reply.properties(),
         files=files,
     )
@@ -97,8 +102,14 @@ def _memory_bytes(reply: ProbeReply) -> int | None:
 def _memory_meter(reply: ProbeReply) -> str | None:
     if "Max RSS" in reply.text("time"):
         return "toybox"
-    if "GNU time" in reply.text("time"):
+    timed = _TIMED.search(reply.text("time"))
+    if timed and timed["status"] != _SIGKILL:
         return "gnu"
     if "perl" in reply.programs:
         return "perl"
+    # BusyBox's takes GNU's flags, and gives signal N as status N. Older ones also take the
+    # kernel's kibibytes for pages.
+    true_peak = integer(reply.pairs("time").get("VmHWM", "").removesuffix("kB"))
+    if timed and true_peak and int(timed["kibibytes"]) < 2 * true_peak:
+        return "busybox"
     return None

@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # The probe's sections for a Linux kernel.
-# Takes $sysfs_files, patterns with spaces between them, and $cpu_root.
+# Takes $sysfs_files, patterns with spaces between them, $cpu_root and $kfd_nodes.
 # shellcheck disable=SC2154
 
 cores() {
@@ -11,6 +11,14 @@ if [ -d /proc/self ]; then
   section files
   # shellcheck disable=SC2086  # the patterns are to be expanded
   grep -sH . $sysfs_files
+  if [ -d "$kfd_nodes" ]; then
+    # These files have many lines. Each that matters is listed as if it were a file of its own.
+    grep -sHE '^(gfx_target_version|location_id|domain) ' "$kfd_nodes"/*/properties |
+      sed 's|properties:\([a-z_]*\) |\1:|'
+  fi
+
+  section pages
+  getconf PAGE_SIZE
 
   section status
   grep -shE '^(MemTotal|Cpus_allowed_list|Uid|PRETTY_NAME)' \

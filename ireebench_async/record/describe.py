@@ -47,6 +47,7 @@ def circumstances(result: Result) -> list[str]:
     notes = []
     if _had_other_load(result):
         notes.append("other load")
+    notes += {launch.cap for launch in result.launches if launch.cap and not launch.throttled}
     if result.pinned:
         notes.append("pinned")
     if result.gpu and result.gpu.endswith("(software)"):

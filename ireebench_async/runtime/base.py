@@ -52,6 +52,8 @@ class Timing:
     allocator: dict[str, dict[str, int]] = field(default_factory=dict)
     raw: Any = None
     metrics: Mapping[str, float] = field(default_factory=dict)  # any others, by their names
+    first_over_last: float | None = None  # of its repetitions' times
+    notes: tuple[str, ...] = ()
 
     @property
     def reported(self) -> dict[str, float]:

@@ -97,4 +97,5 @@ def read_timing(done: Completed) -> Timing:
         latency_ns=median(real_times),
         cpu_time_ns=median(cpu_times) if cpu_times else None,
         raw={"context": next(iter(contexts), {}), "benchmarks": rows},
+        first_over_last=round(real_times[0] / real_times[-1], 3) if real_times[1:] else None,
     )

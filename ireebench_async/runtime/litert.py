@@ -1,5 +1,6 @@
 """LiteRT, through its benchmark_model program or its wheel."""
 
+import dataclasses
 import re
 from collections.abc import Sequence
 
@@ -24,7 +25,7 @@ from ireebench_async.runtime.peers import NUMBER
 from ireebench_async.support.process import Completed
 
 _PROGRAM = "benchmark_model"  # also its harness's stored name
-_ADVICE = f"Put {_PROGRAM} in `tools`, or set litert_tool"
+_ADVICE = f"Put {_PROGRAM} in `tools`, or set litert_tool. {peers.WHERE_FROM}"
 # What its releases have printed, the most precise first, each with its unit in nanoseconds.
 _AVERAGES = (
     (rf"Inference timings in us:.*Inference \(avg\): {NUMBER}", 1e3),
@@ -38,13 +39,27 @@ _FELL_BACK = re.compile(
     r"(?i)GPU acceleration is unsupported|model graph will not be executed by the delegate"
 )
 
+_PARTLY = "partially executed by the delegate"
+_SPLIT = re.compile(
+    r"(?P<gpu>\d+) operations will run on the GPU, and the remaining (?P<cpu>\d+) operations"
+)
+
+
+def _split_notes(text: str) -> tuple[str, ...]:
+    if split := _SPLIT.search(text):
+        counts = f"{split['gpu']} operations ran on the GPU, and {split['cpu']} on the CPU"
+        return (f"Only partly the GPU's time: {counts}",)
+    if any("GPU" in line and _PARTLY in line for line in text.splitlines()):
+        return ("Only partly the GPU's time: the rest of the model ran on the CPU",)
+    return ()
+
 
 def _timing_flags(settings: Settings) -> list[str]:
     return [
         f"--num_runs={repetitions(settings)}",
         f"--min_secs={peers.seconds_of_timing(settings):f}",
         "--warmup_runs=1",
-        f"--warmup_min_secs={settings.min_time:f}",
+        f"--warmup_min_secs={max(settings.min_time, settings.least_warm_up):f}",
     ]
 
 
@@ -55,7 +70,8 @@ def read_benchmark_model(done: Completed) -> Timing:
         raise CaseError(Cause.TOOL_FAILED, problem)
     for pattern, unit_ns in _AVERAGES:
         if match := re.search(pattern, text):
-            return peers.plausible_timing(float(match[1]) * unit_ns, done)
+            timing = peers.plausible_timing(float(match[1]) * unit_ns, done)
+            return dataclasses.replace(timing, notes=_split_notes(text))
     return peers.plausible_timing(None, done)
 
 

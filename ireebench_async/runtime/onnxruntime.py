@@ -15,7 +15,7 @@ from ireebench_async.support.process import Completed
 _PROGRAM = "onnxruntime_perf_test"
 _WRITE_TENSORS = "ireebench_async.artifacts.formats.onnx.running:write_onnx_tensors"
 _HARNESS_NAME = "perf_test"
-_ADVICE = f"Put {_PROGRAM} in `tools`, or set onnxruntime_tool"
+_ADVICE = f"Put {_PROGRAM} in `tools`, or set onnxruntime_tool. {peers.WHERE_FROM}"
 _AVERAGE = re.compile(rf"Average inference time cost(?: total)?: *{peers.NUMBER} ms")
 
 

@@ -37,6 +37,7 @@ from ireebench_async.support.packages import package_version
 from ireebench_async.support.process import Completed
 
 NUMBER = r"(\d+(?:\.\d+)?(?:[eE][-+]?\d{1,2})?)"
+WHERE_FROM = "docs/phones.md, under Other runtimes, says where to get it"
 _TIMER = Path(wheel_timer.__file__)
 _OBJECT_TIMER = (
     _TIMER.with_name("object_timer.py"),
@@ -188,6 +189,8 @@ async def _wheel_tool(order: Order, package: str, advice: str, scripts: Sequence
         return Tool((sys.executable, *arguments), {"tool": script}, "python")
     if not platform_of(profile).takes_python_wheels or not profile.python:
         raise Unsupported(f"it has no Python to run {package} with. {advice}")
+    if platform_of(profile).wheels_need_glibc(profile):
+        raise Unsupported(f"{package}'s wheel cannot run on its {profile.libc}. {advice}")
     site = await site_bundle(order.workshop, package, profile.cpu.arch, profile.python)
     archives = [f"--site={site.path(name)}" for name in site.files]
     return Tool(("python3", *arguments, *archives), {"tool": script, "site": site}, "python")

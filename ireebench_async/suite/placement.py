@@ -1,9 +1,13 @@
 """From `big`, `little` or a list, to the CPUs of one device."""
 
+from collections.abc import Sequence
+
 from ireebench_async.core.errors import Unsupported
 from ireebench_async.core.hardware import Cpu
 from ireebench_async.core.text import cpu_list, parse_cpu_list, plural
 from ireebench_async.suite.suite import CORE_NAMES
+
+_MOST_CORES_FOR_A_GPU = 4  # the driver has threads of its own
 
 
 def _fastest_first(cpu: Cpu) -> list[int]:
@@ -18,6 +22,12 @@ def _without_siblings(cpu: Cpu, numbers: list[int]) -> list[int]:
     return [number for number in numbers if number not in cpu.smt_siblings]
 
 
+def _on_one_node(cpu: Cpu, cluster: tuple[int, ...]) -> tuple[int, ...]:
+    """That of its fastest core. One pool of workers over several nodes waits on far memory."""
+    near = next((node.cpus for node in cpu.nodes if cluster[-1] in node.cpus), cluster)
+    return tuple(number for number in cluster if number in near)
+
+
 def _named_cpus(cpu: Cpu, name: str) -> tuple[int, ...]:
     """For `fastest`, the whole cluster that has that core."""
     clusters = cpu.clusters
@@ -28,7 +38,7 @@ def _named_cpus(cpu: Cpu, name: str) -> tuple[int, ...]:
             f"its clusters are unknown, so there is no '{name}'. Use --cores all, or a list"
         )
     if name in ("big", "fastest"):
-        return clusters[0].cpus
+        return _on_one_node(cpu, clusters[0].cpus)
     if name == "mid" and len(clusters) >= 3:
         return clusters[1].cpus
     if name == "little" and len(clusters) >= 2:
@@ -98,3 +108,21 @@ def gpu_lane_cpus(cpu: Cpu, lane: int, lanes: int) -> tuple[int, ...]:
     if not physical or (lanes == 1 and not cpu.clusters):
         return ()
     return (physical[lane % len(physical)],)
+
+
+def cpus_near_gpus(cpu: Cpu, gpu_nodes: Sequence[int | None]) -> list[tuple[int, ...]]:
+    """On a machine of several nodes: for each GPU, a few cores of its own node, and no other's."""
+    physical = _without_siblings(cpu, _fastest_first(cpu))
+    cores = {node.number: [each for each in physical if each in node.cpus] for node in cpu.nodes}
+    lanes: dict[int, list[int]] = {number: [] for number in cores if cores[number]}
+    for lane, node in sorted(enumerate(gpu_nodes), key=lambda each: each[1] not in lanes):
+        # A GPU whose node is unknown goes last, to where there is most room.
+        roomiest = max(lanes, key=lambda each: len(cores[each]) / (len(lanes[each]) + 1))
+        lanes[node if node in lanes else roomiest].append(lane)
+    chosen = {}
+    for number, own in lanes.items():
+        for rank, lane in enumerate(own):
+            count = min(max(len(cores[number]) // len(own), 1), _MOST_CORES_FOR_A_GPU)
+            first = rank * count % len(cores[number])
+            chosen[lane] = tuple(reversed(cores[number][first : first + count]))
+    return [chosen[lane] for lane in range(len(gpu_nodes))]

@@ -18,7 +18,12 @@ from ireebench_async.runtime.base import ANY_GPU, Backend, Runtime
 from ireebench_async.runtime.needs import unmet_need
 from ireebench_async.runtime.table import RUNTIMES
 from ireebench_async.suite.only import is_chosen
-from ireebench_async.suite.placement import choose_cpus, default_cores, gpu_lane_cpus
+from ireebench_async.suite.placement import (
+    choose_cpus,
+    cpus_near_gpus,
+    default_cores,
+    gpu_lane_cpus,
+)
 from ireebench_async.suite.reach import is_for
 from ireebench_async.suite.suite import Entry, Suite
 
@@ -238,6 +243,8 @@ def _feeding_cpus(profile: Profile, position: int, rank: int) -> tuple[int, ...]
     """`rank` is the GPU's place among those that were chosen."""
     if not profile.can_pin:
         return ()
+    if profile.cpu.nodes:
+        return cpus_near_gpus(profile.cpu, [gpu.numa_node for gpu in profile.gpus])[position]
     hardware_count = sum(not gpu.software for gpu in profile.gpus)
     if hardware_count > 1:
         return gpu_lane_cpus(profile.cpu, position, len(profile.gpus))

@@ -19,7 +19,7 @@ from ireebench_async.device.leftovers import end_stranded_shells
 from ireebench_async.device.logcat import follow_logcat
 from ireebench_async.device.originals import Originals
 from ireebench_async.device.probe import probe
-from ireebench_async.device.screen import turn_screen_off
+from ireebench_async.device.screen import settle_screen
 from ireebench_async.device.session import Session, hold, tidy_if_abandoned
 from ireebench_async.support import log
 from ireebench_async.support.tasks import background, task_group
@@ -177,11 +177,11 @@ class DeviceTask:
                     lanes.start_soon(lane.run)
 
     async def _hold_still(self, session: Session) -> None:
-        if self._device.screen == "off":
-            await turn_screen_off(session)
+        session.screen = await settle_screen(session)
         if self._settings.pin_cpu or self._settings.pin_gpu:
-            # A hot kernel reports lowered limits, which would then be "restored" for good.
-            await Steadiness(session).wait()
+            # No pin takes under a cap.
+            gpu = session.profile.gpu_at(0) if self._settings.pin_gpu else None
+            await Steadiness(session).wait(gpu=gpu)
             session.held = await hold_clocks(
                 session.changes, session.lease, session.profile, self._settings, self._report
             )

@@ -1,6 +1,7 @@
 """A case that is ready to launch, and what it has yielded so far."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 import anyio.to_thread
 
@@ -31,6 +32,10 @@ class Job:
     last: Timing | None = None
     started: float = 0.0
     spent: float = 0.0  # seconds, in launches
+    fresh_starts: int = 0
+    notes: list[str] = field(default_factory=list)  # of how it was launched
+    has_unread_pin: bool = False
+    screen: Literal["on", "off"] | None = None
     trace: str | None = None
     trace_error: str | None = None
     trace_tool: str | None = None
@@ -50,6 +55,18 @@ class Job:
     @property
     def was_pinned(self) -> bool:
         return all(launch.pinned for launch in self.counted)
+
+    @property
+    def cap(self) -> str | None:
+        return next((launch.cap for launch in self.counted), None)
+
+    def note(self, *sentences: str) -> None:
+        self.notes += [sentence for sentence in sentences if sentence not in self.notes]
+
+    def start_afresh(self) -> None:
+        self.launches.clear()
+        self.spent = 0.0
+        self.fresh_starts += 1
 
     @property
     def bundles(self) -> list[Bundle]:

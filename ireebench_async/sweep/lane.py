@@ -36,6 +36,7 @@ from ireebench_async.sweep.supply import DURATIONS
 from ireebench_async.sweep.verify import prove_tools, verify
 
 _MOST_REPAIRS = 2  # a wipe that is still going on takes the first one's files too
+_MOST_FRESH_STARTS = 3
 _TRACE_CUT_SHORT = "the device was lost, or the sweep stopped, before the capture ended"
 
 
@@ -104,13 +105,10 @@ class Lane:
 
     async def _measure(self, work: Work) -> None:
         session = self._session
-        proof = work.jobs[0].proof
-        if proof and not self._tools_are_proved:
-            await prove_tools(session, self._sweep.workshop, proof)
-            self._tools_are_proved = True
         async with AsyncExitStack() as files:
-            for job in work.jobs:
+            for job in list(work.jobs):
                 with self._blaming(job):
+                    await self._prove_tools(job)
                     await files.enter_async_context(session.store.holding(job.bundles))
             # Held for the whole group, so that no compile warms the machine between launches.
             async with session.undisturbed():
@@ -124,12 +122,17 @@ class Lane:
                     await self._sample(work)
             await self._conclude(work)
 
+    async def _prove_tools(self, job: Job) -> None:
+        if job.proof and not self._tools_are_proved:
+            await prove_tools(self._session, self._sweep.workshop, job.proof)
+            self._tools_are_proved = True
+
     async def _begin(self, job: Job) -> None:
         job.started = job.started or time.time()
         self._sweep.emit(CaseStarted(job.case.key, device=self._device.name))
         gpu = self._gpu(job)
         if gpu:
-            await self._steadiness.wait_for_gpu(gpu)
+            await self._steadiness.sharing.wait(gpu)
         if job.check:
             check = partial(verify, self._session, self._sweep.workshop, job)
             await self._with_repair(check, [*job.bundles, *job.check.tool.bundles.values()])
@@ -143,6 +146,7 @@ class Lane:
     async def _sample(self, work: Work) -> None:
         while jobs := self._unsampled(work):
             await self._round(jobs)
+            self._keep_to_one_cap(work)
 
     async def _sample_pairs(self, work: Work) -> None:
         whole_pairs = min(len(job.launches) for job in work.jobs)
@@ -150,18 +154,30 @@ class Lane:
             del job.launches[whole_pairs:]
         while len(self._open(work)) == 2 and not sampling.is_decided(work.jobs, self._settings):
             await self._round(work.jobs)
+            self._keep_to_one_cap(work)
+
+    def _keep_to_one_cap(self, work: Work) -> None:
+        """Launches under different caps are not of one thing, so the whole group starts again."""
+        jobs = self._open(work)
+        if len({launch.cap for job in jobs for launch in job.counted}) < 2:
+            return
+        self._session.report.note("info", "a cap has changed, so these cases start again")
+        for job in jobs:
+            job.start_afresh()
+            if job.fresh_starts > _MOST_FRESH_STARTS:
+                self._fail(job, Failure(Cause.DEVICE, "the caps on its clocks kept changing"))
 
     async def _round(self, jobs: list[Job]) -> None:
         """One launch of each, in random order, so that drift favours none."""
         for job in random.sample(jobs, len(jobs)):
-            waited = await self._steadiness.wait()
+            waited = await self._steadiness.wait(job.recipe.cpus, self._gpu(job))
             with self._blaming(job):
                 await self._with_repair(partial(self._add_launch, job, waited), job.bundles)
 
     async def _time(self, job: Job) -> tuple[Timing, Observed]:
         recipe = job.recipe
         harness = HARNESSES[recipe.harness]
-        argv = harness.command(recipe, self._settings)
+        argv = harness.command(recipe, self._session.timing_settings)
         try:
             observed = await timed_launch(
                 self._session, job.case.key, argv, recipe.cpus, recipe.env, gpu=self._gpu(job)
@@ -173,9 +189,13 @@ class Lane:
             raise CaseError(error.cause, f"{harness.title} {error}") from None
 
     async def _add_launch(self, job: Job, waited: float) -> None:
+        gpu = self._gpu(job)
+        sharing = self._steadiness.sharing
+        if gpu and sharing.has_company:
+            await sharing.wait(gpu)
         timing, observed = await self._time(job)
         observation = observed.observation
-        judgement = self._steadiness.judge(observation, job.recipe.cpus, self._gpu(job))
+        judgement = self._steadiness.judge(observation, job.recipe.cpus, gpu)
         metrics = read_metrics(observation.metrics | timing.reported)
         judged = metric_named(self._settings.metric)
         if judged.name not in metrics:
@@ -190,10 +210,17 @@ class Lane:
             after=observation.after,
             gpu=observation.gpu,
             other_load=observation.other_load,
-            pinned=judgement.pinned,
+            pinned=judgement.pin.is_held,
             throttled=judgement.throttled,
             metrics=metrics,
+            cap=judgement.cap,
+            first_over_last=timing.first_over_last,
         )
+        job.has_unread_pin |= judgement.pin.is_unread
+        job.screen = self._session.screen
+        job.note(*timing.notes)
+        if gpu:
+            job.note(*(f"{holder} held the GPU, but was idle" for holder in sharing.idle_holders))
         job.launches.append(sample)
         job.spent += observed.seconds
         job.last = timing if self._settings.keep_raw else dataclasses.replace(timing, raw=None)

@@ -1,7 +1,8 @@
 """The result that a case comes to."""
 
 import time
-from statistics import median
+from collections.abc import Iterator
+from statistics import median, median_low
 from typing import Literal
 
 from msgspec.structs import replace
@@ -16,7 +17,10 @@ from ireebench_async.core.result import Interval, Result
 from ireebench_async.core.settings import Settings
 from ireebench_async.core.text import printable
 from ireebench_async.metrics.table import METRICS
+from ireebench_async.platforms.table import platform_of
 from ireebench_async.sweep.job import NOT_CHECKED, Job
+
+_RAMP = 1.05  # a first repetition over a last one
 
 
 def _as_planned(case: Case, device: Device, settings: Settings) -> Result:
@@ -83,6 +87,10 @@ def _conditions(job: Job, device: Device, profile: Profile, settings: Settings) 
     }
     if gpu:
         conditions["gpu"] = gpu.name
+    if job.has_unread_pin:
+        conditions["clocks"] = f"{asked_clock}, unverified"
+    if job.cap:
+        conditions["cap"] = job.cap
     return conditions
 
 
@@ -127,6 +135,25 @@ def _notes_on_the_check(job: Job) -> list[str]:
     return []
 
 
+def _is_on_the_ramp(job: Job) -> bool:
+    ratios = [launch.first_over_last for launch in job.counted if launch.first_over_last]
+    return len(ratios) > 1 and median_low(ratios) > _RAMP
+
+
+def _notes_on_the_device(job: Job, profile: Profile) -> Iterator[str]:
+    if job.cap:
+        yield f"Measured with {job.cap}, and compared only with results under the same cap"
+    if job.has_unread_pin:
+        yield "The pin is not verified: no reading of the clock could be had"
+    if job.screen == "on":
+        yield "The screen was on"
+    if platform_of(profile).least_warm_up and _is_on_the_ramp(job):
+        yield (
+            "Most launches were still getting faster from their first repetition to their last. "
+            "Raise --min-time, or pin the clocks"
+        )
+
+
 def measured(job: Job, device: Device, profile: Profile, settings: Settings) -> Result:
     """For a job with at least one launch that counts."""
     assert job.last
@@ -137,12 +164,18 @@ def measured(job: Job, device: Device, profile: Profile, settings: Settings) -> 
     too_few = confidence < CONFIDENCE or len(counted) < (settings.launches or 0)
     cpu_times = [launch.cpu_time_ns for launch in counted if launch.cpu_time_ns]
     peaks = [launch.peak_memory_bytes for launch in counted if launch.peak_memory_bytes]
+    notes = [
+        *job.provenance.notes,
+        *_notes_on_the_check(job),
+        *job.notes,
+        *_notes_on_the_device(job, profile),
+    ]
     return replace(
         _with_job(_as_planned(job.case, device, settings), job),
         verification=job.verification,
         check=_strength(job),
         output_error=job.output_error,
-        notes=tuple(dict.fromkeys([*job.provenance.notes, *_notes_on_the_check(job)])),
+        notes=tuple(dict.fromkeys(notes)),
         items_per_s=job.provenance.items * 1e9 / interval.median,
         latency_ns=interval,
         metrics=_intervals(job, adaptive=adaptive),
@@ -160,4 +193,5 @@ def measured(job: Job, device: Device, profile: Profile, settings: Settings) -> 
         conditions=_conditions(job, device, profile, settings),
         software=_software(profile, gpu),
         raw=job.last.raw,
+        screen=job.screen,
     )

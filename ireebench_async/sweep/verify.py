@@ -8,7 +8,7 @@ from ireebench_async.artifacts.tools import Tool
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Case
 from ireebench_async.core.cause import Cause
-from ireebench_async.core.errors import CaseError, DeviceError, DeviceLost
+from ireebench_async.core.errors import CaseError, CoresRefused, DeviceError, DeviceLost
 from ireebench_async.device.launch import launch
 from ireebench_async.device.session import Session
 from ireebench_async.runtime.base import Order
@@ -93,10 +93,12 @@ async def prove_tools(session: Session, workshop: Workshop, proof: Case) -> None
     order = Order(workshop, proof, session.device, session.profile, verify=True)
     try:
         await verify(session, workshop, await prepare_job(order))
+    except CoresRefused:
+        raise  # which says nothing of the tools
     except CaseError as error:
         if error.cause == Cause.DEVICE:
             raise DeviceError(str(error)) from None
         raise DeviceError(
-            f"the wheel's programs do not run on this phone: {error}. "
+            f"the wheel's programs do not run on this device: {error}. "
             f"{session.platform.no_wheel_advice}"
         ) from None

@@ -38,23 +38,38 @@ def _lines(result: Result) -> Iterator[str]:
     yield from result.notes
 
 
+class Place(NamedTuple):
+    runtime: str
+    device: str
+
+
+def _scope(own: set[Place], every: set[Place]) -> str:
+    runtimes = {place.runtime for place in own}
+    devices = {place.device for place in own}
+    parts = []
+    if runtimes != {place.runtime for place in every}:
+        parts.append(", ".join(sorted(runtimes)))
+    if devices != {place.device for place in every if place.runtime in runtimes}:
+        parts.append(f"on {', '.join(sorted(devices, key=in_order))}")
+    return " ".join(parts)
+
+
 def origins(results: Iterable[Result]) -> list[Origin]:
-    """A note that holds for only some of a model's runtimes names them."""
-    lines: defaultdict[str, defaultdict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-    runtimes: defaultdict[str, set[str]] = defaultdict(set)
+    """A note that holds for only some of a model's runtimes or devices names them."""
+    lines: defaultdict[str, defaultdict[str, set[Place]]] = defaultdict(lambda: defaultdict(set))
+    places: defaultdict[str, set[Place]] = defaultdict(set)
     for result in results:
         if result.status != "ok":
             continue
         title = _title(result)
-        runtimes[title].add(result.runtime)
+        place = Place(result.runtime, result.device)
+        places[title].add(place)
         for line in _lines(result):
-            lines[title][line].add(result.runtime)
+            lines[title][line].add(place)
 
     def scoped(title: str, line: str) -> str:
-        own = lines[title][line]
-        if own == runtimes[title]:
-            return line
-        return f"{line} ({', '.join(sorted(own))})"
+        scope = _scope(lines[title][line], places[title])
+        return f"{line} ({scope})" if scope else line
 
     titles = sorted(lines, key=in_order)
     return [Origin(title, [scoped(title, line) for line in lines[title]]) for title in titles]

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ireebench_async.core.hardware import Gpu
-from ireebench_async.device.clocks import IN_SYSFS, Held, nvidia_clock, pin_problems
+from ireebench_async.device.clocks import pin_problems
 from ireebench_async.device.lease import encode
+from ireebench_async.device.nvidia_clocks import nvidia_clock
 from ireebench_async.device.undo import Undo, current_value, valid_undos
 from ireebench_async.hardware.clock_plan import Pin, Write
 from tests.device.stand_ins import local_session
@@ -25,6 +25,8 @@ GOVERNOR = f"{POLICY}/scaling_governor"
         Undo("nvidia", "GPU-0a-1b"),
         Undo("forward", "20000"),
         Undo("screen"),
+        Undo("tunable", f"{POLICY}/interactive/target_loads", "80 1400000:90"),
+        Undo("owner", f"{POLICY}/sched_pixel/down_rate_limit_us", "1000:1000"),
     ],
 )
 def test_an_undo_record_can_name_clock_controls_cards_and_ports(undo):
@@ -41,6 +43,8 @@ def test_an_undo_record_can_name_clock_controls_cards_and_ports(undo):
         Undo("forward", "http"),
         Undo("screen", "anything"),
         Undo("unknown"),
+        Undo("tunable", f"{POLICY}/sched_pixel/x", "$(id)"),
+        Undo("owner", GOVERNOR, "2000:2000"),
     ],
 )
 def test_an_undo_record_can_name_nothing_else(undo):
@@ -100,9 +104,3 @@ def test_a_pin_fails_on_a_low_clock_only_where_the_clock_is_true():
 def test_a_sustainable_nvidia_clock_is_the_step_nearest_to_its_share():
     assert nvidia_clock([1000, 1410, 2000], "sustainable") == 1410
     assert nvidia_clock([1000, 1410, 2000], "top") == 2000
-
-
-def test_a_slice_is_held_through_its_card_and_a_jetson_through_sysfs():
-    gpu = Gpu(name="", backend="cuda", uuid="MIG-1", parent="GPU-a")
-    assert Held().gpu_key(gpu) == "GPU-a"
-    assert Held(gpus={IN_SYSFS: 1}).gpu_key(gpu) == IN_SYSFS

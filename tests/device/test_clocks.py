@@ -19,7 +19,6 @@ from tests.helpers import (
     assert_left_clean,
     clock_files,
     data,
-    governors,
     modules,
     phone_with,
     tools_with,
@@ -36,6 +35,15 @@ def under(folder, texts):
 
 def seen_by_the_tool(phone):
     return (phone.root / "data/local/tmp/seen").read_text()
+
+
+def is_pinned(phone):
+    files = {path: text.strip() for path, text in clock_files(phone).items()}
+    return any(
+        files[path] == files.get(path.replace("_min_", "_max_"))
+        for path in files
+        if path.endswith("scaling_min_freq")
+    )
 
 
 def wearing(name, su):
@@ -63,7 +71,7 @@ def test_real_phones_get_their_masks_and_their_clocks_back(lab, cli, ending):
     for phone, mask in zip(phones, masks, strict=True):
         wait_until((phone.root / "data/taskset.log").read_text, "a launch")
         assert (phone.root / "data/taskset.log").read_text().split() == [mask]
-        assert "performance" in governors(phone)
+        assert is_pinned(phone)
     assert (phones[1].root / "sys/class/kgsl/kgsl-3d0/min_pwrlevel").read_text() == "0\n"
     if ending.startswith("SIG"):
         run.process.send_signal(getattr(signal, ending))
@@ -75,7 +83,7 @@ def test_real_phones_get_their_masks_and_their_clocks_back(lab, cli, ending):
     if ending in ("SIGKILL", "cable"):
         for phone in phones:
             phone.set_link(up=True)
-            assert "performance" in governors(phone)
+            assert is_pinned(phone)
             (phone.root / "data/go").touch()
         cli.sweep(*modules(), *SIMULATED)
     assert [clock_files(phone) for phone in phones] == before
@@ -127,6 +135,7 @@ def test_the_per_cpu_layout_through_sudo_on_a_host(lab, cli, needs):
     write(sysfs / "online", "0\n")
     write(sysfs / "cpu0/cpufreq/scaling_governor", "powersave\n")
     write(sysfs / "cpu0/cpufreq/cpuinfo_max_freq", "9\n")
+    write(sysfs / "cpu0/cpufreq/scaling_max_freq", "7\n")
     (lab.root / "sudoers").write_text("Defaults !fqdn, !pam_acct_mgmt\nlab ALL=NOPASSWD: ALL\n")
     mounts = (
         f"mount --bind {sysfs} /sys/devices/system/cpu; "
@@ -139,6 +148,7 @@ def test_the_per_cpu_layout_through_sudo_on_a_host(lab, cli, needs):
     assert cli.sweep(*modules(), *SIMULATED, "--pin-cpu-freq").result["pinned"]
     assert (host.root / "seen").read_text() == "performance\n"
     assert (sysfs / "cpu0/cpufreq/scaling_governor").read_text() == "powersave\n"
+    assert (sysfs / "cpu0/cpufreq/scaling_max_freq").read_text() == "7\n"  # someone's setting
 
 
 async def test_adb_root_is_switched_once_and_switched_back(lab, monkeypatch):

@@ -22,7 +22,7 @@ from tests.helpers import (
     SIMULATED,
     STAND_IN,
     clock_files,
-    governors,
+    lower_limits,
     modules,
     phone_with,
     tools_with,
@@ -57,7 +57,7 @@ def killed_while_pinned(cli, phone):
     wait_for_tool(phone)
     run.process.kill()
     run.wait(-signal.SIGKILL)
-    assert governors(phone) == {"performance"}
+    assert "2802000" in lower_limits(phone)
 
 
 def wipe(phone):
@@ -94,10 +94,10 @@ def test_an_old_record_does_not_undo_what_the_owner_has_set_since(lab, cli, own_
     shutil.copytree(own_cache / "originals", "stale")
     cli("clean", *cli.devices)  # as another controller would
     shutil.copytree("stale", own_cache / "originals", dirs_exist_ok=True)
-    for path in (phone.root / CPUFREQ).glob("*/scaling_governor"):
-        path.write_text("powersave\n")
+    for path in (phone.root / CPUFREQ).glob("*/scaling_min_freq"):
+        path.write_text("500000\n")
     cli("clean", *cli.devices)
-    assert governors(phone) == {"powersave"}
+    assert lower_limits(phone) == {"500000"}
     assert not list(own_cache.glob("originals/*"))
 
 

@@ -5,7 +5,7 @@ from tests.helpers import (
     SIMULATED,
     STAND_IN,
     assert_left_clean,
-    governors,
+    lower_limits,
     modules,
     tools_with,
     wait_for_tool,
@@ -45,19 +45,19 @@ def test_a_paused_holder_loses_the_device_and_its_sample(lab, cli):
     paused.process.send_signal(signal.SIGSTOP)
     look_around = (
         "ps -A -o args >/data/local/tmp/others; "
-        "cat /sys/devices/system/cpu/cpufreq/*/scaling_governor >/data/local/tmp/seen"
+        "cat /sys/devices/system/cpu/cpufreq/*/scaling_min_freq >/data/local/tmp/seen"
     )
     phone.entry["tools"] = tools_with(look_around, folder="second")
     successor = cli.sweep(*modules(prefix="other"), *SIMULATED)
     assert "cleaning up after a sweep" in successor.stderr
     assert "sleep 0.1" not in (phone.root / "data/local/tmp/others").read_text()
-    assert set((phone.root / "data/local/tmp/seen").read_text().split()) == {"sched_pixel"}
+    assert set((phone.root / "data/local/tmp/seen").read_text().split()) == {"300000"}
     (phone.root / "data/go").touch()
     paused.process.send_signal(signal.SIGCONT)
     assert paused.wait().result["status"] == "ok"
     (launched,) = paused.events("launched")
     assert launched["time"] > successor.result["finished"]
-    assert governors(phone) == {"sched_pixel"}
+    assert lower_limits(phone) == {"300000"}
     assert_left_clean(lab)
 
 

@@ -30,8 +30,9 @@ def writes_of(pin):
     return [f"{posixpath.basename(path)}={value}" for path, value in pin.writes]
 
 
-def test_the_governor_is_set_and_then_both_limits():
-    (pin,) = cpu_pins(policy(), "top")
+def test_the_governor_is_set_only_on_request_and_then_both_limits():
+    assert len(cpu_pins(policy(), "top")[0].writes) == 2
+    (pin,) = cpu_pins(policy(), "top", by_governor=True)
     assert (pin.cpus, pin.frequency) == ((0, 1), 2000000)
     assert writes_of(pin) == [
         "scaling_governor=performance",
@@ -41,7 +42,7 @@ def test_the_governor_is_set_and_then_both_limits():
 
 
 def test_a_governor_that_is_not_offered_is_not_set():
-    (pin,) = cpu_pins(policy(scaling_available_governors="walt powersave"), "top")
+    (pin,) = cpu_pins(policy(scaling_available_governors="walt powersave"), "top", by_governor=True)
     assert writes_of(pin) == ["scaling_max_freq=2000000", "scaling_min_freq=2000000"]
 
 

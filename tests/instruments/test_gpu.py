@@ -4,7 +4,7 @@ from ireebench_async.core.hardware import Gpu
 from ireebench_async.core.result import GpuReading
 from ireebench_async.core.settings import Settings
 from ireebench_async.instruments.base import Placement
-from ireebench_async.instruments.gpu import INSTRUMENT, other_users, parse_samples, users_scripts
+from ireebench_async.instruments.gpu import INSTRUMENT, load_of, parse_samples, users_scripts
 from ireebench_async.platforms.table import platform_of
 from tests.device.stand_ins import host_profile
 from tests.helpers import data
@@ -43,21 +43,18 @@ def test_real_rocm_samples():
 
 
 @pytest.mark.parametrize(
-    ("reasons", "users", "disturbance"),
-    [
-        ("0x4", "", None),
-        ("0x2c", "", "the GPU was throttled (hardware slowdown, thermal)"),
-        ("0x2c", PROCESSES, "the GPU was also used by train.py (pid 77)"),
-    ],
+    ("reasons", "disturbance"),
+    [("0x4", None), ("0x2c", "the GPU was throttled (hardware slowdown, thermal)")],
 )
-def test_another_user_outranks_throttling_and_the_power_cap_is_neither(reasons, users, disturbance):
-    section = f"{HEADER}1980 MHz, 500 W, 99 %, {reasons}\n@users\n{users}"
-    assert INSTRUMENT.read(section, on(CARD)).disturbance == disturbance
+def test_the_power_cap_is_no_throttling(reasons, disturbance):
+    section = f"{HEADER}1980 MHz, 500 W, 99 %, {reasons}\n@users\n{PROCESSES}"
+    observation = INSTRUMENT.read(section, on(CARD))
+    assert (observation.disturbance, observation.gpu_users) == (disturbance, ("train.py (pid 77)",))
 
 
-@pytest.mark.parametrize(("load", "users"), [(10, None), (11, "something that keeps it 11% busy")])
-def test_load_betrays_a_user_that_is_not_listed(load, users):
-    assert other_users(f"index, utilization.gpu [%]\n0, {load} %\n1, 99 %", CARD) == users
+@pytest.mark.parametrize(("printed", "load"), [("0 %", 0), ("11 %", 11), ("[N/A]", None)])
+def test_the_load_is_this_cards(printed, load):
+    assert load_of(CARD, f"index, utilization.gpu [%]\n0, {printed}\n1, 99 %") == load
 
 
 def test_the_other_users_of_a_slices_card_are_not_asked_about():

@@ -95,7 +95,8 @@ def scripts_of(platform):
         platform.log_command or "",
     ]
     if platform.screen:
-        scripts += [platform.screen.query, platform.screen.turn_off, platform.screen.turn_on]
+        screen = platform.screen
+        scripts += [screen.query, *screen.ways_off, screen.turn_on, screen.keep_awake]
     return "\n".join(scripts)
 
 

@@ -105,12 +105,12 @@ async def test_iree_is_asked_only_about_a_card_that_no_tool_named(card, asked):
     assert ("Intel Arc" in [gpu.name for gpu in gpus]) == asked
 
 
-async def test_a_phone_whose_sysfs_names_its_gpu_is_asked_nothing():
+async def test_a_phone_whose_sysfs_names_its_gpu_is_asked_only_its_features():
     files = {"/sys/class/misc/mali0/device/gpuinfo": "Mali-G78 20 cores r1p1 0x9002"}
     transport = Answering()
     (gpu,) = await gpus_of(samples.profile(files=files), transport)
     assert gpu.name == "Mali-G78"
-    assert transport.scripts == []
+    assert transport.scripts == ["pm list features"]
 
 
 async def test_a_phone_that_declines_vkjson_goes_by_its_driver_and_is_asked_again(own_cache):
@@ -118,4 +118,4 @@ async def test_a_phone_that_declines_vkjson_goes_by_its_driver_and_is_asked_agai
     transport = Answering()
     for _ in range(2):
         assert [gpu.name for gpu in await gpus_of(profile, transport)] == ["Adreno"]
-    assert transport.scripts == ["cmd gpu vkjson"] * 2
+    assert transport.scripts == ["cmd gpu vkjson", "pm list features"] * 2

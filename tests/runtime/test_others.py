@@ -33,6 +33,23 @@ def test_real_benchmark_model_output(name, microseconds):
     ).latency_ns == pytest.approx(microseconds * 1e3)
 
 
+def test_a_time_that_is_only_partly_the_gpus_says_so():
+    whole = (
+        "Explicitly applied GPU delegate, and the model graph will be completely executed by the "
+    )
+    whole += "delegate.\nInference (avg): 2 ms\n"
+    partly = whole.replace("completely", "partially")
+    split = (
+        "61 operations will run on the GPU, and the remaining 3 operations will run on the CPU.\n"
+    )
+    assert read_benchmark_model(said(whole)).notes == ()
+    assert read_benchmark_model(said(partly.replace("GPU", "XNNPACK"))).notes == ()
+    assert "the rest of the model ran on the CPU" in read_benchmark_model(said(partly)).notes[0]
+    assert read_benchmark_model(said(split + partly)).notes == (
+        "Only partly the GPU's time: 61 operations ran on the GPU, and 3 on the CPU",
+    )
+
+
 def test_newer_and_cut_short_forms():
     warm_up = "INFO: count=4 first=9 curr=9 min=9 max=9 avg=9 std=0\n"
     assert (

@@ -15,7 +15,7 @@ from ireebench_async.core.device import Device
 from ireebench_async.core.errors import Unsupported
 from ireebench_async.core.hardware import Profile
 from ireebench_async.core.matrix import Matrix
-from ireebench_async.hardware.gpu_choice import target_for
+from ireebench_async.hardware.gpu_choice import target_for, vulkan_obstacle
 from ireebench_async.platforms.table import platform_of
 from ireebench_async.runtime.base import ANY_GPU, Backend, Order, Prepared, Runtime
 from ireebench_async.runtime.iree import prepare
@@ -41,6 +41,9 @@ def _target(case: Case, profile: Profile) -> Target:
     gpu = profile.gpu_at(case.gpu)
     if not gpu:
         return prepare.target_of_cpu(profile)
+    obstacle = vulkan_obstacle(gpu)
+    if case.driver == "vulkan" and obstacle:
+        raise Unsupported(obstacle)
     if case.driver == gpu.backend:
         return gpu_target(case.driver, gpu.target)
     # Only Vulkan is asked of a GPU whose own back end is another.
@@ -66,9 +69,10 @@ class Iree(Runtime):
         return backends
 
     def gpu_obstacle(self, device: Device, profile: Profile) -> str | None:
-        if device.tools or platform_of(profile).wheels_use_gpu:
+        platform = platform_of(profile)
+        if device.tools or not platform.wheels_need_glibc(profile):
             return None
-        return "a phone's GPU needs an NDK build: set `tools`"
+        return platform.gpu_tools_advice
 
     async def vulkan_lister(self, workshop: Workshop, device: Device, profile: Profile) -> Tool:
         tool = await prepare.tool_for(workshop, device, profile, BENCHMARK_TOOL)

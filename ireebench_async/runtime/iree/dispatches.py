@@ -75,7 +75,7 @@ async def _launch(subject: Subject, iterations: int, flags: list[str]) -> Comple
 
 
 async def _on_cpu(subject: Subject, iterations: int) -> tuple[Dispatch, ...]:
-    flags = ["--dispatch_statistics=true", harness.warm_up_flag(subject.session.settings)]
+    flags = ["--dispatch_statistics=true", harness.warm_up_flag(subject.session.timing_settings)]
     done = await _launch(subject, iterations, flags)
     return read_dispatch_statistics(done.text)
 

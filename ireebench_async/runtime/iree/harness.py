@@ -19,6 +19,10 @@ _FEWEST_ITERATIONS = 3  # to get past the warm-up
 _UNTIMED_ITERATIONS = 10
 _MISSING_DRIVER = re.compile(rb"no driver '(?P<name>.+?)' registered")
 _MISSING_MODULE = re.compile(rb"required module '(?P<name>.+?)' not (available|registered)")
+_OLD_VULKAN = re.compile(
+    rb"(no )?Vulkan physical device [\w ]+ the Vulkan [\d.]+ baseline"
+    rb"|Vulkan loader API version [\d.]+ is below requested [\d.]+"
+)
 _ALLOCATOR = re.compile(
     rb"(?P<heap>HOST|DEVICE)_LOCAL: *(?P<peak>\d+)B peak / *(?P<allocated>\d+)B allocated"
     rb" / *(?P<freed>\d+)B freed / *(?P<live>\d+)B live"
@@ -26,7 +30,8 @@ _ALLOCATOR = re.compile(
 
 
 def warm_up_flag(settings: Settings) -> str:
-    return f"--benchmark_min_warmup_time={min(settings.min_time, _LONGEST_WARM_UP_SECONDS):f}"
+    seconds = max(settings.least_warm_up, min(settings.min_time, _LONGEST_WARM_UP_SECONDS))
+    return f"--benchmark_min_warmup_time={seconds:f}"
 
 
 def _timing_flags(settings: Settings) -> list[str]:
@@ -59,6 +64,8 @@ def _missing_part(done: Completed) -> CaseError | None:
     if match := _MISSING_DRIVER.search(said):
         driver = match["name"].decode(errors="replace")
         return Unsupported(f"the device's tools were built without the driver {driver}")
+    if match := _OLD_VULKAN.search(said):
+        return Unsupported(f"IREE cannot use this GPU: {match[0].decode()}")
     if match := _MISSING_MODULE.search(said):
         module = match["name"].decode(errors="replace")
         problem = f"cannot find the module '{module}', which the model calls"

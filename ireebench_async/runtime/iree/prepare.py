@@ -1,7 +1,10 @@
 """From a planned case to IREE's recipe: compile, make inputs, pick tools, find the reference."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from ireebench_async.artifacts.compiler import Module, build_module, compiler_version
 from ireebench_async.artifacts.fitting import early_feed
@@ -20,6 +23,7 @@ from ireebench_async.artifacts.tools import GLIBC_FLAVOUR, Tool, iree_tool
 from ireebench_async.artifacts.workload import Workload, prepare_workload
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Bundle, Case, Model, Recipe, Target, digest_of
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError, Unsupported
 from ireebench_async.core.hardware import Gpu, Profile
@@ -27,6 +31,7 @@ from ireebench_async.core.provenance import Provenance
 from ireebench_async.platforms.table import platform_of
 from ireebench_async.runtime.base import Order, Prepared
 from ireebench_async.runtime.check import Check, check_for
+from ireebench_async.runtime.iree.batching import batch_notes
 from ireebench_async.runtime.iree.matching import module_mismatch
 from ireebench_async.runtime.needs import unmet_need
 from ireebench_async.runtime.provenance import provenance_of, run_by, tool_version
@@ -34,7 +39,9 @@ from ireebench_async.runtime.provenance import provenance_of, run_by, tool_versi
 HARNESS_NAME = "iree"
 MODULE_NAME = "module.vmfb"
 _DEMOTED_TOLERANCE = 5e-2  # the whole model runs in half precision, not just its last step
-_PROOF = Model(
+_UNKNOWN_GPU = re.compile(r"Unknown (ROCM|HIP) target")
+_UNKNOWN_BACKEND = re.compile(r"Unknown command line argument '--iree-(cuda|rocm)-target=")
+PROOF = Model(
     name="proof",
     source=str(Path(__file__).with_name("proof.mlir")),
     inputs=("4xf32=1 2 3 4",),
@@ -84,10 +91,14 @@ async def _build(workshop: Workshop, case: Case, flags: tuple[str, ...]) -> Buil
     return Built(module, bundle, info, workload, file_bytes, lowers_precision(flags), provenance)
 
 
+def _compile_flags(case: Case) -> tuple[str, ...]:
+    if not case.target or format_of(case.model).is_compiled:
+        return ()
+    return compile_flags(case.target, case.variant, case.model.compile_flags)
+
+
 async def build_case(workshop: Workshop, case: Case) -> Built:
-    flags: tuple[str, ...] = ()
-    if case.target and not format_of(case.model).is_compiled:
-        flags = compile_flags(case.target, case.variant, case.model.compile_flags)
+    flags = _compile_flags(case)
     key = ("built", digest_of(case.model, flags, case.iree_build, case.as_given))
     return await workshop.cache.once(key, lambda: _build(workshop, case, flags))
 
@@ -100,7 +111,16 @@ async def tool_for(
     workshop: Workshop, device: Device, profile: Profile, name: str, build: str | None = None
 ) -> Tool:
     """`iree_tool`, found once for all devices that are alike."""
-    key = (name, build, device.tools, device.glibc_from, profile.platform, profile.abis)
+    key = (
+        name,
+        build,
+        device.tools,
+        device.glibc_from,
+        profile.platform,
+        profile.abis,
+        profile.libc,
+        profile.page_bytes,
+    )
     return await workshop.cache.once(
         key, lambda: iree_tool(workshop, device, profile, name, build=build)
     )
@@ -117,7 +137,8 @@ def _hiding_other_gpus(driver: str, gpu: Gpu | None) -> dict[str, str]:
         chosen = gpu.uuid or str(gpu.index)
         return {"CUDA_VISIBLE_DEVICES": chosen, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
     if gpu and driver == "hip" and gpu.vendor == "amd":
-        return {"ROCR_VISIBLE_DEVICES": str(gpu.index), "HIP_VISIBLE_DEVICES": "0"}
+        number = gpu.index if gpu.runtime_index is None else gpu.runtime_index
+        return {"ROCR_VISIBLE_DEVICES": str(number), "HIP_VISIBLE_DEVICES": "0"}
     return {}
 
 
@@ -180,14 +201,37 @@ def proof_for(tool: Tool, profile: Profile, cpus: tuple[int, ...] = ()) -> Case 
     if tool.flavour != GLIBC_FLAVOUR:
         return None
     target = target_of_cpu(profile)
-    return Case(key="proof", model=_PROOF, driver="local-sync", target=target, cpus=cpus[-1:])
+    return Case(key="proof", model=PROOF, driver="local-sync", target=target, cpus=cpus[-1:])
+
+
+async def _build_for_device(order: Order) -> Built:
+    """A target that we chose, and that the compiler lacks, is no fault of the model's."""
+    try:
+        return await build_case(order.workshop, order.case)
+    except CaseError as error:
+        gpu = order.gpu
+        if not gpu or order.device.gpu_target or error.cause != Cause.COMPILE:
+            raise
+        if _UNKNOWN_GPU.search(str(error)):
+            raise Unsupported(
+                f"this compiler does not know {gpu.name}'s target, {gpu.target}. "
+                "Use --driver vulkan, or another compiler with --iree-build"
+            ) from None
+        if _UNKNOWN_BACKEND.search(str(error)):
+            raise Unsupported(
+                f"this compiler was built without {order.case.driver}, as the one for macOS is. "
+                "Use --driver vulkan, a Linux controller, the queue, or --iree-build"
+            ) from None
+        raise
 
 
 async def prepare(order: Order) -> Prepared:
     case = order.case
     workshop = order.workshop
     tool = await tool_for(workshop, order.device, order.profile, BENCHMARK_TOOL, case.iree_build)
-    built = await build_case(workshop, case)
+    flags = _compile_flags(case)
+    notes = batch_notes(_run_flags(case), flags, is_ours=bool(flags) and not case.as_given)
+    built = await _build_for_device(order)
     _refuse_if_unfit(order, built)
     recipe = Recipe(
         harness=HARNESS_NAME,
@@ -200,4 +244,5 @@ async def prepare(order: Order) -> Prepared:
     )
     check = await _check(order, built) if order.verify else None
     provenance = run_by(built.provenance, tool_version(tool, "iree-base-runtime"))
+    provenance = replace(provenance, notes=(*provenance.notes, *notes))
     return Prepared(recipe, check, proof_for(tool, order.profile, case.cpus), provenance)
