@@ -7,6 +7,7 @@ import subprocess
 import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
+from itertools import cycle, islice
 
 from ireebench_async.artifacts.formats.table import open_source
 from ireebench_async.artifacts.workshop import Workshop
@@ -15,15 +16,29 @@ from ireebench_async.cli.running import run_async
 from ireebench_async.core.errors import CaseError, UsageError
 from ireebench_async.suite.suite import load_suite
 from ireebench_async.testbed.devices import Testbed, enter_private_network
+from ireebench_async.testbed.dumps import phone_from
+from ireebench_async.testbed.hazards import assorted
 from ireebench_async.testbed.install import announce, install
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--phones", type=values.count(500, 0), default=3, metavar="N", help="default 3"
+        "--phones",
+        type=values.count(500, 0),
+        default=3,
+        metavar="N",
+        help="default 3, each with a real phone's habit",
     )
     parser.add_argument(
         "--hosts", type=values.count(500, 0), default=2, metavar="N", help="default 2"
+    )
+    parser.add_argument(
+        "--phone-from",
+        action="append",
+        default=[],
+        type=values.path,
+        metavar="FILE",
+        help="boot the phone of a `doctor --dump`, in place of the usual ones; repeatable",
     )
     parser.add_argument(
         "command",
@@ -53,6 +68,8 @@ def _ask_first(packages: list[str]) -> None:
 
 
 def main(args: Namespace) -> int:
+    dumped = [phone_from(path) for path in args.phone_from]
+    images = dumped or list(islice(cycle(assorted()), args.phones))
     install(_ask_first)
     if not args.command:
         run_async(_download_default_suite)
@@ -62,8 +79,8 @@ def main(args: Namespace) -> int:
     )
     enter_private_network()
     with Testbed() as testbed:
-        for _ in range(args.phones):
-            testbed.add_phone()
+        for image in images:
+            testbed.add_phone(image)
         for _ in range(args.hosts):
             testbed.add_host()
         sweep = [

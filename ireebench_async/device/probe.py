@@ -21,9 +21,17 @@ def probe_script() -> str:
     return "\n".join(scripts)
 
 
-async def probe(transport: Transport) -> Profile:
+async def _ask(transport: Transport) -> bytes:
     done = await transport.run(probe_script(), timeout=_TIMEOUT)
-    return parse_probe(done.stdout.replace(b"\0", b" "))  # a device tree's lists are split by NUL
+    return done.stdout.replace(b"\0", b" ")  # a device tree's lists are split by NUL
+
+
+async def probe_reply(transport: Transport) -> ProbeReply:
+    return ProbeReply(await _ask(transport))
+
+
+async def probe(transport: Transport) -> Profile:
+    return parse_probe(await _ask(transport))
 
 
 def parse_probe(output: bytes) -> Profile:

@@ -1,35 +1,56 @@
 """Checking whether a device is fit to measure on, and saying how to mend what is not."""
 
+from pathlib import Path
+
+import msgspec
+
 from ireebench_async.artifacts.toolchain import BENCHMARK_TOOL, RUN_TOOL
 from ireebench_async.core.errors import CaseError, DeviceError, DeviceLost
 from ireebench_async.core.text import size
+from ireebench_async.device.dump import take_dump
 from ireebench_async.device.health import Health
 from ireebench_async.device.launch import launch
 from ireebench_async.device.session import Session
 from ireebench_async.hardware.clock_plan import cpu_pins, gpu_pins
-from ireebench_async.instruments.sensors import reason_to_wait
 from ireebench_async.runtime.iree.prepare import proof_for, tool_for
+from ireebench_async.support.files import write_atomically
 from ireebench_async.sweep.verify import prove_tools
 from ireebench_async.workflow.clean import review_pins
+from ireebench_async.workflow.proving import prove_clusters, prove_gpus
+from ireebench_async.workflow.readable import examine_sensors
 from ireebench_async.workflow.visit import Visit
 
 _LOW_SPACE_BYTES = 200 << 20
 
 
-async def examine(visit: Visit) -> None:
+async def examine(visit: Visit, dump: Path | None = None) -> None:
     profile = visit.profile
     visit.say("reachable", "ok", f"{profile.model}, {profile.cpu.arch}, {profile.os_build}")
     async with visit.holding("doctor") as session:
-        await _examine_tools(visit, session)
+        if await _examine_tools(visit, session):
+            await prove_clusters(visit, session)
+            await prove_gpus(visit, session)
         await _examine_space(visit, session)
         await _examine_root(visit, session)
         _examine_clocks(visit, await review_pins(visit, session.changes))
-        await _examine_sensors(visit, session)
-        _examine_gpus(visit)
+        await examine_sensors(visit, session)
+        if dump:
+            await _save_dump(visit, session, dump)
         _review_quarantine(visit, Health(session.store.identity))
 
 
-async def _examine_tools(visit: Visit, session: Session) -> None:
+async def _save_dump(visit: Visit, session: Session, path: Path) -> None:
+    text = msgspec.json.format(msgspec.json.encode(await take_dump(session)), indent=1)
+    try:
+        write_atomically(path, text + b"\n")
+    except OSError as error:
+        visit.say("dump", "problem", f"cannot write {path}: {error.strerror}")
+    else:
+        visit.say("dump", "ok", f"saved in {path}, without serials, host names or addresses")
+
+
+async def _examine_tools(visit: Visit, session: Session) -> bool:
+    """Whether they start."""
     try:
         tool = await tool_for(visit.workshop, visit.device, visit.profile, BENCHMARK_TOOL)
         proof = proof_for(tool, visit.profile)
@@ -41,11 +62,11 @@ async def _examine_tools(visit: Visit, session: Session) -> None:
         raise
     except (CaseError, DeviceError) as error:
         visit.say("tools", "problem", str(error))
-        return
+        return False
     if done.status:
         advice = "Check that `tools` is built for this device"
         visit.say("tools", "problem", f"{BENCHMARK_TOOL} {done.problem}. {advice}")
-        return
+        return False
     listed = [line for line in done.text.splitlines() if ": " in line and not line.startswith("#")]
     drivers = ", ".join(line.partition(":")[0].strip() for line in listed)
     visit.say("tools", "ok", f"{tool.flavour} tools with the drivers {drivers}")
@@ -53,6 +74,7 @@ async def _examine_tools(visit: Visit, session: Session) -> None:
         await tool_for(visit.workshop, visit.device, visit.profile, RUN_TOOL)
     except CaseError:
         visit.say("tools", "warning", f"outputs cannot be checked. Add {RUN_TOOL} to `tools`")
+    return True
 
 
 async def _examine_space(visit: Visit, session: Session) -> None:
@@ -86,30 +108,6 @@ def _examine_clocks(visit: Visit, files: dict[str, str]) -> None:
         visit.say("clocks", "warning", detail)
     if not visit.profile.cpu.clusters:
         visit.say("cores", "warning", "its clusters are unknown. Choose CPUs with --cores LIST")
-
-
-async def _examine_sensors(visit: Visit, session: Session) -> None:
-    reading = await session.read_sensors()
-    reason = reason_to_wait(reading, visit.device, visit.profile) or ""
-    if "hot" in reason:
-        visit.say("heat", "problem", f"{reason}. Let it cool, or give it a fan")
-    elif reading.temperature:
-        visit.say("heat", "ok", f"{reading.temperature:.0f} C")
-    else:
-        visit.say("heat", "ok", "no temperature sensor")
-    if reading.battery is None:
-        visit.say("battery", "ok", "none")
-    elif reading.battery < visit.device.min_battery:
-        visit.say("battery", "problem", f"{reading.battery}%. Charge it, or use a powered hub")
-    else:
-        visit.say("battery", "ok", f"{reading.battery}%")
-
-
-def _examine_gpus(visit: Visit) -> None:
-    for gpu in visit.profile.gpus:
-        is_usable = gpu.backend or gpu.software
-        detail = f"{gpu.name}: {gpu.backend or gpu.reason}"
-        visit.say("gpu", "ok" if is_usable else "warning", detail)
 
 
 def _review_quarantine(visit: Visit, health: Health) -> None:

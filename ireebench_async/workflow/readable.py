@@ -1,0 +1,72 @@
+"""Which of a device's sensors, caps and energy counters can be read, and what they say now."""
+
+from ireebench_async.core.result import Reading
+from ireebench_async.core.text import listed
+from ireebench_async.device.session import Session
+from ireebench_async.hardware.caps import LimitReader, StandingCaps
+from ireebench_async.hardware.gpu_listings import number_in
+from ireebench_async.hardware.sysfs import ENERGY_FILES, parse_files, read_files_script
+from ireebench_async.hardware.vendor_tool import ask_tool
+from ireebench_async.instruments.sensors import describe_temperature, reason_to_wait
+from ireebench_async.platforms.table import platform_of
+from ireebench_async.workflow.visit import Visit
+
+_NVIDIA_POWER = "nvidia-smi --query-gpu=power.draw --format=csv,noheader"
+
+
+async def examine_sensors(visit: Visit, session: Session) -> None:
+    reading = await session.read_sensors(gpu=visit.profile.gpu_at(0))
+    _examine_heat(visit, reading)
+    _examine_caps(visit, reading)
+    _examine_battery(visit, reading)
+    visit.say("energy", "ok", "; ".join(await _counters(session)) or "no counter was found")
+
+
+def _examine_heat(visit: Visit, reading: Reading) -> None:
+    reason = reason_to_wait(reading, visit.device, visit.profile) or ""
+    if "hot" in reason:
+        visit.say("heat", "problem", f"{reason}. Let it cool, or give it a fan")
+        return
+    parts = [describe_temperature(reading) if reading.temperature else "no temperature sensor"]
+    if reading.thermal_status is not None:
+        parts.append(f"thermal status {reading.thermal_status}")
+    elif platform_of(visit.profile).sensor_services:
+        parts.append("no thermal status that can be trusted")
+    visit.say("heat", "ok", "; ".join(parts))
+
+
+def _examine_caps(visit: Visit, reading: Reading) -> None:
+    reader = LimitReader(visit.profile.files)
+    limits = reader.of_cpus(reading, {}) + reader.of_gpu(reading, None)
+    if caps := StandingCaps().passing(limits):
+        consequence = "A sweep waits, and then measures with a note"
+        visit.say("caps", "warning", f"{listed([str(cap) for cap in caps])}. {consequence}")
+    elif limits:
+        visit.say("caps", "ok", f"none on {listed([limit.part for limit in limits])}")
+    else:
+        visit.say("caps", "warning", "no clock's limit can be read, so a cap would go unseen")
+
+
+def _examine_battery(visit: Visit, reading: Reading) -> None:
+    if reading.battery is None:
+        visit.say("battery", "ok", "none")
+    elif reading.battery < visit.device.min_battery:
+        visit.say("battery", "problem", f"{reading.battery}%. Charge it, or use a powered hub")
+    else:
+        visit.say("battery", "ok", f"{reading.battery}%")
+
+
+async def _counters(session: Session) -> list[str]:
+    transport = session.transport
+    found = []
+    for name, pattern in ENERGY_FILES.items():
+        if parse_files((await transport.run(read_files_script([pattern]))).text):
+            found.append(f"{name} can be read")
+        elif await session.changes.read([pattern]):
+            found.append(f"{name} can be read through root")
+        elif not (await transport.run(f"ls -d {pattern}")).status:
+            found.append(f"{name} cannot be read without root")
+    has_nvidia_smi = "nvidia-smi" in session.profile.properties["programs"]
+    if has_nvidia_smi and number_in(await ask_tool(transport, _NVIDIA_POWER, session.report)):
+        found.append("NVIDIA's power can be read")
+    return found
