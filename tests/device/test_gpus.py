@@ -114,7 +114,8 @@ def test_a_phone_is_asked_for_vkjson_only_when_needed_and_once(lab, cli, own_cac
     assert (phone.root / "data/cmd.log").read_text() == ""
     assert cli("devices", *cli.devices, "--json").json[0]["gpus"][0]["backend"] == "vulkan"
     rows = cli(MATMUL, *cli.devices, "--driver=gpu", "--variant=all", "--dry-run", "--json").json
-    assert [row["case"].split("/")[2] for row in rows] == ["default", "padfuse", "fp16"]
+    variants = [row["case"].split("/")[2] for row in rows]
+    assert variants == ["default", "padfuse", "fp16", "optimized"]
     assert (phone.root / "data/cmd.log").read_text() == "gpu vkjson\n"
 
 

@@ -24,7 +24,6 @@ from ireebench_async.core.hardware import Profile
 from ireebench_async.device import leftovers
 from ireebench_async.device.gpu import find_gpus
 from ireebench_async.device.probe import parse_probe, probe, probe_script
-from ireebench_async.device.root import find_root
 from ireebench_async.instruments.sensors import parse_reading
 from ireebench_async.platforms.base import Platform, SocketState
 from ireebench_async.platforms.reply import ProbeReply
@@ -219,7 +218,8 @@ async def test_a_phone_has_root_sensor_services_a_screen_and_a_writable_lease_fo
     device = Device(name="phone", workdir="/data/local/tmp", **lab.add_phone().entry)
     async with reached(device) as machine:
         platform = machine.platform
-        assert await find_root(machine.transport, platform) in platform.ways_to_root
+        users = [await machine.transport.run(way.wrap("id -u")) for way in platform.ways_to_root]
+        assert "0" in [user.text.strip() for user in users]
         assert parse_reading(await machine.output(platform.sensor_services)).battery == 100
         screen = platform.screen
         assert screen.lit in await machine.output(f"{screen.turn_on}; {screen.query}")

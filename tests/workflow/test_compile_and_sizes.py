@@ -47,11 +47,11 @@ def test_every_target_compiles_with_the_variants_that_fit(cli, own_cache):
     variants = defaultdict(list)
     for row in rows:
         variants[row["target"]].append(row["variant"])
-    assert variants["native"] == ["default", "padfuse", "mmt4d", "im2col_mmt4d"]
+    assert variants["native"] == ["default", "padfuse", "mmt4d", "im2col_mmt4d", "optimized"]
     assert variants["android-arm64"] == variants["native"]
-    assert variants["mali"] == ["default", "padfuse", "fp16"]
-    assert variants["adreno"] == ["default", "padfuse"]
-    assert variants["cuda"] == ["default"]
+    assert variants["mali"] == ["default", "padfuse", "fp16", "optimized"]
+    assert variants["adreno"] == ["default", "padfuse", "optimized"]
+    assert variants["cuda"] == ["default", "optimized"]
     assert all(zipfile.is_zipfile(row["module"]) for row in rows)
     assert not any(row["cached"] for row in rows)
     assert all(row["cached"] for row in cli(*command).json)
