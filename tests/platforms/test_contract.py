@@ -4,6 +4,7 @@ The three that are there were written to the form of real replies, and not taken
 """
 
 import hashlib
+import re
 import secrets
 import subprocess
 import time
@@ -220,8 +221,9 @@ async def test_a_phone_has_root_sensor_services_a_screen_and_a_writable_lease_fo
         platform = machine.platform
         users = [await machine.transport.run(way.wrap("id -u")) for way in platform.ways_to_root]
         assert "0" in [user.text.strip() for user in users]
-        assert parse_reading(await machine.output(platform.sensor_services)).battery == 100
+        services = await machine.output(platform.sensor_services)
+        assert parse_reading(services, platform).battery == 100
         screen = platform.screen
-        assert screen.lit in await machine.output(f"{screen.turn_on}; {screen.query}")
-        assert screen.lit not in await machine.output(f"{screen.turn_off}; {screen.query}")
+        assert re.search(screen.lit, await machine.output(f"{screen.turn_on}; {screen.query}"))
+        assert re.search(screen.dark, await machine.output(f"{screen.ways_off[0]}; {screen.query}"))
         await machine.output(f"mkdir {platform.lease_folder}")

@@ -114,7 +114,8 @@ def test_fingerprints_on_a_phone(lab, cli):
     )
     found = {"iree": identities(iree), "pinned": identities(pinned), "others": identities(others)}
     for case in (*found["iree"].values(), *found["others"].values()):
-        if case["given"]:  # the release timed an unpinned phone while its governor still climbed
+        # The release timed an unpinned phone while its governor still climbed.
+        if "warmup" in (case["given"] or ""):
             assert "=0.300000 " in case["given"]
             case["given"] = case["given"].replace("=0.300000 ", "=0.002000 ")
     assert_same("phone", found)
