@@ -208,6 +208,20 @@ def test_a_screen_that_stays_on_is_warned_of_and_recorded(lab, cli):
     assert "no wake lock for adb over a network, so its screen stays on" in run.stderr
 
 
+POWER_COMMANDS = """case "$1 $2" in
+  "power sleep") echo mWakefulness=Asleep >/data/dumpsys/power ;;
+  "power wakeup") echo mWakefulness=Awake >/data/dumpsys/power ;;
+esac"""
+
+
+def test_a_phone_that_refuses_input_is_darkened_and_woken_by_its_power_service(lab, cli):
+    deaf = hazards.refusing_input(plain_phone())
+    image = replace(deaf, scripts={**deaf.scripts, "cmd": POWER_COMMANDS})
+    phone = lab.add_phone(image, tools=STAND_IN)
+    assert cli.sweep(*modules(), *SIMULATED).result["screen"] == "off"
+    assert (phone.root / "data/dumpsys/power").read_text() == "mWakefulness=Awake\n"
+
+
 def test_the_wake_lock_of_a_killed_sweep_is_released_without_a_prompt(lab, cli):
     phone = lab.add_phone(hazards.unanswered_magisk(hazards.lit(plain_phone())), tools=STAND_IN)
     before = state_of(phone)
