@@ -12,6 +12,7 @@ from ireebench_async.core.provenance import BuiltWith, Fed, Provenance
 RUN_FORMAT = 1
 LATENCY = "latency_ns"  # the metric that all is judged by, unless another is named
 Identity = tuple[str, str]  # a slot and a case's key. A run holds one result for each
+ScreenState = Literal["on", "off"] | None  # None where it is unknown, or there is no screen
 
 
 class Interval(Struct, frozen=True):
@@ -138,7 +139,7 @@ class Result(Struct, frozen=True, kw_only=True):
     items_per_s: float | None = None
     repository: str | None = None
     output_error: float | None = None  # the largest, relative to the reference
-    screen: Literal["on", "off"] | None = None
+    screen: ScreenState = None
 
     @property
     def slot(self) -> str:

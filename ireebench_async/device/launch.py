@@ -46,9 +46,8 @@ class Observed:
     done: Completed  # the tool's own status and output
     seconds: float
     observation: Observation
-    asleep: bytes = (
-        b""  # what was said of cores that would not wake, so that the tool never started
-    )
+    # What was said of cores that would not wake, so that the tool never started.
+    asleep: bytes = b""
 
 
 async def launch(

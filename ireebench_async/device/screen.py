@@ -1,20 +1,19 @@
 """A phone's screen is off while it measures: a lit one adds heat and wakes other work."""
 
 import re
-from typing import Literal
 
 import anyio
 
+from ireebench_async.core.result import ScreenState
 from ireebench_async.device.session import Session
 from ireebench_async.device.undo import Undo
 from ireebench_async.platforms.base import Screen
 
-State = Literal["on", "off"] | None
 _READINGS = 4  # it takes a moment to go dark
 _POLL_SECONDS = 0.3
 
 
-async def settle_screen(session: Session) -> State:
+async def settle_screen(session: Session) -> ScreenState:
     """Turns it off, unless the device says to keep it. Returns its state, where that is known."""
     screen = session.platform.screen
     if screen is None:
@@ -31,7 +30,7 @@ async def settle_screen(session: Session) -> State:
     return state
 
 
-async def _state(session: Session, screen: Screen) -> State:
+async def _state(session: Session, screen: Screen) -> ScreenState:
     said = await session.lease.guarded(f"{screen.query}; true")
     if re.search(screen.lit, said):
         return "on"
@@ -47,7 +46,7 @@ async def _keep_awake(session: Session, screen: Screen) -> bool:
     return True
 
 
-async def _turn_off(session: Session, screen: Screen) -> State:
+async def _turn_off(session: Session, screen: Screen) -> ScreenState:
     """A phone may refuse, and still give status 0."""
     await session.changes.record([Undo("screen")])
     for command in screen.ways_off:

@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 import anyio
 from msgspec.structs import replace
@@ -14,7 +13,7 @@ from ireebench_async.core.device import Device
 from ireebench_async.core.errors import DeviceBusy, DeviceError, DeviceLost
 from ireebench_async.core.events import Reporter
 from ireebench_async.core.hardware import Gpu, Profile
-from ireebench_async.core.result import Reading
+from ireebench_async.core.result import Reading, ScreenState
 from ireebench_async.core.settings import Settings
 from ireebench_async.device import leftovers
 from ireebench_async.device.changes import Changes
@@ -65,7 +64,7 @@ class Session:
     changes: Changes
     held: Held = field(default_factory=Held)
     caps: StandingCaps = field(default_factory=StandingCaps)
-    screen: Literal["on", "off"] | None = None
+    screen: ScreenState = None
     pauses_cores: bool = False  # so each launch first wakes its own
     _launches: Iterator[int] = field(default_factory=itertools.count)
     _rigs: dict[tuple[tuple[int, ...], Gpu | None], Rig] = field(default_factory=dict)

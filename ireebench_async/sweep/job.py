@@ -1,7 +1,6 @@
 """A case that is ready to launch, and what it has yielded so far."""
 
 from dataclasses import dataclass, field
-from typing import Literal
 
 import anyio.to_thread
 
@@ -9,7 +8,7 @@ from ireebench_async.core.case import Bundle, Case, Recipe
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, Unsupported
 from ireebench_async.core.provenance import Provenance
-from ireebench_async.core.result import Dispatch, Launch
+from ireebench_async.core.result import Dispatch, Launch, ScreenState
 from ireebench_async.runtime.base import Order, Timing
 from ireebench_async.runtime.check import Check
 from ireebench_async.runtime.table import runtime_of
@@ -35,7 +34,7 @@ class Job:
     fresh_starts: int = 0
     notes: list[str] = field(default_factory=list)  # of how it was launched
     has_unread_pin: bool = False
-    screen: Literal["on", "off"] | None = None
+    screen: ScreenState = None
     trace: str | None = None
     trace_error: str | None = None
     trace_tool: str | None = None

@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import Self, cast
 
 from ireebench_async.core.errors import DeviceLost
-from ireebench_async.support.tasks import Signal
 from ireebench_async.transport.inbox import Inbox
+from ireebench_async.transport.outflow import Outflow
 from ireebench_async.transport.shell import Stream
 
 _STDIN = 0
@@ -24,8 +24,7 @@ class ProcessChannel(asyncio.SubprocessProtocol):
     def __init__(self) -> None:
         self._inbox = Inbox(self._set_reading)
         self.receive = self._inbox.receive
-        self._writable = True
-        self._changed = Signal()
+        self._outflow = Outflow()
 
     @classmethod
     async def start(cls, *argv: str) -> Self:
@@ -54,15 +53,14 @@ class ProcessChannel(asyncio.SubprocessProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._inbox.end(self.ending)
-        self._changed.notify()
+        self._outflow.end()
         self._process.close()
 
     def pause_writing(self) -> None:
-        self._writable = False
+        self._outflow.pause()
 
     def resume_writing(self) -> None:
-        self._writable = True
-        self._changed.notify()
+        self._outflow.resume()
 
     async def send(self, data: bytes) -> None:
         """No data ends the program's input."""
@@ -73,8 +71,7 @@ class ProcessChannel(asyncio.SubprocessProtocol):
             pipe.write(data)
         else:
             pipe.write_eof()
-        while not self._writable and not self._inbox.ended:
-            await self._changed.wait()
+        await self._outflow.drained()
 
     def close(self) -> None:
         if not self.has_exited:

@@ -11,9 +11,9 @@ import anyio
 from ireebench_async.core.errors import DeviceError, DeviceLost
 from ireebench_async.core.text import excerpt
 from ireebench_async.support.process import Capture
-from ireebench_async.support.tasks import Signal
 from ireebench_async.transport.base import CHUNK_BYTES, Transport
 from ireebench_async.transport.inbox import Inbox
+from ireebench_async.transport.outflow import Outflow
 from ireebench_async.transport.shell import Channel, MarkedStream, new_marker
 from ireebench_async.transport.ssh_link import SshLink
 from ireebench_async.transport.ssh_options import asyncssh
@@ -30,8 +30,7 @@ class _SshChannel(asyncssh.SSHClientSession[bytes]):
     def __init__(self) -> None:
         self._inbox = Inbox(self._set_reading)
         self.receive = self._inbox.receive
-        self._writable = True
-        self._changed = Signal()
+        self._outflow = Outflow()
 
     def _set_reading(self, reading: bool) -> None:
         if reading:
@@ -49,14 +48,13 @@ class _SshChannel(asyncssh.SSHClientSession[bytes]):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._inbox.end(f"the ssh connection closed ({exc})" if exc else "its ssh session ended")
-        self._changed.notify()
+        self._outflow.end()
 
     def pause_writing(self) -> None:
-        self._writable = False
+        self._outflow.pause()
 
     def resume_writing(self) -> None:
-        self._writable = True
-        self._changed.notify()
+        self._outflow.resume()
 
     async def send(self, data: bytes) -> None:
         """No data ends the command's input."""
@@ -67,8 +65,7 @@ class _SshChannel(asyncssh.SSHClientSession[bytes]):
                 self._channel.write_eof()
         except OSError:
             raise DeviceLost(self._inbox.ended or "its ssh session ended") from None
-        while not self._writable and not self._inbox.ended:
-            await self._changed.wait()
+        await self._outflow.drained()
 
     def close(self) -> None:
         self._channel.abort()
