@@ -33,6 +33,9 @@ ARM_PHONE = {
     "files": {"/proc/cpuinfo": "processor: 0\nFeatures: fp asimd asimddp\n"},
     "properties": {"ro.product.cpu.abi": "arm64-v8a"},
 }
+# A pin needs a reading, and the stand-in tool could end before the sampler has printed one.
+UNTIL_SAMPLED = """case $* in *device=cuda*)
+  until [ "$(cat gpu.* | wc -l)" -ge 2 ]; do sleep 0.05; done;; esac"""
 NVIDIA_SMI = """#!/bin/sh
 echo "$@" >>/tmp/smi.log
 case $* in

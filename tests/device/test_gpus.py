@@ -14,6 +14,7 @@ from tests.helpers import (
     QUICK,
     SIMULATED,
     STAND_IN,
+    UNTIL_SAMPLED,
     elementwise,
     modules,
     phone_with,
@@ -38,7 +39,8 @@ def test_each_visible_gpu_is_a_lane_with_its_own_core_and_the_cpu_runs_alone(lab
       touch /tmp/on.$CUDA_VISIBLE_DEVICES
       until [ -e /tmp/on.GPU-a1 ] && [ -e /tmp/on.GPU-a2 ]; do sleep 0.05; done;; esac"""
     programs = {"nvidia-smi": NVIDIA_SMI, "sudo": WILLING_SUDO}
-    host = host_with(lab, programs, tools_with(wait_for_the_other_gpu), CUDA_VISIBLE_DEVICES="1,2")
+    tools = tools_with(f"{wait_for_the_other_gpu}\n{UNTIL_SAMPLED}")
+    host = host_with(lab, programs, tools, CUDA_VISIBLE_DEVICES="1,2")
     run = cli.sweep(elementwise("f"), *SIMULATED, "--pin-gpu-freq")
 
     lanes = [line.split() for line in (host.root / "tmp/lanes").read_text().splitlines()]

@@ -22,6 +22,7 @@ from tests.helpers import (
     NVIDIA_SMI,
     QUICK,
     SIMULATED,
+    UNTIL_SAMPLED,
     elementwise,
     modules,
     tools_with,
@@ -39,12 +40,13 @@ def sixteen_cores(per_socket=8, **more):
     return files | more
 
 
-def with_sysfs(lab, files):
+def with_sysfs(lab, files, mode=0o644):
     """Shell lines that put these in place of the top folders that they are in."""
+    root = lab.root / f"sysfs{len(lab.machines)}"  # the next host's own, since it may change them
     for path, text in files.items():
-        write(lab.root / path[1:], f"{text}\n")
+        write(root / path[1:], f"{text}\n", mode)
     folders = {"/".join(path.split("/")[:3]) for path in files}
-    return "; ".join(f"mount --bind {lab.root}{folder} {folder}" for folder in folders)
+    return "; ".join(f"mount --bind {root}{folder} {folder}" for folder in folders)
 
 
 def nvidia_with(cases):
@@ -217,14 +219,14 @@ def test_a_compiler_without_cuda_skips_those_cases_and_names_the_cure(lab, cli):
 
 def pinned_card(lab, cases, mounts=""):
     programs = {"nvidia-smi": nvidia_with(cases), "sudo": WILLING_SUDO}
-    return host_with(lab, programs, mounts=mounts, CUDA_VISIBLE_DEVICES="0")
+    tools = tools_with(UNTIL_SAMPLED)
+    return host_with(lab, programs, tools, mounts, CUDA_VISIBLE_DEVICES="0")
 
 
 def test_a_lock_needs_a_reading_within_a_margin_whatever_else_is_pinned(lab, cli):
     level = "/sys/class/drm/card0/device/power_dpm_force_performance_level"
-    mounts = with_sysfs(lab, {level: "auto"})
-    (lab.root / level[1:]).chmod(0o666)
     for megahertz in (1980, 2520, 300, "[N/A]"):
+        mounts = with_sysfs(lab, {level: "auto"}, mode=0o666)
         pinned_card(lab, f"*clocks.sm*) echo clocks.sm, b; echo '{megahertz}, 1';;", mounts)
     run = cli.sweep(elementwise("f"), *ON_CUDA, "--pin-gpu-freq")
     pinned = {result["device"]: result["pinned"] for result in run.results}
