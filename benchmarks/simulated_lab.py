@@ -18,7 +18,7 @@ from ireebench_async.core.device import Device
 from ireebench_async.core.result import LATENCY, Launch, Result
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.suite.plans import StoredPlan
-from ireebench_async.sweep import sampling
+from ireebench_async.sweep import pairing
 from ireebench_async.sweep.job import Job
 from ireebench_async.sweep.results import unmeasured
 
@@ -88,10 +88,10 @@ class SimulatedSweeper:
                 self._end(unmeasured(job.case, device, settings, failure, job))
             return
         if group.paired:
-            while not sampling.is_decided(jobs, settings):
+            while not pairing.is_decided(jobs, settings):
                 for job in jobs:
                     self._launch(device, job)
-            comparison = sampling.comparison_of(jobs, device.name, settings)
+            comparison = pairing.comparison_of(jobs, LATENCY, device.name, settings)
             self._folder.emit(events.Compared(comparison, device=device.name))
         for job in jobs:
             while len(job.launches) < _LAUNCHES:

@@ -45,10 +45,14 @@ def judge(
     fewest = FEWEST_PAIRS if sequential else 2
     if len(logs) < fewest:
         return "inconclusive", ratio
+    return verdict_on(ratio, margin, better), ratio
+
+
+def verdict_on(ratio: Ratio, margin: float, better: Literal["lower", "higher"]) -> Verdict:
     verdict = _verdict(ratio, margin)
     if better == "higher":
-        verdict = _OPPOSITES.get(verdict, verdict)
-    return verdict, ratio
+        return _OPPOSITES.get(verdict, verdict)
+    return verdict
 
 
 def _trimmed_interval(ordered: list[float], alpha: float) -> tuple[float, float]:

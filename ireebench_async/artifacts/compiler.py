@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import orjson
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -52,6 +53,15 @@ class _Compiler:
     command: list[str]
     identity: object  # what tells it from any other build
     version: str
+
+
+def execution_totals(cache: Cache, module: Module) -> dict[str, int]:
+    """From the compiler's statistics. Empty for a ready module."""
+    if not module.statistics or not cache.has(module.statistics):
+        return {}
+    document = orjson.loads(cache.blob(module.statistics).read_bytes() or b"{}")
+    totals: dict[str, int] = document.get("stream-aggregate", {}).get("execution", {})
+    return totals
 
 
 def linker_script(path: Path, before: str = "", after: str = "", then: str = "") -> Path:

@@ -7,6 +7,7 @@ from msgspec.structs import asdict, replace
 from ireebench_async.artifacts.toolchain import check_build
 from ireebench_async.cli import asked
 from ireebench_async.core.errors import UsageError
+from ireebench_async.core.result import LATENCY
 from ireebench_async.core.settings import Settings
 from ireebench_async.device.inventory import load_inventory
 from ireebench_async.device.selection import Choice, fits
@@ -18,7 +19,8 @@ _FLAGS = {
     "verify": "no-verify",
     "pin_cpu": "pin-cpu-freq",
     "pin_gpu": "pin-gpu-freq",
-    "metric": "judge",
+    "metrics": "metric",
+    "margins": "margin",
 }
 
 
@@ -26,6 +28,8 @@ def _typed_settings(args: Namespace) -> dict[str, object]:
     usual = asdict(Settings())
     # To type a default value is to ask for it too.
     typed = {name for name, value in vars(args).items() if type(value) in (int, float)}
+    if any(metric in (None, LATENCY) for metric, _ in vars(args).get("margin") or ()):
+        typed.add("margin")
     asked_for = asdict(asked.settings(args)).items()
     return {name: value for name, value in asked_for if value != usual[name] or name in typed}
 

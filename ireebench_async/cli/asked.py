@@ -16,7 +16,7 @@ from ireebench_async.core.result import LATENCY
 from ireebench_async.core.settings import Settings
 from ireebench_async.core.text import printable
 from ireebench_async.device.selection import Choice
-from ireebench_async.metrics.table import metric_named
+from ireebench_async.metrics.table import METRICS, metric_names
 from ireebench_async.record.request import Request
 from ireebench_async.suite.own_dims import with_own_dims
 from ireebench_async.suite.suite import Suite
@@ -69,6 +69,7 @@ _PLAIN_SETTINGS = (
     "shard",
     "commit",
     "logcat",
+    "sustain",
 )
 
 
@@ -155,20 +156,27 @@ def _traced(args: Namespace) -> tuple[str, ...]:
     return ()
 
 
-def settings(args: Namespace) -> Settings:
+def _margins(typed: list[tuple[str | None, float]], judged: Sequence[str]) -> dict[str, float]:
+    """One that names no metric is for those that are judged."""
+    margins: dict[str, float] = {}
+    for metric, value in sorted(typed, key=lambda pair: pair[0] is not None):
+        margins |= dict.fromkeys([metric] if metric else judged or [LATENCY], value)
+    return margins
+
+
+def settings(args: Namespace, *, judges_by_metric: bool = False) -> Settings:
     if args.json and args.jsonl:
         raise UsageError("--json and --jsonl both write to stdout. Choose one.")
     if args.clock != "top" and not (args.pin_cpu_freq or args.pin_gpu_freq):
         raise UsageError(f"--clock {args.clock} needs --pin-cpu-freq or --pin-gpu-freq.")
     flags = vars(args)
-    metric = metric_named(flags.get("judge", LATENCY))
-    margin = flags.get("margin")
-    if margin is None:
-        margin = metric.margin
+    metrics = metric_names(args.metric or ())
+    margins = _margins(flags.get("margin") or [], metrics if judges_by_metric else ())
     return Settings(
         **{name: flags[name] for name in _PLAIN_SETTINGS if flags.get(name) is not None},
-        metric=metric.name,
-        margin=margin,
+        metrics=metrics,
+        margin=margins.pop(LATENCY, METRICS[LATENCY].margin),
+        margins=margins,
         verify=not args.no_verify,
         trace=_traced(args),
         capture_tool=program(args.capture_tool, "--capture-tool") if args.capture_tool else None,
@@ -179,7 +187,7 @@ def settings(args: Namespace) -> Settings:
 
 
 def request(args: Namespace, command: str, chosen_suite: Suite) -> Request:
-    chosen_settings = settings(args)
+    chosen_settings = settings(args, judges_by_metric=command in ("ab", "bisect"))
     for warning in unused_settings(chosen_suite, chosen_settings):
         warn(warning)
     chosen_fleet = fleet(args)

@@ -9,6 +9,7 @@ from ireebench_async.cli.running import print_json, run_async
 from ireebench_async.cli.terminal import prose, run_workflow
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.text import printable
+from ireebench_async.metrics.table import only_metric
 from ireebench_async.record.describe import in_words
 from ireebench_async.workflow.bisect import Bisected, bisect
 from ireebench_async.workflow.builds import Builds, GitBuilds, ReadyBuilds, commits_in
@@ -69,6 +70,7 @@ def _answer(bisected: Bisected, metric: str) -> str:
 def main(args: Namespace) -> int:
     builds = _builds(args)
     request = asked.request(args, "bisect", builds.example)
+    metric = only_metric(request.settings)
     if args.dry_run:
         names = builds.names
         print(
@@ -91,7 +93,7 @@ def main(args: Namespace) -> int:
                 "error": bisected.problem,
             }
         )
-    answer = _answer(bisected, request.settings.metric)
+    answer = _answer(bisected, metric)
     print(printable(f"\n{answer}\nResults: {outcome.folder.path}"), file=prose(args))
     if outcome.conclusion.details and not bisected.problem:
         print(outcome.verdict_text, file=prose(args))

@@ -69,8 +69,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     alerts.add_argument("--all", action="store_true", help="fixed and accepted ones too")
     show = command("show", _show, cases="+")
     accept = command("accept", _accept, cases="+")
-    for sub in (changes, show, accept):
-        options.add_metric(sub, "--metric", "which series")
+    for sub in (changes, show):
+        options.add_series_metric(sub, LATENCY)
+        sub.set_defaults(metric=LATENCY)
+    for sub in (alerts, accept):
+        options.add_series_metric(sub, "all")
     expect = command("expect-failure", _expect_failure, cases="*")
     expect.add_argument("--note", default="", help="why")
     expect.add_argument("--remove", action="store_true", help="expect it to pass again")
@@ -80,7 +83,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def _no_such_case(history: History, case: str) -> UsageError:
+def _no_such_case(history: History, case: str, metric: str) -> UsageError:
+    if metric != LATENCY and trends.find_series(history, (), [case]):
+        return UsageError(
+            f"the history has no {METRICS[metric].title} of '{case}' on those devices."
+        )
     hint = suggest(case, {series.case for series in history.watched_series()})
     return UsageError(f"the history has no timings of '{case}' on those devices. {hint}")
 
@@ -97,7 +104,7 @@ def _alerts(history: History, args: Namespace) -> _Answer:
     """list the suspects and slowdowns that nights have found, newest first"""
     alerts = [
         alert
-        for alert in reversed(history.alerts.all())
+        for alert in reversed(history.alerts.all(args.metric))
         if trends.is_selected(alert.device, args.device)
         and trends.is_selected(alert.case, args.cases)
         and (args.all or alert.state not in ("fixed", "accepted"))
@@ -142,15 +149,16 @@ def _show(history: History, args: Namespace) -> _Answer:
         listing = points_table(noted, origins, METRICS[args.metric])
         blocks.append(f"{series.case} on {series.device} ({conditions})\n{listing}")
     if not document:
-        raise _no_such_case(history, args.cases[0])
+        raise _no_such_case(history, args.cases[0], args.metric)
     return _Answer(document, "\n\n".join(blocks))
 
 
 def _accept(history: History, args: Namespace) -> _Answer:
-    """take a case's latest timing as its new baseline"""
-    count = trends.accept(history, args.device, args.cases, args.metric)
+    """take a case's latest numbers as its new baseline"""
+    metrics = [args.metric] if args.metric else list(METRICS)
+    count = trends.accept(history, args.device, args.cases, metrics)
     if not count:
-        raise _no_such_case(history, args.cases[0])
+        raise _no_such_case(history, args.cases[0], metrics[0])
     return _Answer({"series": count}, f"Accepted the latest timing of {count:,} series.")
 
 

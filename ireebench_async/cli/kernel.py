@@ -16,6 +16,7 @@ from ireebench_async.core.errors import CaseError, UsageError
 from ireebench_async.core.text import printable
 from ireebench_async.kernel import jittor, profilers, trials
 from ireebench_async.kernel.folder import Workbench, check_unedited, index_rows, open_workbench
+from ireebench_async.metrics.table import only_metric
 from ireebench_async.record.describe import describe_comparison
 from ireebench_async.record.request import check_has_secrets
 from ireebench_async.views.lines import line_printer
@@ -104,7 +105,8 @@ def _run(args: Namespace) -> int:
     """build the assembly as edited, check its outputs against the original's, and compare their
     speed"""
     bench = open_workbench(args.folder)
-    settings = asked.settings(args)
+    settings = asked.settings(args, judges_by_metric=True)
+    only_metric(settings)
     fleet = _one_device(args, bench)
     try:
         edit = run_async(

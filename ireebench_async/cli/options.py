@@ -5,12 +5,22 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ireebench_async.artifacts.targets import VARIANTS
-from ireebench_async.cli.values import count, dimension, path, percent, seconds, shard, some_seconds
+from ireebench_async.cli.values import (
+    count,
+    dimension,
+    margin,
+    metric,
+    path,
+    percent,
+    seconds,
+    shard,
+    some_seconds,
+    sustain,
+)
 from ireebench_async.core.case import DEFAULT_RUNTIME, EXPORT_ROUTES
 from ireebench_async.core.limits import MAX_LAUNCHES, MAX_REPETITIONS
-from ireebench_async.core.result import LATENCY
 from ireebench_async.core.text import listed
-from ireebench_async.metrics.table import METRICS
+from ireebench_async.metrics.table import METRICS, STUDIES
 from ireebench_async.runtime.table import RUNTIMES
 
 
@@ -28,23 +38,22 @@ def add_history(parser: ArgumentParser) -> None:
     parser.add_argument("--history", type=path, metavar="FILE", help="the history database")
 
 
-def add_metric(parser: ArgumentParser, flag: str, purpose: str) -> None:
+def add_series_metric(parser: ArgumentParser, usual: str) -> None:
     parser.add_argument(
-        flag,
-        choices=list(METRICS),
-        default=LATENCY,
-        metavar="METRIC",
-        help=f"{purpose}: {_choices(METRICS, LATENCY)}",
+        "--metric",
+        type=metric,
+        metavar="NAME",
+        help=f"{listed(list(METRICS), 'or')} (default: {usual})",
     )
 
 
 def add_verdicts(parser: ArgumentParser) -> None:
-    add_metric(parser, "--judge", "what is compared")
     parser.add_argument(
         "--margin",
-        type=percent,
-        metavar="PERCENT",
-        help='a difference within it is "same" (default 2 for latency)',
+        action="append",
+        type=margin,
+        metavar="[METRIC=]PERCENT",
+        help='a difference within it is "same" (default 2 for latency); repeatable',
     )
 
 
@@ -232,6 +241,19 @@ def _add_sampling(parser: ArgumentParser) -> None:
         type=some_seconds,
         metavar="SECONDS",
         help="one launch's deadline (default 600)",
+    )
+    add(
+        "--metric",
+        action="append",
+        metavar="NAME",
+        help=f"also measure {listed(list(STUDIES), 'or')}; repeatable. "
+        "A comparison goes by it, or by any other metric that is named, such as p90 or peak_memory",
+    )
+    add(
+        "--sustain",
+        type=sustain,
+        metavar="TIME",
+        help="how long `--metric sustained` goes without a pause (default 5m)",
     )
     add("--no-verify", action="store_true", help="do not check the outputs")
     add("--pin-cpu-freq", action="store_true", help="hold the CPU clocks; needs root")

@@ -16,8 +16,10 @@ from ireebench_async.cli.again import resumed_request
 from ireebench_async.cli.running import print_answer, print_json, run_async, warn
 from ireebench_async.cli.terminal import prose, run_workflow
 from ireebench_async.core.errors import UsageError
+from ireebench_async.core.result import LATENCY
 from ireebench_async.core.status import failed_if
 from ireebench_async.core.text import printable
+from ireebench_async.metrics.table import metric_names
 from ireebench_async.record.request import Request, TuneOptions
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.support.files import write_atomically
@@ -76,6 +78,8 @@ def _save_path(args: Namespace) -> str | None:
 def _new_request(args: Namespace) -> Request:
     if not args.sources:
         raise UsageError("name a model or a suite to tune, or give --resume.")
+    if set(metric_names(args.metric or ())) - {LATENCY}:
+        raise UsageError("tune goes by latency alone. Give --metric to a run of the saved suite.")
     chosen = asked.suite_options(args)
     suite = with_iree(chosen.load(args.sources))
     for entry in suite.entries:

@@ -7,7 +7,12 @@ from argparse import ArgumentTypeError
 from collections.abc import Callable
 from pathlib import Path
 
+from ireebench_async.core.errors import UsageError
+from ireebench_async.metrics.table import metric_named
+
 _UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_LEAST_SUSTAIN = 1
+_LONGEST_SUSTAIN = 6 * 3600
 
 
 def seconds(text: str) -> float:
@@ -61,3 +66,23 @@ def dimension(text: str) -> tuple[str, str]:
     if not equals:
         raise ArgumentTypeError(f"'{text}' is not NAME=SIZE")
     return name, value
+
+
+def sustain(text: str) -> float:
+    value = seconds(text)
+    if not _LEAST_SUSTAIN <= value <= _LONGEST_SUSTAIN:
+        raise ArgumentTypeError("it must be from 1s to 6h")
+    return value
+
+
+def metric(text: str) -> str:
+    try:
+        return metric_named(text).name
+    except UsageError as error:
+        raise ArgumentTypeError(str(error).rstrip(".")) from None
+
+
+def margin(text: str) -> tuple[str | None, float]:
+    """With its metric, if one is named."""
+    name, equals, value = text.rpartition("=")
+    return (metric(name) if equals else None), percent(value)

@@ -146,6 +146,14 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
     error: str | None = None  # something that it needs could not be had
     cause: str = "download"  # of that error
     as_given: bool = False  # the tool, and not our matching, says whether module and inputs fit
+    metrics: tuple[str, ...] = ()  # that it is asked for
+    limits: dict[str, float] = {}  # by metric
+
+    @property
+    def plain(self) -> "Case":
+        """Without what its suite asks of it. A comparison goes by its own metrics, and an old
+        build need not keep to today's limits."""
+        return msgspec.structs.replace(self, metrics=(), limits={})
 
     @property
     def mask(self) -> str | None:

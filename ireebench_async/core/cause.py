@@ -22,6 +22,7 @@ class Cause(StrEnum):
     CRASH = "crash"
     TIMEOUT = "timeout"
     WRONG_OUTPUT = "wrong_output"
+    GOLDEN = "golden"  # it missed a limit of its suite
     # In a trace, which never costs the case its timing
     TRACE = "trace"
     TRACE_PROTOCOL = "protocol"

@@ -1,4 +1,4 @@
-"""The choices that multiply one model into its cases."""
+"""The choices that multiply one model into its cases, and what is asked of those."""
 
 from typing import Annotated, Literal
 
@@ -19,3 +19,5 @@ class Matrix(Struct, frozen=True, kw_only=True, omit_defaults=True):
     devices: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
     gpus: tuple[Annotated[int, Meta(ge=0)], ...] = ()  # positions in the profile's list
+    metrics: tuple[str, ...] = ()
+    limits: dict[str, float] = {}

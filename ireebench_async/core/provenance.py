@@ -2,6 +2,11 @@
 
 from msgspec import Struct
 
+# The metrics that a build has without being run.
+MODULE_BYTES = "module_bytes"
+DISPATCH_COUNT = "dispatch_count"
+COUNTS = (MODULE_BYTES, DISPATCH_COUNT)
+
 
 class Fed(Struct, frozen=True):
     name: str
@@ -31,3 +36,4 @@ class Provenance(Struct, frozen=True, omit_defaults=True):
     notes: tuple[str, ...] = ()
     dims: dict[str, int] = {}
     items: int = 1  # that one call works on
+    counts: dict[str, float] = {}  # those of COUNTS that are known

@@ -7,7 +7,7 @@ from msgspec import Struct
 from ireebench_async.core.case import Recipe
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import slot_of
-from ireebench_async.core.provenance import BuiltWith, Fed, Provenance
+from ireebench_async.core.provenance import COUNTS, BuiltWith, Fed, Provenance
 
 RUN_FORMAT = 1
 LATENCY = "latency_ns"  # the metric that all is judged by, unless another is named
@@ -89,6 +89,16 @@ class Dispatch(Struct, frozen=True):
     share: float
 
 
+class Studied(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a study has to say, beside its numbers."""
+
+    samples: int = 0
+    absent: dict[str, str] = {}  # why, by metric
+    notes: tuple[str, ...] = ()
+    conditions: dict[str, str] = {}  # for its own metrics, in addition to the result's
+    details: dict[str, Any] = {}
+
+
 class Result(Struct, frozen=True, kw_only=True):
     format: int = RUN_FORMAT
     device: str
@@ -140,6 +150,7 @@ class Result(Struct, frozen=True, kw_only=True):
     repository: str | None = None
     output_error: float | None = None  # the largest, relative to the reference
     screen: ScreenState = None
+    studies: dict[str, Studied] = {}
 
     @property
     def slot(self) -> str:
@@ -161,7 +172,10 @@ class Result(Struct, frozen=True, kw_only=True):
         items = 1
         if self.items_per_s and self.latency_ns:
             items = round(self.items_per_s * self.latency_ns.median / 1e9)
-        return Provenance(self.inputs, self.built_with, self.notes, self.dims, items)
+        of_studies = {note for study in self.studies.values() for note in study.notes}
+        notes = tuple(note for note in self.notes if note not in of_studies)
+        counts = {name: self.metrics[name].median for name in COUNTS if name in self.metrics}
+        return Provenance(self.inputs, self.built_with, notes, self.dims, items, counts)
 
     @property
     def retryable(self) -> bool:

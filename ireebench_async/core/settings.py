@@ -4,8 +4,6 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ireebench_async.core.result import LATENCY
-
 Clock = Literal["top", "sustainable"]
 
 
@@ -34,8 +32,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     use_reservation: bool = False
     budget: float | None = None
     shard: tuple[int, int] | None = None  # I of N, counted from 1
-    metric: str = LATENCY  # what sampling, verdicts and nights go by
-    margin: float = 0.02  # an A/B difference within it is "same"
+    metrics: tuple[str, ...] = ()  # that every case is asked for. Pairs are judged by these
+    sustain: float = 300.0
+    margin: float = 0.02  # a difference in latency within it is "same"
+    margins: dict[str, float] = {}  # for other metrics, in place of their own
     comparisons: int = 1  # how many A/B verdicts share the false alarm rate
     race: bool = False  # a case that is clearly behind others of its group gets no more launches
     keep_raw: bool = False

@@ -15,20 +15,20 @@ from ireebench_async.device.probe import probe_reply
 from ireebench_async.device.session import Session
 from ireebench_async.hardware.cpu import CPU_ROOT
 from ireebench_async.hardware.sysfs import (
-    ENERGY_FILES,
     PROBED_FILES,
     THERMAL,
     parse_files,
     read_files_script,
 )
 from ireebench_async.hardware.vendor_tool import ask_tool
+from ireebench_async.metrics.power.table import SOURCES
 from ireebench_async.support.files import read_text
 
 DUMP_FORMAT = 1
 CPUINFO = "/proc/cpuinfo"
 _FILES = (
     *(pattern for pattern in PROBED_FILES if pattern.startswith("/sys/")),
-    *ENERGY_FILES.values(),
+    *(pattern for source in SOURCES.values() for pattern in source.counters),
     f"{CPU_ROOT}/present",
     f"{CPU_ROOT}/cpufreq/policy*/*sched*/*",
     f"{THERMAL}/thermal_zone*/temp",

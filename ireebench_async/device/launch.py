@@ -42,6 +42,14 @@ _SIGNAL_HINTS = {
 
 
 @dataclass(frozen=True)
+class Setup:
+    """What surrounds a tool, where that is not the session's usual."""
+
+    rig: Rig
+    timeout: float
+
+
+@dataclass(frozen=True)
 class Observed:
     done: Completed  # the tool's own status and output
     seconds: float
@@ -60,14 +68,16 @@ async def launch(
     gpu: Gpu | None = None,
     mark: str | None = None,
     watch: OnOutput | None = None,
+    setup: Setup | None = None,
 ) -> Observed:
     """Run a tool to its end. `watch` is given its output as that arrives.
 
     A hang, a flood or a signal is a `CaseError`. Any other status is for the caller to judge.
     """
     mark = mark or session.new_mark()
+    setup = setup or Setup(session.rig(cpus, gpu), session.settings.timeout)
     for _ in range(_MOST_REFUSALS):
-        observed = await _launch_once(session, case, argv, cpus, env, gpu, mark, watch)
+        observed = await _launch_once(session, case, argv, cpus, env, setup, mark, watch)
         if observed.asleep:
             root = await session.changes.root(may_prompt=False)
             if not root or not await cores.keep_cores_awake(session.changes, root):
@@ -85,12 +95,12 @@ async def _launch_once(
     argv: Sequence[str],
     cpus: tuple[int, ...],
     env: Mapping[str, str],
-    gpu: Gpu | None,
+    setup: Setup,
     mark: str,
     watch: OnOutput | None,
 ) -> Observed:
     divider = f"%{secrets.token_hex(8)}:"
-    rig = session.rig(cpus, gpu)
+    rig = setup.rig
     if cpus:
         argv = ["taskset", cpu_mask(cpus), *argv]
     command = f"{rig.wrapper} {words(argv)}"
@@ -99,7 +109,7 @@ async def _launch_once(
     script = _script(command, {**env, leftovers.MARK: mark}, divider)
 
     started = anyio.current_time()
-    with anyio.move_on_after(session.settings.timeout) as scope:
+    with anyio.move_on_after(setup.timeout) as scope:
         relay = _Relay(session.report, case, rig, divider, watch, scope)
         reply = await session.transport.run(
             script, timeout=None, on_output=relay.feed, functions=_functions(session, rig)
@@ -107,7 +117,7 @@ async def _launch_once(
     if scope.cancelled_caught:
         await session.lease.beat()  # a silent device is not the tool's fault
         await session.kill(mark)
-        raise _stopped(session.settings.timeout, flooded=relay.is_flooded)
+        raise _stopped(setup.timeout, flooded=relay.is_flooded)
     seconds = anyio.current_time() - started
 
     stdout, sections = split_sections(reply.stdout, divider)
@@ -130,10 +140,11 @@ async def timed_launch(
     env: Mapping[str, str],
     *,
     gpu: Gpu | None = None,
+    setup: Setup | None = None,
 ) -> Observed:
     """For every launch whose speed is reported. No compiler shares its machine meanwhile."""
     async with session.undisturbed():
-        return await launch(session, case, argv, cpus, env, gpu=gpu)
+        return await launch(session, case, argv, cpus, env, gpu=gpu, setup=setup)
 
 
 def _functions(session: Session, rig: Rig) -> str:

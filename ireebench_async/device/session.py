@@ -84,21 +84,27 @@ class Session:
     def _holds_gpus(self) -> bool:
         return all(gpu in self.held.gpus for gpu in self.profile.gpus)
 
-    def _placement(self, cpus: tuple[int, ...], gpu: Gpu | None) -> Placement:
-        held = self.held
+    def placement(self, cpus: tuple[int, ...], gpu: Gpu | None) -> Placement:
         return Placement(
-            self.profile, self.platform, self.settings, cpus, gpu, held.root, held.files
+            self.profile,
+            self.platform,
+            self.settings,
+            cpus,
+            gpu,
+            root=self.held.root,
+            root_files=self.held.files,
+            scratch=self.store.scratch,
         )
 
     def rig(self, cpus: tuple[int, ...], gpu: Gpu | None) -> Rig:
         """The instruments for launches on these CPUs and this GPU."""
         if (cpus, gpu) not in self._rigs:
-            self._rigs[cpus, gpu] = Rig(_all_instruments(), self._placement(cpus, gpu))
+            self._rigs[cpus, gpu] = Rig(_all_instruments(), self.placement(cpus, gpu))
         return self._rigs[cpus, gpu]
 
     async def read_sensors(self, cpus: tuple[int, ...] = (), gpu: Gpu | None = None) -> Reading:
         """Between launches. Each launch brings readings of its own."""
-        done = await self.transport.run(sensors.reading_script(self._placement(cpus, gpu)))
+        done = await self.transport.run(sensors.reading_script(self.placement(cpus, gpu)))
         return sensors.parse_reading(done.text, self.platform)
 
     def new_mark(self) -> str:

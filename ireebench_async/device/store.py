@@ -225,7 +225,7 @@ class Store:
         if evictions:
             await self._remove(list(evictions))
 
-    def _sizes(self, bundle: Bundle) -> dict[str, int]:
+    def sizes(self, bundle: Bundle) -> dict[str, int]:
         check_names(bundle.files, "a bundle")
         blobs = {name: self._blob(digest) for name, digest in bundle.files.items()}
         try:
@@ -235,7 +235,7 @@ class Store:
             raise CaseError(Cause.MISSING_FILE, problem) from None
 
     async def _push(self, bundle: Bundle) -> None:
-        sizes = self._sizes(bundle)
+        sizes = self.sizes(bundle)
         total = sum(sizes.values())
         await self._make_room(total)
 

@@ -42,13 +42,6 @@ GPU_CLOCK_FILES = [
     *_in("/sys/class/drm/card*/device", "vendor power_dpm_force_performance_level"),
 ]
 CORE_CTL_FILES = _in(f"{CPU_ROOT}/cpu[0-9]*/core_ctl", "active_cpus m??_cpus")
-ENERGY_FILES = {
-    "power rails": "/sys/bus/iio/devices/iio:device*/energy_value",
-    "battery current": "/sys/class/power_supply/battery/current_now",
-    "battery charge": "/sys/class/power_supply/battery/charge_counter",
-    "RAPL": "/sys/class/powercap/intel-rapl:*/energy_uj",
-    "board rails": "/sys/bus/i2c/drivers/ina3221/*/hwmon/hwmon*/curr1_input",
-}
 PROBED_FILES = [
     *CORE_CTL_FILES,
     f"{NODE_ROOT}/node[0-9]*/cpulist",

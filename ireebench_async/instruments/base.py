@@ -24,6 +24,7 @@ class Placement:
     # Where clocks are pinned: the way to root, and the controls as it read them.
     root: Root | None = None
     root_files: Mapping[str, str] = field(default_factory=dict)
+    scratch: str = "."  # the launch's folder, for a root shell that starts elsewhere
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +58,7 @@ class Observation:
     gpu: GpuReading | None = None
     gpu_users: tuple[str, ...] = ()  # other processes that held the GPU at its end
     disturbance: str | None = None  # why the launch must be left out
+    texts: dict[str, str] = field(default_factory=dict)  # by instrument, for a study to read
 
     def merge(self, other: "Observation") -> "Observation":
         """What either knows. Where both know, this one wins."""
@@ -68,6 +70,7 @@ class Observation:
             gpu=self.gpu or other.gpu,
             gpu_users=self.gpu_users or other.gpu_users,
             disturbance=self.disturbance or other.disturbance,
+            texts=other.texts | self.texts,
         )
 
 

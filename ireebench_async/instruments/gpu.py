@@ -13,6 +13,8 @@ from ireebench_async.instruments.base import Fragments, Instrument, Observation,
 _NVIDIA_FIELDS = (
     "clocks.sm,clocks.mem,power.draw,temperature.gpu,utilization.gpu,clocks_throttle_reasons.active"
 )
+_NVIDIA_SAMPLE = f"--query-gpu={_NVIDIA_FIELDS} --format=csv"
+_AMD_SAMPLE = "--showclocks --showpower --showtemp --showuse --json"
 # Bits of clocks_throttle_reasons.active
 _IDLE = 0x1
 _POWER_CAP = 0x4
@@ -54,10 +56,10 @@ class GpuWatch(Instrument):
         samples, _, users = section.partition(_BEFORE_USERS)
         reading = parse_samples(samples, placement.gpu)
         others = processes_on(placement.gpu, users)
-        return Observation(gpu=reading, gpu_users=others, disturbance=_throttling(reading))
+        return Observation(gpu=reading, gpu_users=others, disturbance=throttling(reading))
 
 
-def _throttling(reading: GpuReading | None) -> str | None:
+def throttling(reading: GpuReading | None) -> str | None:
     if reading is None:
         return None
     # Running into the power cap is how a GPU normally finds its clock under a heavy load.
@@ -80,8 +82,18 @@ def _vendor_tool(gpu: Gpu, profile: Profile) -> str | None:
 def _sampler_script(gpu: Gpu, tool: str) -> str:
     """Prints samples until it is killed."""
     if gpu.vendor == "nvidia":
-        return f"exec {tool} --query-gpu={_NVIDIA_FIELDS} --format=csv -lms 50"
-    return f"while {tool} --showclocks --showpower --showtemp --showuse --json; do sleep 0.2; done"
+        return f"exec {tool} {_NVIDIA_SAMPLE} -lms 50"
+    return f"while {tool} {_AMD_SAMPLE}; do sleep 0.2; done"
+
+
+def reading_script(gpu: Gpu, profile: Profile) -> str:
+    """Prints one sample for `parse_samples`, where the vendor has a tool for that."""
+    tool = _vendor_tool(gpu, profile)
+    if tool is None:
+        return ""
+    if gpu.vendor == "nvidia":
+        return f"{tool} {_NVIDIA_SAMPLE}"
+    return f"{tool} {_AMD_SAMPLE}"
 
 
 def _processes_script(nvidia_smi: str) -> str:

@@ -64,10 +64,17 @@ class Sensors(Instrument):
         )
 
 
-def reading_script(placement: Placement) -> str:
-    """Prints one reading for `parse_reading`, outside a launch."""
+def reading_script(placement: Placement, *, is_frequent: bool = False) -> str:
+    """Prints one reading for `parse_reading`, outside a launch.
+
+    A frequent one asks the services only if no file tells the temperature.
+    """
     read = 'sensors_read 2>/dev/null; echo "$sensors"' + _root_script(placement)
-    return "\n".join([_read_function(placement), read, placement.platform.sensor_services])
+    parts = [_read_function(placement), read]
+    has_zones = any(label.startswith("temp") for label, _ in _labelled_files(placement))
+    if not (is_frequent and has_zones):
+        parts.append(placement.platform.sensor_services)
+    return "\n".join(parts)
 
 
 def _sense_script(labelled: Labelled) -> str:

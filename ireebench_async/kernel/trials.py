@@ -164,7 +164,7 @@ async def time_edit(
     fleet: Fleet, edit: Edit, settings: Settings, out: Path | None, front_end: FrontEnd
 ) -> Compared:
     def as_side(job: Job, side: Side) -> Case:
-        return replace(job.case, key=side.tag(job.case.key), recipe=job.recipe)
+        return replace(job.case.plain, key=side.tag(job.case.key), recipe=job.recipe)
 
     async def sweep(folder: RunFolder) -> Findings | None:
         await front_end.sweeper(folder)

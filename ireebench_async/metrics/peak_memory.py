@@ -1,18 +1,16 @@
 """The most memory that the tool's process held, the runtime and the model included."""
 
-from ireebench_async.core.text import size
 from ireebench_async.instruments.memory import PEAK_MEMORY
 from ireebench_async.metrics.base import Metric
+from ireebench_async.metrics.sizes import Size
 
 
-class PeakMemory(Metric):
+class PeakMemory(Size):
     name = PEAK_MEMORY
     title = "peak memory"
-    unit = "bytes"
-    margin = 0.05  # the kernel counts resident pages in batches, so small peaks are coarse
-
-    def show(self, value: float) -> str:
-        return size(value)
+    # The kernel counts resident pages in batches, so small peaks are coarse.
+    margin = 0.05
+    least_change = 2e6
 
 
 METRIC: Metric = PeakMemory()

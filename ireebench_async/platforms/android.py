@@ -11,10 +11,11 @@ from ireebench_async.core.hardware import Gpu, Profile
 from ireebench_async.hardware.gpu_choice import vendor_of
 from ireebench_async.hardware.gpu_listings import parse_vkjson
 from ireebench_async.platforms import procfs
-from ireebench_async.platforms.base import GpuSearch, Platform, Root, Screen
+from ireebench_async.platforms.base import Eviction, GpuSearch, Platform, Root, Screen
 from ireebench_async.platforms.reply import ProbeReply
 from ireebench_async.support import controller
 from ireebench_async.support.files import write_atomically
+from ireebench_async.support.scripts import Script
 
 _PROBE = """if has getprop; then
 section properties; getprop
@@ -80,6 +81,14 @@ class Android(procfs.ProcfsPlatform):
     has_one_user = True
     hand_over_script = '[ ! -O / ] || find "$1" ! -user 2000 -exec chown -h 2000:2000 {} +'
 
+    evictions = (
+        Eviction(Script(__file__, "evict_by_init.sh").text, is_vouched_for=True),
+        Eviction("sync; echo 3 >/proc/sys/vm/drop_caches", needs_root=True),
+    )
+    eviction_advice = "dropping its page cache takes Android 12, or root"
+
+    charger_service = "dumpsys battery 2>/dev/null"
+    hides_sensor_files = True
     sensor_services = "dumpsys thermalservice 2>/dev/null; dumpsys battery 2>/dev/null"
     max_temperature = 55.0
     backstop_temperature = 70.0

@@ -34,6 +34,15 @@ class Root:
 
 
 @dataclass(frozen=True)
+class Eviction:
+    """A way to get the files "$@" out of the page cache. Its status says whether it was done."""
+
+    script: str
+    needs_root: bool = False
+    is_vouched_for: bool = False  # by the system. Otherwise a read from storage must show it
+
+
+@dataclass(frozen=True)
 class Screen:
     """Commands for a screen. Where they say nothing of it, nothing is done."""
 
@@ -100,6 +109,9 @@ class Platform(Protocol):
     # Gives "$1" to the usual user, on a device where our shell is root at times.
     hand_over_script: str = ":"
 
+    evictions: Sequence[Eviction] = ()  # tried in turn
+    eviction_advice: str = "this system cannot drop them from its cache"
+
     def work_parent(self, device: Device, profile: Profile) -> str:
         """Where the work folder goes on a device that has no `workdir`."""
         cache = f"{profile.home}/.cache/ireebench"
@@ -138,6 +150,8 @@ class Platform(Protocol):
 
     has_sensor_files: bool = False  # Linux's, under /sys and /proc
     sensor_services: str = ""  # prints what only the system's services know
+    charger_service: str = ""  # prints a line with `powered:` for each kind of charger
+    hides_sensor_files: bool = False  # so that one which cannot be listed may be there for root
     max_temperature: float = 85.0  # for a device that sets none
     backstop_temperature: float = 85.0  # the same, where its caps and thermal status can be read
     hottest_zone_counts: bool = True  # otherwise the median of the CPU's zones does

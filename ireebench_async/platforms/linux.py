@@ -13,9 +13,10 @@ from ireebench_async.hardware.cpu import cpus_in
 from ireebench_async.hardware.gpu_choice import VENDOR_IDS, visible
 from ireebench_async.hardware.sysfs import parse_files, read_files_script
 from ireebench_async.platforms import procfs
-from ireebench_async.platforms.base import GpuSearch, Platform
+from ireebench_async.platforms.base import Eviction, GpuSearch, Platform
 from ireebench_async.platforms.reply import ProbeReply
 from ireebench_async.support.controller import canonical_arch
+from ireebench_async.support.scripts import Script
 
 _PROBE = """if ! has getprop; then
 section python; python3 -V 2>&1
@@ -39,6 +40,9 @@ class Linux(procfs.ProcfsPlatform):
     name = "linux"
     sys_platform = "linux"
     probe_scripts = (procfs.PROBE, _PROBE)
+
+    evictions = (Eviction(Script(__file__, "evict_files.sh").text),)
+    eviction_advice = "that takes GNU's dd, and a `workdir` on a disk"
 
     wheels_from = "linux"
     takes_python_wheels = True

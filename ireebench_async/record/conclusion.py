@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.events import Conclusion
-from ireebench_async.core.result import Result
+from ireebench_async.core.result import LATENCY, Result
 from ireebench_async.core.status import Status
 from ireebench_async.core.text import listed, plural
 from ireebench_async.device.selection import matches
+from ireebench_async.metrics.table import title_of
 from ireebench_async.record.request import Request
 from ireebench_async.record.state import RunState
 from ireebench_async.suite.only import unmatched
@@ -30,7 +31,7 @@ _MAY_MEASURE_NOTHING = ("legacy", "bisect")
 class Findings:
     """What a workflow made of its measurements."""
 
-    slowdowns: int = 0  # that are confirmed, and new
+    worse: Sequence[str] = ()  # the metric of each change for the worse that is confirmed, and new
     is_clear: bool = False  # all was judged, and nothing is slower
     remarks: tuple[str, ...] = ()  # for the headline. They fail nothing
     expected_failures: Collection[tuple[str, str]] = ()  # by device and case
@@ -44,11 +45,25 @@ class _Shortfall(NamedTuple):
 
 
 def pair_findings(state: RunState) -> Findings:
-    verdicts = Counter(comparison.verdict for comparison in state.comparisons)
-    if verdicts["inconclusive"]:
-        remark = f"{plural(verdicts['inconclusive'], 'pair')} inconclusive"
-        return Findings(verdicts["slower"], remarks=(remark,))
-    return Findings(verdicts["slower"], is_clear=bool(verdicts))
+    comparisons = state.comparisons
+    worse = [each.metric for each in comparisons if each.verdict == "slower"]
+    open_pairs = {
+        (each.device, each.case)
+        for each in comparisons
+        if each.verdict == "inconclusive" and each.ratio
+    }
+    if open_pairs:
+        return Findings(worse, remarks=(f"{plural(len(open_pairs), 'pair')} inconclusive",))
+    return Findings(worse, is_clear=bool(comparisons))
+
+
+def _worse_in_words(metrics: Sequence[str]) -> Iterator[str]:
+    counts = Counter(metrics)
+    if slowdowns := counts.pop(LATENCY, 0):
+        yield plural(slowdowns, "confirmed slowdown")
+    if counts:
+        titles = listed([title_of(metric) for metric in counts])
+        yield f"{plural(counts.total(), 'confirmed regression')} in {titles}"
 
 
 def _is_left_for_later(result: Result) -> bool:
@@ -58,11 +73,24 @@ def _is_left_for_later(result: Result) -> bool:
 
 def _failures(state: RunState, findings: Findings) -> Iterator[_Shortfall]:
     failed = {(result.device, result.case) for result in state.results if result.status == "failed"}
-    missing = len(failed - set(findings.expected_failures)) + len(state.never_run)
+    failed -= set(findings.expected_failures)
+    over = {(each.device, each.case) for each in state.results if each.cause == Cause.GOLDEN}
+    missing = len(failed - over) + len(state.never_run)
     if missing:
         yield _Shortfall(f"{plural(missing, 'case')} missing")
+    if failed & over:
+        yield _Shortfall(f"{plural(len(failed & over), 'case')} missed a limit")
     if state.failed_devices:
         yield _Shortfall(f"{plural(len(state.failed_devices), 'device')} failed")
+    unjudged = [each for each in state.comparisons if not each.ratio]
+    if unjudged:
+        details = (
+            f"The {title_of(each.metric)} cannot be compared on {each.device}: {each.error}"
+            for each in unjudged
+        )
+        yield _Shortfall(
+            f"{plural(len(unjudged), 'verdict')} missing", "\n".join(dict.fromkeys(details))
+        )
     untraced = sum(bool(result.trace_error) for result in state.results)
     if untraced:
         yield _Shortfall(f"{plural(untraced, 'trace')} missing")
@@ -156,8 +184,7 @@ def conclude(
     parts = []
     if interrupted:
         parts.append("Interrupted")
-    if findings.slowdowns:
-        parts.append(plural(findings.slowdowns, "confirmed slowdown"))
+    parts += _worse_in_words(findings.worse)
     parts += [shortfall.summary for shortfall in shortfalls]
     if not parts and findings.is_clear and not postponed:
         parts.append(ALL_CLEAR)
@@ -169,7 +196,7 @@ def conclude(
     parts += findings.remarks
 
     status = Status.FAILED if shortfalls else Status.OK
-    if findings.slowdowns:
+    if findings.worse:
         status = Status.SLOWER
     details = tuple(line for shortfall in shortfalls for line in shortfall.detail.splitlines())
     return Conclusion(int(interrupted or status), _headline(parts), details)

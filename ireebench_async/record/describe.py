@@ -10,7 +10,7 @@ from ireebench_async.core.provenance import BuiltWith
 from ireebench_async.core.result import LATENCY, Comparison, Result
 from ireebench_async.core.text import latency, plural
 from ireebench_async.core.tuning import Candidate, Trial, spelled, without
-from ireebench_async.metrics.table import METRICS
+from ireebench_async.metrics.table import title_of
 
 _BUSY_CORES = 0.75  # this much load from other programs is worth a remark
 _FOR_OTHER_METRICS = {"slower": "worse", "faster": "better"}
@@ -93,8 +93,7 @@ def in_words(verdict: str, metric: str) -> str:
     """`slower` and `faster` fit latency alone."""
     if metric == LATENCY:
         return verdict
-    title = METRICS[metric].title if metric in METRICS else metric
-    return f"{_FOR_OTHER_METRICS.get(verdict, verdict)} in {title}"
+    return f"{_FOR_OTHER_METRICS.get(verdict, verdict)} in {title_of(metric)}"
 
 
 def describe_comparison(comparison: Comparison) -> str:
@@ -102,6 +101,8 @@ def describe_comparison(comparison: Comparison) -> str:
     verdict = in_words(comparison.verdict, comparison.metric)
     if not ratio:
         return f"{verdict}: {comparison.error}"
+    if not comparison.pairs:  # an exact metric
+        return f"{verdict}: B/A = {ratio.estimate:.3f}"
     return (
         f"{verdict}: B/A = {ratio.estimate:.3f} [{ratio.low:.3f}, {ratio.high:.3f}] "
         f"from {plural(comparison.pairs, 'pair')}"

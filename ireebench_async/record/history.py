@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from ireebench_async.core.case import Recipe
 from ireebench_async.core.provenance import Provenance
 from ireebench_async.core.result import LATENCY, Interval, Result
+from ireebench_async.metrics.table import conditions_of
 from ireebench_async.record import history_schema
 from ireebench_async.record.history_alerts import IS_NIGHT, Alerts
 from ireebench_async.record.history_database import Database, open_database
@@ -88,10 +89,10 @@ class RunRecord:
     label: str | None
     source: str
     results: Iterable[Result]
-    # The rest is for a night that is imported. The first two are by device and case.
-    confirmed: dict[tuple[str, str], float]  # ratios
-    undecided: Collection[tuple[str, str]] = ()
-    judged_metric: str | None = None
+    # The rest is for a night that is imported. The first two are by device, case and metric.
+    confirmed: dict[tuple[str, str, str], float]  # ratios
+    undecided: Collection[tuple[str, str, str]] = ()
+    was_judged: bool = False
 
 
 def default_path() -> Path:
@@ -141,7 +142,7 @@ class History:
     def _series_for(self, run: RunRecord, result: Result, metric: str) -> int:
         """Made if it is new, and marked for its steps to be found again."""
         is_watched = run.command not in _EXPERIMENTS
-        conditions = result.conditions
+        conditions = conditions_of(result, metric)
         if not is_watched:
             conditions = conditions | {"command": run.command}
         [(series_id,)] = self._rows(
@@ -176,11 +177,10 @@ class History:
         # A result without a number is a point too, so that a failed night is not a missing one.
         intervals: dict[str, Interval | None] = {LATENCY: None, **result.intervals}
         software = _as_json(result.software)
-        key = (result.device, result.case)
         provenance = self._provenance_number(result)
         for metric, interval in intervals.items():
             numbers = msgspec.structs.astuple(interval) if interval else (None, None, None)
-            was_judged = metric == run.judged_metric
+            key = (result.device, result.case, metric)
             # The same number keeps its verdict. A new one needs a new verdict.
             self._rows(
                 """INSERT INTO points VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
@@ -196,8 +196,8 @@ class History:
                 *numbers,
                 result.fingerprint,
                 software,
-                run.confirmed.get(key) if was_judged else None,
-                was_judged and key not in run.undecided,
+                run.confirmed.get(key),
+                run.was_judged and key not in run.undecided,
                 provenance,
             )
         if result.recipe:
@@ -216,7 +216,7 @@ class History:
             "device = ? AND name = ? AND conditions = ? AND metric = ?",
             result.device,
             result.case,
-            _as_json(result.conditions),
+            _as_json(conditions_of(result, metric)),
             metric,
         )
         return next(iter(matching), None)

@@ -1,7 +1,7 @@
 """What changed in the history. Steps are stored, and found again where there are new points."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from statistics import median
 
@@ -109,9 +109,14 @@ def _accept(history: History, twins: list[Series]) -> bool:
     return True
 
 
-def accept(history: History, devices: Sequence[str], cases: Sequence[str], metric: str) -> int:
-    """Make each series' latest result its baseline. Returns how many series that was."""
+def accept(
+    history: History, devices: Sequence[str], cases: Sequence[str], metrics: Iterable[str]
+) -> int:
+    """Make each series' latest result its baseline. Returns how many series one metric had."""
+    counts = [0]
     with history.writing():
-        chosen = find_series(history, devices, cases, metric)
-        pools = {frozenset(history.with_twins(series)) for series in chosen}
-        return sum(len(twins) for twins in pools if _accept(history, list(twins)))
+        for metric in metrics:
+            chosen = find_series(history, devices, cases, metric)
+            pools = {frozenset(history.with_twins(series)) for series in chosen}
+            counts.append(sum(len(twins) for twins in pools if _accept(history, list(twins))))
+    return max(counts)

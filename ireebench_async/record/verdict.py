@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from ireebench_async.core.errors import UsageError
-from ireebench_async.core.result import RUN_FORMAT, Ratio
+from ireebench_async.core.result import LATENCY, RUN_FORMAT, Ratio
 
 VERDICT = "nightly.json"
 
@@ -34,7 +34,7 @@ Outcome = Literal[
 
 
 class Suspect(Struct, kw_only=True):
-    """A case that is out of line with its history."""
+    """A metric of a case that is out of line with its history."""
 
     device: str
     case: str
@@ -49,6 +49,11 @@ class Suspect(Struct, kw_only=True):
     since: str | None = None  # the commit, or else the run, that was first slower
     confirmed_in: str | None = None  # the run
     repeat: bool = False  # an earlier try to announce it may have arrived
+    metric: str = LATENCY
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.device, self.case, self.metric
 
 
 class NightlyVerdict(Struct, kw_only=True):

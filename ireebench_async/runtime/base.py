@@ -22,6 +22,8 @@ from ireebench_async.core.result import LATENCY, Dispatch
 from ireebench_async.core.settings import Settings
 from ireebench_async.core.text import file_name
 from ireebench_async.device.session import Session
+from ireebench_async.instruments.stopwatch import Cues
+from ireebench_async.metrics.bench import Calls, Drill
 from ireebench_async.runtime.check import Check
 from ireebench_async.support.process import Completed
 
@@ -69,6 +71,16 @@ def plain_failure(done: Completed) -> CaseError:
 
 
 @dataclass(frozen=True)
+class Driller:
+    """How a program is made to do a study's drill. Both functions may raise `Unmeasurable`."""
+
+    command: Callable[[Recipe, Drill], list[str]]
+    read: Callable[[Completed, Drill], Calls]  # also raises CaseError
+    cues: Cues
+    load_caveat: str | None = None
+
+
+@dataclass(frozen=True)
 class Harness:
     """A program that times a model: how to call it, and how to read it."""
 
@@ -78,6 +90,7 @@ class Harness:
     # From a recipe's arguments, those that write each output's raw bytes to the given files.
     output_arguments: Callable[[Sequence[str], Sequence[str]], list[str]] | None = None
     failure: Callable[[Completed], CaseError] = plain_failure  # for a status other than 0
+    driller: Driller | None = None  # without one, its cases have no studies
 
     def command(self, recipe: Recipe, settings: Settings) -> list[str]:
         """The user's own flags come last, and so win."""

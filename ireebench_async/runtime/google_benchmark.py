@@ -1,5 +1,6 @@
 """Google Benchmark's JSON, which IREE's tool and our own timer for wheels both print."""
 
+import dataclasses
 import json
 import re
 from contextlib import suppress
@@ -8,7 +9,9 @@ from typing import Any
 
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
-from ireebench_async.core.text import excerpt
+from ireebench_async.core.text import excerpt, integer
+from ireebench_async.instruments.stopwatch import Cues
+from ireebench_async.metrics.bench import Calls, Drill, Stretch
 from ireebench_async.runtime.base import Timing
 from ireebench_async.support.process import Completed
 
@@ -17,6 +20,8 @@ _NANOSECONDS = {"ns": 1.0, "us": 1e3, "ms": 1e6, "s": 1e9}
 _DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 _SOURCE_PLACE = re.compile(r"\S+\.cc?:\d+: (?=[A-Z_]+;)")
 Row = dict[str, Any]
+# A benchmark's name, or the head of the report, comes once all is loaded. The rows come at the end.
+CUES = Cues(ready=("BM_", '"benchmarks"'), done=('"name":',))
 
 
 def objects_after(text: str, pattern: str, *, from_match: bool = False) -> list[Row]:
@@ -83,14 +88,33 @@ def _times(rows: list[Row], field: str) -> list[float]:
     return list(filter(None, (nanoseconds(row, field) for row in rows)))
 
 
+def _real_times(samples: list[Row]) -> list[float]:
+    real_times = _times(samples, "real_time")
+    if len(real_times) < len(samples):
+        raise CaseError(Cause.TOOL_FAILED, "reported a time that is zero or not a number")
+    return real_times
+
+
+def read_calls(done: Completed, drill: Drill) -> Calls:
+    rows = read_rows(done.text)
+    if has_failed(done, rows):
+        raise failure(done)
+    if not drill.stretches and not any("real_time" in row for row in rows):
+        return Calls()
+    samples = _repetitions(done, rows)
+    counts = [integer(str(row.get("iterations"))) or drill.calls for row in samples]
+    calls = Calls(list(map(Stretch, counts, _real_times(samples))))
+    if counts[0] == 1:
+        return calls
+    return dataclasses.replace(calls, no_first_call="the tool timed several calls together")
+
+
 def read_timing(done: Completed) -> Timing:
     rows = read_rows(done.text)
     if has_failed(done, rows):
         raise failure(done)
     samples = _repetitions(done, rows)
-    real_times = _times(samples, "real_time")
-    if len(real_times) < len(samples):
-        raise CaseError(Cause.TOOL_FAILED, "reported a time that is zero or not a number")
+    real_times = _real_times(samples)
     cpu_times = _times(samples, "cpu_time")
     contexts = objects_after(done.text, r'"context"\s*:\s*')
     return Timing(

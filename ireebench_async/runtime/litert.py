@@ -4,16 +4,20 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
+from ireebench_async.analysis.settling import SETTLED_SHARE
 from ireebench_async.artifacts.signature import ModuleInfo
 from ireebench_async.artifacts.tools import user_tool
-from ireebench_async.core.case import Case, Model
+from ireebench_async.core.case import Case, Model, Recipe
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, Unsupported
 from ireebench_async.core.matrix import Matrix
 from ireebench_async.core.settings import Settings
+from ireebench_async.instruments.stopwatch import Cues
+from ireebench_async.metrics.bench import Calls, Drill, Stretch, Unmeasurable
 from ireebench_async.runtime import peers
 from ireebench_async.runtime.base import (
     Backend,
+    Driller,
     Harness,
     Order,
     Prepared,
@@ -39,6 +43,16 @@ _FELL_BACK = re.compile(
     r"(?i)GPU acceleration is unsupported|model graph will not be executed by the delegate"
 )
 
+# In microseconds. Where all calls took the same, as one call does, it is shorter.
+_PHASE = re.compile(
+    r"\bcount=(?P<count>[1-9]\d{0,9}) "
+    r"(?:first=[^\n]*? avg=(?P<mean>\d+(?:\.\d+)?(?:e\+\d\d)?)|curr=(?P<only>\d{1,15}))"
+)
+_CUES = Cues(
+    ready=("Running benchmark for at least",),
+    done=("nference timings in us", "BENCHMARK RESULTS"),
+    may_be_on_stderr=True,
+)
 _PARTLY = "partially executed by the delegate"
 _SPLIT = re.compile(
     r"(?P<gpu>\d+) operations will run on the GPU, and the remaining (?P<cpu>\d+) operations"
@@ -75,6 +89,34 @@ def read_benchmark_model(done: Completed) -> Timing:
     return peers.plausible_timing(None, done)
 
 
+def _drill_command(recipe: Recipe, drill: Drill) -> list[str]:
+    """It tells only of two phases. A drill without a warm-up has its last fifth in the second."""
+    if drill.must_be_single:
+        raise Unmeasurable(f"{_PROGRAM} does not tell single calls")
+    total = drill.stretches * drill.calls
+    timed = total if drill.warm_up else round(total * SETTLED_SHARE)
+    flags = [
+        f"--warmup_runs={max(total - timed, 1)}",
+        f"--warmup_min_secs={drill.warm_up:f}",
+        f"--num_runs={max(timed, 1)}",
+        "--min_secs=0",
+        "--max_secs=1000000",
+    ]
+    return [*recipe.tool, *flags, *recipe.args]
+
+
+def read_phases(done: Completed, drill: Drill) -> Calls:
+    read_benchmark_model(done)  # for its complaints
+    phases = list(_PHASE.finditer(peers.printed_by(done)))
+    means = [float(phase["mean"] or phase["only"]) * 1e3 for phase in phases]
+    if len(phases) != 2 or not all(means):
+        raise Unmeasurable(f"this {_PROGRAM} does not list its warm-up and its runs")
+    warm_up, timed = map(Stretch, (int(phase["count"]) for phase in phases), means)
+    if drill.warm_up:
+        return Calls([timed], unlisted_seconds=warm_up.seconds)
+    return Calls([warm_up, timed])
+
+
 def _arguments(case: Case, files: peers.Files) -> list[str]:
     arguments = [
         f"--graph={files.model_path}",
@@ -103,7 +145,12 @@ class LiteRt(Runtime):
     formats = ("tflite",)
     own_keys = ("litert_delegates",)
     harnesses = {
-        _PROGRAM: Harness(_PROGRAM, _timing_flags, read_benchmark_model),
+        _PROGRAM: Harness(
+            _PROGRAM,
+            _timing_flags,
+            read_benchmark_model,
+            driller=Driller(_drill_command, read_phases, _CUES),
+        ),
         peers.WHEEL_NAME: peers.WHEEL,
     }
 

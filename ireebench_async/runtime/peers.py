@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ireebench_async.artifacts.fitting import early_feed, fitted_source, random_outputs
 from ireebench_async.artifacts.formats.table import format_of
 from ireebench_async.artifacts.inputs.feed import Value
@@ -18,11 +20,13 @@ from ireebench_async.core.case import Bundle, Recipe
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError, Unsupported
-from ireebench_async.core.provenance import Provenance
+from ireebench_async.core.provenance import MODULE_BYTES, Provenance
 from ireebench_async.core.settings import Settings
+from ireebench_async.metrics.bench import Drill
 from ireebench_async.platforms.table import platform_of
 from ireebench_async.runtime import google_benchmark, wheel_timer
 from ireebench_async.runtime.base import (
+    Driller,
     Harness,
     Order,
     Prepared,
@@ -96,6 +100,10 @@ async def gather_files(order: Order, converted_to: str | None = None) -> Files:
         name = f"model.{route}"
     bundle = await order.workshop.cache.bundle({name: source.path, **source.files})
     provenance = await provenance_of(order.workshop, model, feed, NO_COMPILER, route=route)
+    model_bytes = sum(
+        order.workshop.cache.blob(each).stat().st_size for each in bundle.files.values()
+    )
+    provenance = replace(provenance, counts={MODULE_BYTES: model_bytes})
     random = await random_outputs(order.workshop, model, feed)
     random_dims = (dim for at in random for dim in feed.signature.outputs[at].shape or ())
     has_random_shapes = any(isinstance(dim, str) for dim in random_dims)
@@ -167,6 +175,13 @@ def _wheel_outputs(arguments: Sequence[str], files: Sequence[str]) -> list[str]:
     return [*arguments, *(f"--output={file}" for file in files)]
 
 
+def _wheel_drill(recipe: Recipe, drill: Drill) -> list[str]:
+    python, flag, *rest = recipe.tool
+    code = _TIMER.with_name("wheel_driller.py").read_text(encoding="utf-8")
+    own = [recipe.bundles["tool"].path(""), drill.stretches, drill.calls, drill.warm_up]
+    return [python, flag, "-c", code, *map(str, own), *rest, *recipe.args]
+
+
 WHEEL_NAME = "wheel"
 WHEEL = Harness(
     "the runtime's wheel",
@@ -174,6 +189,12 @@ WHEEL = Harness(
     google_benchmark.read_timing,
     _wheel_outputs,
     google_benchmark.failure,
+    Driller(
+        _wheel_drill,
+        google_benchmark.read_calls,
+        google_benchmark.CUES,
+        "Its load time includes starting Python and importing the wheel, which an app does not pay",
+    ),
 )
 
 

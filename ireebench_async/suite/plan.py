@@ -38,13 +38,21 @@ def plan(suite: Suite, ready: Ready, device: Device, profile: Profile | None) ->
         if is_for(entry.matrix, device):
             for case in _cases_of(suite, entry, ready.get(entry.model.source), device, profile):
                 if is_chosen(case.key, case.model.name, suite.only):
-                    cases.setdefault(case.key, case)
+                    cases[case.key] = _joined(cases.get(case.key), case)
     # What is likely to be compared is interleaved: one model's cases in one place.
     groups: dict[tuple[object, ...], list[Case]] = {}
     for case in cases.values():
         place = (case.model.name, case.model.shape, case.lane, case.cpus, case.threads)
         groups.setdefault(place, []).append(case)
     return [Group(tuple(members)) for members in groups.values()]
+
+
+def _joined(earlier: Case | None, case: Case) -> Case:
+    """Two entries may give the same case. It gets what both ask, and the later limits win."""
+    if not earlier:
+        return case
+    metrics = tuple(dict.fromkeys(earlier.metrics + case.metrics))
+    return replace(earlier, metrics=metrics, limits=earlier.limits | case.limits)
 
 
 def _backends(entry: Entry, module: ModuleInfo | None) -> dict[str, Sequence[Backend]]:
@@ -134,6 +142,8 @@ class _Line:
             driver=driver,
             iree_build=self.iree_build,
             skip=self._format_problem(),
+            metrics=self.entry.matrix.metrics,
+            limits=self.entry.matrix.limits,
         )
 
     def _format_problem(self) -> str | None:

@@ -138,7 +138,7 @@ class PairPlan(Struct, frozen=True, tag="pairs"):
                 case.cores,
                 case.threads,
             )
-            cases.setdefault(place, []).append(replace(case, key=side.tag(case.key)))
+            cases.setdefault(place, []).append(replace(case.plain, key=side.tag(case.key)))
         return cases
 
 

@@ -32,18 +32,22 @@ def _why_for_none(matrix: Matrix, devices: Sequence[Device]) -> str:
     return problem.rstrip(". ")
 
 
+def _reach(matrix: Matrix) -> tuple[tuple[str, ...], ...]:
+    return matrix.devices, matrix.tags
+
+
 def unplaced_models(suite: Suite, devices: Sequence[Device]) -> dict[str, str]:
     """Why, by name, for each model that is for none of these devices."""
-    # A large suite has few different matrices.
-    matrices = {entry.matrix for entry in suite.entries}
+    # A large suite has few different choices of devices.
+    matrices = {_reach(entry.matrix): entry.matrix for entry in suite.entries}
     reasons = {
-        matrix: _why_for_none(matrix, devices)
-        for matrix in matrices
+        reach: _why_for_none(matrix, devices)
+        for reach, matrix in matrices.items()
         if not any(is_for(matrix, device) for device in devices)
     }
-    placed = {entry.model.name for entry in suite.entries if entry.matrix not in reasons}
+    placed = {entry.model.name for entry in suite.entries if _reach(entry.matrix) not in reasons}
     unplaced = [entry for entry in suite.entries if entry.model.name not in placed]
-    return {entry.model.name: reasons[entry.matrix] for entry in unplaced}
+    return {entry.model.name: reasons[_reach(entry.matrix)] for entry in unplaced}
 
 
 def models_left_out(

@@ -19,6 +19,8 @@ from ireebench_async.core.errors import UsageError, suggest
 from ireebench_async.core.limits import MAX_CASES
 from ireebench_async.core.matrix import Matrix
 from ireebench_async.core.text import cpu_list, is_name, parse_cpu_list, plural
+from ireebench_async.metrics.limits import overlay_limits, read_limits
+from ireebench_async.metrics.table import metric_names
 from ireebench_async.runtime.table import RUNTIMES
 from ireebench_async.suite.locations import as_list, locate_model, with_absolute_paths
 from ireebench_async.suite.only import check_patterns, could_match
@@ -52,15 +54,16 @@ class Suite(Struct, frozen=True, kw_only=True):
 _MATRIX_KEYS = Matrix.__struct_fields__
 _MODEL_KEYS = tuple(key for key in Model.__struct_fields__ if key != "varied")
 _VARIANT_KEYS = tuple(key for key in Variant.__struct_fields__ if key != "by_target")
-_ADDED_TOGETHER = ("compile_flags", "run_flags")  # where other keys replace one another
+_ADDED_TOGETHER = ("compile_flags", "run_flags", "metrics")  # where other keys replace one another
 _FILE_KEYS = (
     "models",
     "custom_variants",
     "static",
     "export",
     "torch_python",
+    "compile_flags",
+    "run_flags",
     *_MATRIX_KEYS,
-    *_ADDED_TOGETHER,
 )
 _COMMAND_LINE = "the command line"
 
@@ -245,6 +248,8 @@ def _layered(below: Table, above: Table) -> Table:
             merged[key] = as_list(below[key]) + as_list(above[key])
     if isinstance(below.get("dims"), dict) and "dims" in above:
         merged["dims"] = below["dims"] | above["dims"]
+    if isinstance(below.get("limits"), dict) and isinstance(above.get("limits"), dict):
+        merged["limits"] = overlay_limits(below["limits"], above["limits"])
     return merged
 
 
@@ -295,7 +300,9 @@ def _model(table: Table, source: str, base: Path, where: str) -> Model:
 
 
 def _matrix(table: Table, variants: dict[str, Variant], where: str) -> Matrix:
-    matrix = convert({key: table[key] for key in _MATRIX_KEYS if key in table}, Matrix, where)
+    own = {key: table[key] for key in _MATRIX_KEYS if key in table}
+    limits = table_at(own.pop("limits", {}), f"{where}: limits")
+    matrix = _with_metrics(convert(own, Matrix, where), limits, where)
     names = tuple(name.strip().lower() for name in matrix.variants)
     choices = ["all", *variants]
     for name in names:
@@ -309,6 +316,15 @@ def _matrix(table: Table, variants: dict[str, Variant], where: str) -> Matrix:
             )
     cores = tuple(core_choice(text, where) for text in matrix.cores)
     return structs.replace(matrix, variants=names, runtimes=runtimes, cores=cores)
+
+
+def _with_metrics(matrix: Matrix, limits: Table, where: str) -> Matrix:
+    try:
+        return structs.replace(
+            matrix, metrics=metric_names(matrix.metrics), limits=read_limits(limits)
+        )
+    except UsageError as error:
+        raise UsageError(f"{where}: {error}") from None
 
 
 def _runtime_choice(text: str, where: str) -> str:

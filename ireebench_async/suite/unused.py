@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from ireebench_async.artifacts.formats.table import FORMATS, format_of
+from ireebench_async.core.errors import UsageError
 from ireebench_async.core.settings import Settings
 from ireebench_async.core.text import listed
+from ireebench_async.metrics.sustained import SUSTAINED
 from ireebench_async.runtime.table import RUNTIMES
 from ireebench_async.suite.suite import Suite
 from ireebench_async.support.config import Table
@@ -29,12 +31,17 @@ def unused_overrides(suite: Suite, overrides: Table) -> Iterator[tuple[str, str]
 
 
 def unused_settings(suite: Suite, settings: Settings) -> Iterator[str]:
-    """Warnings, for what applies to only some of the runtimes."""
+    """Warnings, for what applies to only some of the runtimes. Raises `UsageError` too."""
     asked_for = {"trace": bool(settings.trace), "dispatches": settings.dispatches}
     for name in sorted({name for entry in suite.entries for name in entry.matrix.runtimes}):
         for explainer, is_wanted in asked_for.items():
             if is_wanted and explainer not in RUNTIMES[name].explainers:
                 yield f"--{explainer} does nothing for the cases of {name}"
+    asked = [*settings.metrics]
+    for entry in suite.entries:
+        asked += [*entry.matrix.metrics, *entry.matrix.limits]
+    if settings.sustain != Settings().sustain and SUSTAINED not in asked:
+        raise UsageError("--sustain would change nothing here. Add --metric sustained.")
     if settings.launches and settings.case_budget:
         yield "--case-budget does nothing beside --launches"
     if settings.capture_tool and not settings.trace:

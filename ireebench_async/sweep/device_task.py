@@ -7,7 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from ireebench_async.core import events
-from ireebench_async.core.case import GpuNeed, Group, digest_of
+from ireebench_async.core.case import CPU_LANE, GpuNeed, Group, digest_of
 from ireebench_async.core.cause import Cause, Failure, controller_failure
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import DeviceBusy, DeviceError, DeviceLost, LeaseLost
@@ -89,7 +89,7 @@ class DeviceTask:
         profile = await self._recovery.connect(self._survey)
         originals = self._originals = Originals(self._device, profile)
         groups = self._plan(profile)
-        lane_names = sorted({case.lane for group in groups for case in group.cases})
+        lane_names = sorted({CPU_LANE, *(case.lane for group in groups for case in group.cases)})
         self._report.state("building")
         supply = Supply(self._sweep, self._board, self._device, profile)
         async with background(partial(supply.run, groups)):

@@ -4,16 +4,31 @@ from dataclasses import dataclass, field
 
 import anyio.to_thread
 
-from ireebench_async.core.case import Bundle, Case, Recipe
+from ireebench_async.core.case import CPU_LANE, Bundle, Case, Recipe
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, Unsupported
 from ireebench_async.core.provenance import Provenance
 from ireebench_async.core.result import Dispatch, Launch, ScreenState
+from ireebench_async.metrics.base import Sample, Study
+from ireebench_async.metrics.table import studies_for
 from ireebench_async.runtime.base import Order, Timing
 from ireebench_async.runtime.check import Check
 from ireebench_async.runtime.table import runtime_of
 
 NOT_CHECKED = "not checked"
+
+
+@dataclass(eq=False)
+class Progress:
+    """Of one study of one case."""
+
+    study: Study
+    samples: list[Sample] = field(default_factory=list)
+    obstacle: str | None = None  # why it can give nothing
+
+    @property
+    def counted(self) -> list[Sample]:
+        return [sample for sample in self.samples if not sample.throttled]
 
 
 @dataclass(eq=False)
@@ -39,6 +54,7 @@ class Job:
     trace_error: str | None = None
     trace_tool: str | None = None
     dispatches: tuple[Dispatch, ...] = ()
+    studies: list[Progress] = field(default_factory=list)
 
     @property
     def counted(self) -> list[Launch]:
@@ -62,8 +78,13 @@ class Job:
     def note(self, *sentences: str) -> None:
         self.notes += [sentence for sentence in sentences if sentence not in self.notes]
 
+    def plan_studies(self) -> None:
+        needed = studies_for([*self.case.metrics, *self.case.limits])
+        self.studies = [Progress(study()) for study in needed]
+
     def start_afresh(self) -> None:
         self.launches.clear()
+        self.plan_studies()
         self.spent = 0.0
         self.fresh_starts += 1
 
@@ -104,7 +125,8 @@ class Work:
     def __init__(self, jobs: list[Job], paired: bool = False) -> None:
         self.jobs = jobs  # the ledger takes out those that have ended
         self.paired = paired
-        self.lane = jobs[0].case.lane
+        # Loading and power are the whole machine's, and the CPU's lane has that to itself.
+        self.lane = CPU_LANE if any(job.studies for job in jobs) else jobs[0].case.lane
 
     @property
     def keys(self) -> list[str]:

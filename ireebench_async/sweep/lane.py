@@ -19,19 +19,21 @@ from ireebench_async.core.result import Launch
 from ireebench_async.device.launch import Observed, timed_launch
 from ireebench_async.device.session import Session
 from ireebench_async.instruments.memory import peak_bytes
-from ireebench_async.metrics.table import metric_named, read_metrics
+from ireebench_async.metrics.base import Study
+from ireebench_async.metrics.table import STUDIES, read_metrics
 from ireebench_async.record.ceiling import share_of_ceiling
 from ireebench_async.runtime.base import Timing
 from ireebench_async.runtime.table import HARNESSES
 from ireebench_async.support import log
-from ireebench_async.sweep import sampling
+from ireebench_async.sweep import pairing, sampling
 from ireebench_async.sweep.board import Board
 from ireebench_async.sweep.context import Sweep
 from ireebench_async.sweep.explain import explain, wanted_tracer
-from ireebench_async.sweep.job import Job, Work
+from ireebench_async.sweep.job import Job, Progress, Work
 from ireebench_async.sweep.ledger import Finished, Released
-from ireebench_async.sweep.results import measured, unmeasured
+from ireebench_async.sweep.results import held_to_limits, measured, unmeasured
 from ireebench_async.sweep.steadiness import Steadiness
+from ireebench_async.sweep.studying import Student
 from ireebench_async.sweep.supply import DURATIONS
 from ireebench_async.sweep.verify import prove_tools, verify
 
@@ -55,6 +57,7 @@ class Lane:
         self._device = session.device
         self._board = board
         self._steadiness = Steadiness(session)
+        self._student = Student(session, self._steadiness)
         self._tools_are_proved = False
         self.current: Job | None = None  # the suspect, if the device goes down now
 
@@ -120,6 +123,7 @@ class Lane:
                     await self._sample_pairs(work)
                 else:
                     await self._sample(work)
+                await self._study(work)
             await self._conclude(work)
 
     async def _prove_tools(self, job: Job) -> None:
@@ -152,7 +156,7 @@ class Lane:
         whole_pairs = min(len(job.launches) for job in work.jobs)
         for job in work.jobs:  # half a pair from before a reconnect has no partner
             del job.launches[whole_pairs:]
-        while len(self._open(work)) == 2 and not sampling.is_decided(work.jobs, self._settings):
+        while len(self._open(work)) == 2 and not pairing.is_decided(work.jobs, self._settings):
             await self._round(work.jobs)
             self._keep_to_one_cap(work)
 
@@ -173,6 +177,38 @@ class Lane:
             waited = await self._steadiness.wait(job.recipe.cpus, self._gpu(job))
             with self._blaming(job):
                 await self._with_repair(partial(self._add_launch, job, waited), job.bundles)
+
+    def _owed_samples(self, work: Work, study: type[Study]) -> dict[Job, Progress]:
+        owed = {
+            job: progress
+            for job in self._open(work)
+            for progress in job.studies
+            if isinstance(progress.study, study) and job.counted
+        }
+        if not work.paired:
+            is_done = partial(sampling.is_studied, settings=self._settings)
+            return {job: progress for job, progress in owed.items() if not is_done(progress)}
+        if len(owed) < 2:
+            return {}
+        whole_pairs = min(len(progress.samples) for progress in owed.values())
+        for progress in owed.values():  # half a pair from before a reconnect has no partner
+            del progress.samples[whole_pairs:]
+        return {} if pairing.is_decided(work.jobs, self._settings, study) else owed
+
+    async def _study(self, work: Work) -> None:
+        """In turns, as launches are."""
+        for study in STUDIES.values():
+            while owed := self._owed_samples(work, study):
+                for job in random.sample(list(owed), len(owed)):
+                    gpu = self._gpu(job)
+                    await self._steadiness.wait(job.recipe.cpus, gpu)
+                    if not owed[job].samples:
+                        self._session.report.note("info", f"measuring {study.name}", job.case.key)
+                    step = partial(
+                        self._student.add_sample, job, owed[job], gpu, is_paired=work.paired
+                    )
+                    with self._blaming(job):
+                        await self._with_repair(step, job.bundles)
 
     async def _time(self, job: Job) -> tuple[Timing, Observed]:
         recipe = job.recipe
@@ -196,10 +232,6 @@ class Lane:
         timing, observed = await self._time(job)
         observation = observed.observation
         judgement = self._steadiness.judge(observation, job.recipe.cpus, gpu)
-        metrics = read_metrics(observation.metrics | timing.reported)
-        judged = metric_named(self._settings.metric)
-        if judged.name not in metrics:
-            raise CaseError(Cause.TOOL_FAILED, f"a launch gave no {judged.title} to judge it by")
         sample = Launch(
             latency_ns=timing.latency_ns,
             cpu_time_ns=timing.cpu_time_ns,
@@ -212,7 +244,7 @@ class Lane:
             other_load=observation.other_load,
             pinned=judgement.pin.is_held,
             throttled=judgement.throttled,
-            metrics=metrics,
+            metrics=read_metrics(observation.metrics | timing.reported),
             cap=judgement.cap,
             first_over_last=timing.first_over_last,
         )
@@ -231,8 +263,11 @@ class Lane:
             if not job.counted:
                 self._fail(job, _why_uncounted(job))
         if work.paired and len(self._open(work)) == 2:
-            comparison = sampling.comparison_of(work.jobs, self._device.name, self._settings)
-            self._sweep.emit(Compared(comparison, device=self._device.name))
+            for metric in pairing.judged_metrics(work.jobs):
+                comparison = pairing.comparison_of(
+                    work.jobs, metric, self._device.name, self._settings
+                )
+                self._sweep.emit(Compared(comparison, device=self._device.name))
         try:
             for job in self._open(work):
                 await explain(self._sweep, self._session, job)
@@ -248,6 +283,6 @@ class Lane:
         profile = self._session.profile
         ceiling = share_of_ceiling(cache, job.case, profile, self._gpu(job), median(job.latencies))
         result = measured(job, self._device, profile, self._settings)
-        self._board.record(Finished(replace(result, ceiling=ceiling)))
+        self._board.record(Finished(held_to_limits(replace(result, ceiling=ceiling), job.case)))
         if self._device.pool:
             cache.remember(DURATIONS, job.case.key, time.time() - job.started)

@@ -10,15 +10,17 @@ from msgspec.structs import replace
 from ireebench_async.analysis.intervals import CONFIDENCE, is_within, median_interval
 from ireebench_async.artifacts.hub import repository_of
 from ireebench_async.core.case import Case, digest_of
-from ireebench_async.core.cause import Failure
+from ireebench_async.core.cause import Cause, Failure
 from ireebench_async.core.device import Device
 from ireebench_async.core.hardware import Gpu, Profile
-from ireebench_async.core.result import Interval, Result
+from ireebench_async.core.result import LATENCY, Interval, Result
 from ireebench_async.core.settings import Settings
 from ireebench_async.core.text import printable
+from ireebench_async.metrics.limits import misses
 from ireebench_async.metrics.table import METRICS
 from ireebench_async.platforms.table import platform_of
 from ireebench_async.sweep.job import NOT_CHECKED, Job
+from ireebench_async.sweep.studying import conclude_studies
 
 _RAMP = 1.05  # a first repetition over a last one
 
@@ -110,7 +112,9 @@ def _gpu_label(gpu: Gpu | None) -> str | None:
 
 
 def _intervals(job: Job, *, adaptive: bool) -> dict[str, Interval]:
-    intervals = {}
+    intervals = {
+        name: Interval(count, count, count) for name, count in job.provenance.counts.items()
+    }
     for name in METRICS:
         values = job.values(name)
         if values:
@@ -164,11 +168,13 @@ def measured(job: Job, device: Device, profile: Profile, settings: Settings) -> 
     too_few = confidence < CONFIDENCE or len(counted) < (settings.launches or 0)
     cpu_times = [launch.cpu_time_ns for launch in counted if launch.cpu_time_ns]
     peaks = [launch.peak_memory_bytes for launch in counted if launch.peak_memory_bytes]
+    of_studies, studies = conclude_studies(job)
     notes = [
         *job.provenance.notes,
         *_notes_on_the_check(job),
         *job.notes,
         *_notes_on_the_device(job, profile),
+        *(note for study in studies.values() for note in study.notes),
     ]
     return replace(
         _with_job(_as_planned(job.case, device, settings), job),
@@ -178,7 +184,8 @@ def measured(job: Job, device: Device, profile: Profile, settings: Settings) -> 
         notes=tuple(dict.fromkeys(notes)),
         items_per_s=job.provenance.items * 1e9 / interval.median,
         latency_ns=interval,
-        metrics=_intervals(job, adaptive=adaptive),
+        metrics=_intervals(job, adaptive=adaptive) | of_studies,
+        studies=studies,
         confidence=confidence,
         noisy=too_few or not is_within(interval, settings.precision),
         pinned=job.was_pinned,
@@ -194,4 +201,21 @@ def measured(job: Job, device: Device, profile: Profile, settings: Settings) -> 
         software=_software(profile, gpu),
         raw=job.last.raw,
         screen=job.screen,
+    )
+
+
+def held_to_limits(result: Result, case: Case) -> Result:
+    """A failure has no latency. Its other numbers stay, to show what went wrong."""
+    absent = {name: why for study in result.studies.values() for name, why in study.absent.items()}
+    missed = list(misses(case.limits, result.metrics, absent))
+    if not missed:
+        return result
+    return replace(
+        result,
+        status="failed",
+        cause=Cause.GOLDEN.value,
+        error="; ".join(missed),
+        latency_ns=None,
+        items_per_s=None,
+        metrics={name: each for name, each in result.metrics.items() if name != LATENCY},
     )

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Hashable, Iterator
 
 import anyio
+from msgspec.structs import replace
 
 from ireebench_async.artifacts.cache import Cache
 from ireebench_async.core.case import Case, Group
@@ -100,6 +101,10 @@ class Supply:
         """None for a case that this device has no need or no means to run."""
         sweep = self._sweep
         earlier_fingerprint = self._board.earlier.get(case.key)
+        if sweep.settings.metrics:
+            case = replace(
+                case, metrics=tuple(dict.fromkeys(case.metrics + sweep.settings.metrics))
+            )
         order = Order(sweep.workshop, case, self._device, self._profile, sweep.settings.verify)
         try:
             with log.bound(case=case.key):
@@ -113,6 +118,7 @@ class Supply:
         if earlier_fingerprint and earlier_fingerprint == job.recipe.fingerprint:
             self._board.record(Kept(case.key))
             return None
+        job.plan_studies()
         return job
 
     def _give_up(self, case: Case, failure: Failure) -> None:

@@ -19,6 +19,8 @@ mount --rbind /dev dev
 mount -t proc proc proc
 mount -t tmpfs none dev/shm
 mount --bind "$boot_id" proc/sys/kernel/random/boot_id
+# The kernel is the controller's, whose page cache is not a test phone's to drop.
+mount --bind /dev/null proc/sys/vm/drop_caches
 if [ -f etc/proc-cpuinfo ]; then
   mount --bind etc/proc-cpuinfo proc/cpuinfo
 fi

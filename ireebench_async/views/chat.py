@@ -27,9 +27,7 @@ def _one_line(text: str) -> str:
 def night_lines(report: Report) -> list[str]:
     """The headline, the worst changes, what else went wrong, and where the report is."""
     items = sorted(night_items(report.verdict), key=lambda item: (not item.alarming, -item.ratio))
-    findings = [
-        f"{item.ratio - 1:+.1%} {item.case} on {item.device}: {item.label}" for item in items
-    ]
+    findings = [f"{item.change} {item.case} on {item.device}: {item.label}" for item in items]
     alarms = sum(item.alarming for item in items)
     findings[alarms:alarms] = report.conclusion.details
     lines = [f"ireebench: {report.headline}", *findings[:_MOST_FINDINGS]]

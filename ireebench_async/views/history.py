@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from ireebench_async.core.provenance import Provenance
 from ireebench_async.metrics.base import Metric
+from ireebench_async.metrics.table import title_of
 from ireebench_async.record.describe import maker
 from ireebench_async.record.history import Change, Point
 from ireebench_async.record.history_alerts import Alert
@@ -67,10 +68,16 @@ def points_table(
 
 def _alert_row(alert: Alert) -> list[object]:
     state = f"fixed at {alert.fixed_at}" if alert.state == "fixed" else alert.state
-    place = [alert.device, alert.case, alert.commit or "", alert.last_good or ""]
+    place = [
+        title_of(alert.metric),
+        alert.device,
+        alert.case,
+        alert.commit or "",
+        alert.last_good or "",
+    ]
     return [alert.id, state, f"{alert.ratio - 1:+.1%}", *place, _minute(alert.time)]
 
 
 def alerts_table(alerts: Iterable[Alert]) -> str:
-    header = ["id", "state", "change", "device", "case", "commit", "last good", "when"]
+    header = ["id", "state", "change", "in", "device", "case", "commit", "last good", "when"]
     return table(header, map(_alert_row, alerts), right=["id", "change"])

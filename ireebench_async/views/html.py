@@ -1,10 +1,11 @@
 """The HTML report: one file, with its data as JSON and a script that only writes it as text.
 
-The keys and the order of the lists here are those that `assets/report.js` reads.
+The keys and the order of the lists here are those that the scripts in `assets/` read.
 """
 
 import os
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 from urllib.parse import quote
 
@@ -12,13 +13,17 @@ import jinja2
 import orjson
 from markupsafe import Markup
 
-from ireebench_async.core.result import Result
+from ireebench_async.core.result import LATENCY, Result
+from ireebench_async.instruments.memory import PEAK_MEMORY
+from ireebench_async.metrics.table import METRICS, STUDIES
 from ireebench_async.record.describe import fed, maker, remarks, spread
 from ireebench_async.record.trends import software_notes
+from ireebench_async.views.metrics import shown, study_tables
 from ireebench_async.views.report import Item, Report
 from ireebench_async.views.shapes import shape_tables
 
 _ASSETS = Path(__file__).with_name("assets")
+_SCRIPTS = ("elements.js", "plots.js", "report.js")
 _MOST_DISPATCHES = 15
 _MOST_LAUNCHES = 200
 Json = dict[str, object]
@@ -35,7 +40,7 @@ def html_report(report: Report, written_in: Path) -> str:
         devices=len(devices),
         data=Markup(data),
         style=Markup((_ASSETS / "report.css").read_text()),
-        script=Markup((_ASSETS / "report.js").read_text(encoding="utf-8")),
+        script=Markup("".join((_ASSETS / name).read_text(encoding="utf-8") for name in _SCRIPTS)),
     )
 
 
@@ -56,6 +61,8 @@ class _PageData:
                 for name, profile in report.profiles.items()
             },
             "shapes": [list(each) for each in shape_tables(results)],
+            "metrics": {name: [each.title, each.unit] for name, each in METRICS.items()},
+            "studies": [list(each) for each in study_tables(results)],
             "failedDevices": report.failed_devices,
             "neverRun": report.never_run,
         }
@@ -85,7 +92,15 @@ class _PageData:
             [round(launch.latency_ns), launch.throttled]
             for launch in result.launches[:_MOST_LAUNCHES]
         ]
-        fields["history"] = list(self._history(result))
+        fields["history"] = list(self._history(result.device, result.case, LATENCY))
+        fields["metrics"] = list(self._metrics(result))
+        fields["findings"] = [note for study in result.studies.values() for note in study.notes]
+        fields["charts"] = [
+            asdict(chart)
+            for name, studied in result.studies.items()
+            if name in STUDIES and studied.details
+            for chart in STUDIES[name].charts(studied.details, result.metrics)
+        ]
         fields["dispatches"] = [
             [dispatch.name, dispatch.calls, dispatch.time_ns, dispatch.share]
             for dispatch in result.dispatches[:_MOST_DISPATCHES]
@@ -95,20 +110,28 @@ class _PageData:
             fields["span"] = [round(result.started, 2), round(result.finished, 2)]
         return {name: value for name, value in fields.items() if value}
 
-    def _history(self, result: Result) -> Iterator[list[object]]:
-        key = (result.device, result.case)
+    def _metrics(self, result: Result) -> Iterator[list[object]]:
+        for name, interval in result.metrics.items():
+            if name in METRICS and name not in (LATENCY, PEAK_MEMORY):
+                history = list(self._history(result.device, result.case, name))
+                yield [name, shown(name, interval), *filter(None, [history])]
+
+    def _history(self, device: str, case: str, metric: str) -> Iterator[list[object]]:
+        key = (device, case, metric)
         step_times = {step.time for step in self._report.steps.get(key, [])}
         points = self._report.series.get(key, [])
         # With no points, `software_notes` still gives the first one's.
         for point, new_software in zip(points, software_notes(points), strict=False):
             is_step = point.time in step_times or bool(point.confirmed)
-            yield [round(point.median), point.label, is_step, new_software]
+            yield [float(f"{point.median:.6g}"), point.label, is_step, new_software]
 
     def _change(self, item: Item) -> Json:
         return {
             "device": item.device,
             "case": item.case,
             "ratio": item.ratio,
+            "metric": item.metric,
+            "history": list(self._history(item.device, item.case, item.metric)),
             "label": item.label,
             "alarming": item.alarming,
             "detail": item.detail,

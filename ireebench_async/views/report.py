@@ -1,6 +1,7 @@
 """Everything that a report says about a run, gathered once for all formats."""
 
 import math
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +9,9 @@ from pathlib import Path
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.events import Conclusion, Problem
 from ireebench_async.core.hardware import Profile
-from ireebench_async.core.result import Comparison, Identity, Ratio, Result
+from ireebench_async.core.provenance import COUNTS
+from ireebench_async.core.result import LATENCY, Comparison, Identity, Ratio, Result
+from ireebench_async.metrics.table import STUDY_OF, title_of
 from ireebench_async.record import trends
 from ireebench_async.record.conclusion import Findings, conclude
 from ireebench_async.record.describe import in_words
@@ -45,6 +48,13 @@ class Item:
     detail: str = ""
     dispatches: tuple[Growth, ...] = ()
     trace: str | None = None
+    metric: str = LATENCY
+
+    @property
+    def change(self) -> str:
+        """It names its metric, unless that is the latency."""
+        percent = f"{self.ratio - 1:+.1%}"
+        return percent if self.metric == LATENCY else f"{percent} {title_of(self.metric)}"
 
 
 @dataclass
@@ -59,9 +69,9 @@ class Report:
     verdict: NightlyVerdict = field(default_factory=NightlyVerdict)
     changed: list[Item] = field(default_factory=list)
     advice: str = ""
-    # These two are by device and case.
-    series: dict[tuple[str, str], list[Point]] = field(default_factory=dict)
-    steps: dict[tuple[str, str], list[Change]] = field(default_factory=dict)
+    # These two are by device, case and metric.
+    series: dict[tuple[str, str, str], list[Point]] = field(default_factory=dict)
+    steps: dict[tuple[str, str, str], list[Change]] = field(default_factory=dict)
 
     @property
     def commit(self) -> str | None:
@@ -79,9 +89,18 @@ def _between(ratio: Ratio) -> str:
     return f"between {ratio.low - 1:+.1%} and {ratio.high - 1:+.1%}"
 
 
+def _label(suspect: Suspect) -> str:
+    label = _OUTCOMES[suspect.outcome]
+    if suspect.metric == LATENCY:
+        return label
+    if suspect.metric in COUNTS:
+        label = re.sub(",? by A/B", "", label)  # which an exact number does not need
+    return label.replace("slower", "worse").replace("faster", "better")
+
+
 def _suspect_item(suspect: Suspect) -> Item:
     details = []
-    if suspect.ratio:
+    if suspect.ratio and suspect.ratio.low < suspect.ratio.high:
         details.append(_between(suspect.ratio))
     if suspect.outcome == "confirmed" and suspect.since:
         details.append(f"since {suspect.since}")
@@ -96,7 +115,8 @@ def _suspect_item(suspect: Suspect) -> Item:
         suspect.device,
         suspect.case,
         ratio=suspect.ratio.estimate if suspect.ratio else suspect.against_history,
-        label=_OUTCOMES[suspect.outcome],
+        label=_label(suspect),
+        metric=suspect.metric,
         alarming=suspect.outcome == "confirmed",
         detail="; ".join(details),
         dispatches=suspect.dispatches,
@@ -117,7 +137,8 @@ def _comparison_item(comparison: Comparison, ratio: Ratio) -> Item:
         ratio.estimate,
         label=f"A/B: {in_words(comparison.verdict, comparison.metric)}",
         alarming=comparison.verdict == "slower",
-        detail=f"{_between(ratio)}, from {comparison.pairs} pairs",
+        detail=f"{_between(ratio)}, from {comparison.pairs} pairs" if comparison.pairs else "",
+        metric=comparison.metric,
     )
 
 
@@ -130,20 +151,30 @@ def _step_item(change: Change) -> Item:
         change.case,
         change.ratio,
         label="step in the history",
+        metric=change.metric,
         alarming=False,
         detail="; ".join(details),
     )
 
 
-def add_history(report: Report, history: History) -> None:
+def _add_series(report: Report, history: History) -> None:
+    """Of the latency, of what was asked for, and of what has changed."""
+    changed = {(item.device, item.case, item.metric) for item in report.changed}
     for result in report.results:
-        series = history.series_of(result) if result.latency_ns else None
-        if series:
-            report.series[result.device, result.case] = history.points(series.id)[-_RECENT_POINTS:]
-    already_listed = {(item.device, item.case) for item in report.changed}
+        for metric in result.intervals:
+            key = (result.device, result.case, metric)
+            is_shown = metric == LATENCY or metric in STUDY_OF or key in changed
+            series = history.series_of(result, metric) if is_shown else None
+            if series:
+                report.series[key] = history.points(series.id)[-_RECENT_POINTS:]
+
+
+def add_history(report: Report, history: History) -> None:
+    _add_series(report, history)
+    already_listed = {(item.device, item.case, item.metric) for item in report.changed}
     step_items = []
     for change in trends.changes(history):
-        key = (change.device, change.case)
+        key = (change.device, change.case, change.metric)
         is_recent = any(point.time == change.time for point in report.series.get(key, ()))
         if not is_recent:
             continue
@@ -188,7 +219,9 @@ def _conclusion_of(folder: Path, state: RunState, verdict: NightlyVerdict | None
         return state.conclusion
     findings = None
     if verdict:
-        findings = Findings(len(verdict.confirmed), expected_failures=verdict.expected_failures)
+        findings = Findings(
+            [line.metric for line in verdict.confirmed], expected_failures=verdict.expected_failures
+        )
     if not state.conclusion and (folder / JOURNAL).exists():
         state.apply(Problem("unfinished", "The run is still going on, or was killed"))
     return conclude(_request_of(folder), state, findings)

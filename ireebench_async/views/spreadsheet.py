@@ -5,10 +5,13 @@ import io
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 
-from ireebench_async.core.result import Result
+from ireebench_async.core.result import LATENCY, Result
+from ireebench_async.instruments.memory import PEAK_MEMORY
+from ireebench_async.metrics.table import METRICS
 from ireebench_async.record.describe import fed
 from ireebench_async.views.ranking import Ranking, rankings
 
+_OTHER_METRICS = [name for name in METRICS if name not in (LATENCY, PEAK_MEMORY)]
 _COLUMNS = (
     "device",
     "model",
@@ -41,6 +44,7 @@ _COLUMNS = (
     "flags",
     "model_sha256",
     "repository",
+    *_OTHER_METRICS,
 )
 _OLD_COLUMNS = (
     "device",
@@ -90,6 +94,11 @@ def _milliseconds(ns: float | None) -> float | None:
     return round(ns / 1e6, 9)
 
 
+def _rounded(value: float) -> float:
+    """Nanoseconds, bytes and counts are whole, and joules are small."""
+    return round(value) if value >= 1000 or value == round(value) else float(f"{value:.6g}")
+
+
 def _row(result: Result, ranking: Ranking) -> dict[str, object]:
     row: dict[str, object] = {
         "device": result.device,
@@ -115,6 +124,8 @@ def _row(result: Result, ranking: Ranking) -> dict[str, object]:
         "notes": ". ".join(result.notes),
         "repository": result.repository,
     }
+    for name in result.metrics.keys() & _OTHER_METRICS:
+        row[name] = _rounded(result.metrics[name].median)
     if built_with := result.built_with:
         row["compiler"] = built_with.compiler
         row["runtime_version"] = built_with.runtime

@@ -8,6 +8,7 @@ from ireebench_async.core.result import Result
 from ireebench_async.core.text import latency, plural, printable, size
 from ireebench_async.record.describe import remarks, spread
 from ireebench_async.views.advice import beside_other_runtimes
+from ireebench_async.views.metrics import study_tables
 from ireebench_async.views.origins import origins, versions
 from ireebench_async.views.ranking import FEWEST_TO_WIN, Ranking, is_sure, rankings
 from ireebench_async.views.shapes import shape_tables
@@ -52,6 +53,8 @@ def _timings(results: Sequence[Result]) -> Iterator[str]:
             yield dispatch_table(result)
     for title, header, rows in shape_tables(results):
         yield f"{title}\n{table(header, rows, right=header[1:], indent='  ')}"
+    for title, header, rows in study_tables(results):
+        yield f"{title}\n{table(header, rows, right=header[2:], indent='  ')}"
     yield _origins(results)
 
 

@@ -9,8 +9,9 @@ from xml.etree import ElementTree
 
 from ireebench_async.core.text import latency, printable
 from ireebench_async.record.conclusion import ALL_CLEAR
-from ireebench_async.record.describe import remarks, spread
+from ireebench_async.record.describe import in_words, remarks, spread
 from ireebench_async.record.verdict import Growth, NightlyVerdict
+from ireebench_async.views.metrics import size_table, study_tables
 from ireebench_async.views.origins import origins
 from ireebench_async.views.report import Item, Report, night_items
 from ireebench_async.views.shapes import shape_tables
@@ -37,7 +38,7 @@ def _grown_dispatches(item: Item) -> list[str]:
 
 
 def _change_row(item: Item, details: str) -> Row:
-    return [f"{item.ratio - 1:+.1%}", item.device, item.case, item.label, details]
+    return [item.change, item.device, item.case, item.label, details]
 
 
 # For the terminal
@@ -61,7 +62,8 @@ def night_summary(verdict: NightlyVerdict) -> str:
 # Markdown
 
 # GitHub refuses a comment of over 65,536 characters.
-_SECTION_CHARACTERS = 12_000
+_SECTION_CHARACTERS = 10_000
+_METRIC_CHARACTERS = 3_000
 _MOST_SHAPE_TABLES = 5
 _CELL_CHARACTERS = 400
 _MOST_WARNINGS = 20
@@ -75,6 +77,7 @@ def markdown_report(report: Report) -> str:
     timing_columns = ["device", "case", "latency", "interval", "notes"]
     shapes = itertools.islice(shape_tables(report.results), _MOST_SHAPE_TABLES)
     notes = ([model, line] for model, lines in origins(report.results) for line in lines)
+    metric_tables = [*study_tables(report.results), size_table(report.results)]
     blocks = [
         f"## {_inert(report.headline)}",
         _totals(report),
@@ -84,6 +87,7 @@ def markdown_report(report: Report) -> str:
         _section("What is missing", ["device", "case", "status", "why"], _missing_rows(report)),
         _section("Timings", timing_columns, _timing_rows(report)),
         _inert(report.advice),
+        *(_section(*each, room=_METRIC_CHARACTERS) for each in metric_tables),
         *(
             _section(_inert(title), list(map(_inert, header)), rows)
             for title, header, rows in shapes
@@ -114,7 +118,9 @@ def _table_line(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def _section(title: str, header: Sequence[str], all_rows: Iterable[Row]) -> str:
+def _section(
+    title: str, header: Sequence[str], all_rows: Iterable[Row], room: int = _SECTION_CHARACTERS
+) -> str:
     """A table of as many rows as there is room for. Nothing, if there are none."""
     rows = list(all_rows)
     if not rows:
@@ -122,7 +128,7 @@ def _section(title: str, header: Sequence[str], all_rows: Iterable[Row]) -> str:
     lines = [f"### {title}", "", _table_line(header), "|---" * len(header) + "|"]
     characters = 0
     for shown, row in enumerate(rows):
-        if characters > _SECTION_CHARACTERS:
+        if characters > room:
             lines += ["", f"{len(rows) - shown:,} more are in the HTML report."]
             break
         line = _table_line(map(_inert, row))
@@ -203,13 +209,16 @@ def _test_cases(report: Report) -> list[_TestCase]:
 
 
 def _tests_of_cases(report: Report) -> Iterator[_TestCase]:
-    slowdowns = {(item.device, item.case): item for item in report.changed if item.alarming}
+    slowdowns: dict[tuple[str, str], list[str]] = {}
+    for item in report.changed:
+        if item.alarming:
+            slowdowns.setdefault((item.device, item.case), []).append(_describe_slowdown(item))
     expected_failures = set(report.verdict.expected_failures)
     for result in report.results:
         key = (result.device, result.case)
         seconds = result.latency_ns.median / 1e9 if result.latency_ns else 0
         if key in slowdowns:
-            yield _TestCase(*key, seconds, "failure", _describe_slowdown(slowdowns[key]))
+            yield _TestCase(*key, seconds, "failure", "\n".join(slowdowns[key]))
         elif result.status == "ok":
             yield _TestCase(*key, seconds)
         elif result.status == "skipped" or key in expected_failures:
@@ -221,7 +230,8 @@ def _tests_of_cases(report: Report) -> Iterator[_TestCase]:
 
 
 def _describe_slowdown(item: Item) -> str:
-    return "; ".join([f"{item.ratio - 1:.1%} slower", item.detail, *_grown_dispatches(item)])
+    change = f"{abs(item.ratio - 1):.1%} {in_words('slower', item.metric)}"
+    return "; ".join(filter(None, [change, item.detail, *_grown_dispatches(item)]))
 
 
 def _element(test: _TestCase) -> ElementTree.Element:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.key import without_side
-from ireebench_async.core.result import Comparison, Result
+from ireebench_async.core.result import LATENCY, Comparison, Result
 from ireebench_async.record.request import Request
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.record.state import RunState
@@ -54,7 +54,7 @@ def _broken_pairs(state: RunState) -> list[Result]:
 def all_comparisons(folder: RunFolder) -> list[Comparison]:
     """The verdicts, and an inconclusive one for each pair that could not be measured."""
     state = folder.state
-    metric = folder.request.settings.metric
+    metrics = folder.request.settings.metrics or (LATENCY,)
     unmeasured = [
         Comparison(
             device=result.device,
@@ -66,6 +66,7 @@ def all_comparisons(folder: RunFolder) -> list[Comparison]:
             error=result.error,
         )
         for result in _broken_pairs(state)
+        for metric in metrics
     ]
     return state.comparisons + unmeasured
 

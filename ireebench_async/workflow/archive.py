@@ -36,15 +36,15 @@ def run_record(folder: Path, request: Request, results: list[Result]) -> RunReco
     )
 
 
-def _with_verdict(record: RunRecord, verdict: NightlyVerdict, metric: str) -> RunRecord:
+def _with_verdict(record: RunRecord, verdict: NightlyVerdict) -> RunRecord:
     steps = verdict.with_outcome("improved") + verdict.with_outcome("fixed")
     # Others are alerts that this night only announced.
     steps += [line for line in verdict.confirmed if line.confirmed_in in (None, record.name)]
     return dataclasses.replace(
         record,
-        confirmed={(line.device, line.case): line.ratio.estimate for line in steps if line.ratio},
-        undecided={(line.device, line.case) for line in verdict.with_outcome("inconclusive")},
-        judged_metric=metric,
+        confirmed={line.key: line.ratio.estimate for line in steps if line.ratio},
+        undecided={line.key for line in verdict.with_outcome("inconclusive")},
+        was_judged=True,
     )
 
 
@@ -59,7 +59,7 @@ def _folder_record(folder: Path) -> RunRecord:
     record = run_record(folder, request, results)
     verdict = read_verdict(folder)
     if verdict and verdict.is_whole:
-        return _with_verdict(record, verdict, request.settings.metric)
+        return _with_verdict(record, verdict)
     return record
 
 

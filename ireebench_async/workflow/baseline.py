@@ -21,6 +21,12 @@ class Baseline:
         """A value that was really measured, and that one lucky night does not move."""
         return statistics.median_low(point.median for point in self.points)
 
+    @property
+    def typical(self) -> Point:
+        """The latest at that level."""
+        level = self.level
+        return next(point for point in reversed(self.points) if point.median == level)
+
 
 def _noise_of(points: Sequence[Point]) -> float:
     values = [point.median for point in points[-WINDOW:]]

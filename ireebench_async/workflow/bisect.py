@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ireebench_async.analysis.bisection import Finding, Step, find_first_slow
 from ireebench_async.core.errors import DeviceError
 from ireebench_async.core.events import Reporter
-from ireebench_async.metrics.table import metric_named
+from ireebench_async.metrics.table import margin_of, metric_named, only_metric
 from ireebench_async.record.conclusion import Findings
 from ireebench_async.record.request import Request
 from ireebench_async.record.run_folder import RunFolder
@@ -41,7 +41,8 @@ def step_from(state: RunState) -> Step:
     ]
     if slowdowns:
         return Step("slower", max(slowdowns))
-    if not comparisons or any(result.status == "failed" for result in state.results):
+    has_failed = any(result.status == "failed" for result in state.results)
+    if has_failed or not any(comparison.ratio for comparison in comparisons):
         return Step("broken")
     if any(comparison.verdict == "inconclusive" for comparison in comparisons):
         return Step("inconclusive")
@@ -56,15 +57,17 @@ class _Search:
         self._report = Reporter(folder.emit)
         self._workshop = open_workshop(folder.request.settings, folder.emit)
         self._suites: dict[int, Suite | None] = {}
+        self._metric = only_metric(folder.request.settings)
         self._steps = 0
         self.finding = Finding()
 
     async def run(self, folder: RunFolder) -> Findings:
-        margin = folder.request.settings.margin
+        margin = margin_of(self._metric, folder.request.settings)
         self.finding = await find_first_slow(len(self._builds.names), self._compare, margin)
         if self.finding.problem:
             self._report.problem("no answer", self.finding.problem)
-        return Findings(slowdowns=int(bool(self.finding.first_slow)), is_clear=True)
+        worse = [self._metric] if self.finding.first_slow else []
+        return Findings(worse, is_clear=True)
 
     async def _suite(self, position: int) -> Suite | None:
         """Built once. None for a build that is broken."""
@@ -86,7 +89,7 @@ class _Search:
         names = self._builds.names
         self._report.note("info", f"step {self._steps}: {names[later]} against {names[earlier]}")
         whole = self._folder.request
-        settings = replace(whole.settings, margin=margin, capture_tarball=None)
+        settings = replace(whole.settings, margins={self._metric: margin}, capture_tarball=None)
         request = pair_request(replace(whole, settings=settings), a, b)
         sweep = await side_sweep(self._folder, f"step{self._steps}", request, self._sweeper)
         return step_from(sweep.state)

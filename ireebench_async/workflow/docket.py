@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from ireebench_async.artifacts.cache import Cache
 from ireebench_async.core.case import Recipe
-from ireebench_async.core.result import Result
-from ireebench_async.metrics.table import metric_named
+from ireebench_async.core.result import LATENCY, Result
+from ireebench_async.metrics.base import Metric
+from ireebench_async.metrics.table import METRICS, STUDY_OF, margin_of
 from ireebench_async.record.history import History, Point
 from ireebench_async.record.history_alerts import Alert, Slowdown
 from ireebench_async.record.request import Request
@@ -17,8 +18,10 @@ from ireebench_async.workflow.suspects import Inquiry, Rules
 @dataclass
 class Docket:
     inquiries: list[Inquiry] = field(default_factory=list)
-    first_timers: list[Point] = field(default_factory=list)
-    superseded: int = 0  # results of a resumed night, where a later one has been judged
+    first_points: list[Point] = field(default_factory=list)  # of their series
+    # These two are by device and case.
+    first_timers: set[tuple[str, str]] = field(default_factory=set)
+    superseded: set[tuple[str, str]] = field(default_factory=set)  # a later night has been judged
 
 
 def recipe_at_hand(history: History, fingerprint: str | None) -> Recipe | None:
@@ -29,44 +32,71 @@ def recipe_at_hand(history: History, fingerprint: str | None) -> Recipe | None:
     return None
 
 
-def open_docket(history: History, request: Request, results: list[Result]) -> Docket:
-    """Without the results that were judged before a resume."""
-    metric = metric_named(request.settings.metric)
-    recipes: dict[str | None, Recipe | None] = {}
-    rules = Rules(metric, request.settings.margin, recipes.get)
-    run = history.run_number(request.id)
-    alerts_of: defaultdict[int, list[Alert]] = defaultdict(list)
-    for alert in history.alerts.all(metric.name):
-        alerts_of[alert.series].append(alert)
+class _Clerk:
+    """Finds what each of a night's numbers is to be held against."""
 
-    docket = Docket()
-    for result in results:
+    def __init__(self, history: History, request: Request) -> None:
+        self._history = history
+        self._settings = request.settings
+        self._run = history.run_number(request.id)
+        self._recipes: dict[str | None, Recipe | None] = {}
+        self._alerts_of: defaultdict[int, list[Alert]] = defaultdict(list)
+        for alert in history.alerts.all():
+            self._alerts_of[alert.series].append(alert)
+        self.docket = Docket()
+
+    def enter(self, result: Result, metric: Metric) -> None:
+        history = self._history
         series = history.series_of(result, metric.name)
-        if not series or metric.name not in result.intervals:
-            continue
+        if not series:
+            return
         twins = history.with_twins(series)
         points = [point for twin in twins for point in history.points(twin.id)]
         points.sort(key=lambda point: point.time)
-        own = next(point for point in points if (point.series, point.run) == (series.id, run))
-        alerts = [alert for twin in twins for alert in alerts_of[twin.id]]
+        own = next(each for each in points if (each.series, each.run) == (series.id, self._run))
+        alerts = [alert for twin in twins for alert in self._alerts_of[twin.id]]
         fresh_starts = [twin.accepted for twin in twins]
         fresh_starts += [alert.fixed_time for alert in alerts if alert.fixed_time]
         baseline = baseline_of([point for point in points if point.time < own.time], fresh_starts)
         if not baseline and own is points[0]:
-            docket.first_timers.append(own)
+            self._enter_first(result, metric, own)
         elif own.standing:
-            continue
+            return
         elif any(point.standing and point.time > own.time for point in points):
-            docket.superseded += 1
+            self.docket.superseded.add((result.device, result.case))
         elif baseline:
-            inquiry = Inquiry(result, own, baseline, alerts, rules)
-            docket.inquiries.append(inquiry)
-            # An inquiry is pure, so all that it may ask for is looked up now.
-            for fingerprint in inquiry.fingerprints - recipes.keys():
-                recipes[fingerprint] = recipe_at_hand(history, fingerprint)
+            self._enter_inquiry(Inquiry(result, own, baseline, alerts, self._rules(metric)))
         else:
-            docket.first_timers.append(own)
-    return docket
+            self._enter_first(result, metric, own)
+
+    def _rules(self, metric: Metric) -> Rules:
+        margin = margin_of(metric.name, self._settings)
+        return Rules(metric, margin, self._recipes.get, goes_by_intervals=metric.name in STUDY_OF)
+
+    def _enter_first(self, result: Result, metric: Metric, point: Point) -> None:
+        self.docket.first_points.append(point)
+        # What comes unasked is no cause for a warning, as on the first night after an upgrade.
+        if metric.name == LATENCY or metric.name in STUDY_OF:
+            self.docket.first_timers.add((result.device, result.case))
+
+    def _enter_inquiry(self, inquiry: Inquiry) -> None:
+        self.docket.inquiries.append(inquiry)
+        # An inquiry is pure, so all that it may ask for is looked up now.
+        for fingerprint in inquiry.fingerprints - self._recipes.keys():
+            self._recipes[fingerprint] = recipe_at_hand(self._history, fingerprint)
+
+
+def open_docket(history: History, request: Request, results: list[Result]) -> Docket:
+    """Without the numbers that were judged before a resume."""
+    named = {*request.settings.metrics, *request.settings.margins}
+    watched = [metric for metric in METRICS.values() if metric.is_watched or metric.name in named]
+    clerk = _Clerk(history, request)
+    for result in results:
+        intervals = result.intervals
+        for metric in watched:
+            if metric.name in intervals:
+                clerk.enter(result, metric)
+    return clerk.docket
 
 
 def _standing_suspect(history: History, inquiry: Inquiry) -> int | None:

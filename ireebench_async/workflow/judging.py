@@ -4,6 +4,7 @@ Each ruling goes into the history as soon as it is reached, so a night that is c
 none. The verdict's alerts are then read back from there, with those that other nights left untold.
 """
 
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -13,8 +14,10 @@ from typing import NamedTuple, TypeVar
 from ireebench_async.core.case import Recipe
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.events import Reporter
+from ireebench_async.core.result import LATENCY
 from ireebench_async.core.text import plural
 from ireebench_async.record.conclusion import Findings
+from ireebench_async.record.describe import in_words
 from ireebench_async.record.history import History
 from ireebench_async.record.history_alerts import Alert
 from ireebench_async.record.run_folder import RunFolder
@@ -35,7 +38,7 @@ from ireebench_async.workflow.suspects import Answer, Inquiry, Questions
 from ireebench_async.workflow.sweeper import Sweeper
 
 T = TypeVar("T")
-_Key = tuple[str, str]  # a device and a case
+_Key = tuple[str, str, str]  # a device, a case and a metric
 
 
 class _Pending(NamedTuple):
@@ -51,12 +54,25 @@ class _Pending(NamedTuple):
         return self._replace(older=older)
 
 
+def _next_pairs(pending: list[_Pending]) -> dict[tuple[str, str], Pair]:
+    """By device and case. A sweep holds each case once, so another older build waits its turn."""
+    pairs: dict[tuple[str, str], Pair] = {}
+    for inquiry, _, older in pending:
+        assert older
+        result = inquiry.result
+        pair = pairs.get((result.device, result.case), Pair(result, older))
+        if pair.older == older:
+            metrics = (*pair.metrics, inquiry.metric.name)
+            pairs[result.device, result.case] = pair._replace(metrics=metrics)
+    return pairs
+
+
 def _earlier_lines(folder: Path) -> dict[_Key, Suspect]:
     """What a night that is resumed had found. Its other lines come from the history."""
     with suppress(UsageError):
         if verdict := read_verdict(folder):
             lines = verdict.suspects + verdict.improvements
-            return {(line.device, line.case): line for line in lines if line.outcome != "known"}
+            return {line.key: line for line in lines if line.outcome != "known"}
     return {}
 
 
@@ -82,28 +98,36 @@ class Judge:
             pending = [each for each in pending if each.older]
             if not pending:
                 break
-            text = f"checking {plural(len(pending), 'case')} against an earlier build"
-            self._report.note("info", text)
-            pairs = [Pair(each.inquiry.result, each.older) for each in pending if each.older]
-            answers = await self._reruns.compare(pairs)
-            pending = list(map(_Pending.advance, pending, answers))
+            answers = await self._rerun(list(_next_pairs(pending).values()))
+            pending = [
+                each.advance(answers[each.inquiry.key]) if each.inquiry.key in answers else each
+                for each in pending
+            ]
         self._report_failures()
         self.verdict.is_whole = True
         await self._explain(news, trace=trace)
+
+    async def _rerun(self, pairs: list[Pair]) -> dict[_Key, Answer]:
+        self._report.note("info", f"checking {plural(len(pairs), 'case')} against an earlier build")
+        return {
+            (pair.tonight.device, pair.tonight.case, metric): answer
+            for pair, answers in zip(pairs, await self._reruns.compare(pairs), strict=True)
+            for metric, answer in answers.items()
+        }
 
     def _open(self, history: History) -> None:
         results = self._folder.state.results
         note_expected_failures(history.expected_failures(), results, self.verdict)
         docket = self._docket = open_docket(history, self._request, results)
         with history.writing():
-            for point in docket.first_timers:
+            for point in docket.first_points:
                 history.let_stand(point)
         warnings = self.verdict.warnings
         if docket.first_timers:  # a history that is lost each night would otherwise pass for ever
             count = plural(len(docket.first_timers), "result")
             warnings.append(f"{count} had nothing earlier in the history to be compared with")
         if docket.superseded:
-            count = plural(docket.superseded, "result")
+            count = plural(len(docket.superseded), "result")
             warnings.append(f"{count} went unjudged, because a later night has been judged")
 
     def _keep(self, pending: list[_Pending], history: History) -> News:
@@ -113,12 +137,10 @@ class Judge:
                     keep_suspicion(history, inquiry)
                     continue
                 keep_ruling(history, inquiry)
-                key = (inquiry.result.device, inquiry.result.case)
-                self._lines.pop(key, None)
+                self._lines.pop(inquiry.key, None)
                 if inquiry.ruling.suspect:
-                    self._lines[key] = inquiry.ruling.suspect
-        alerts = history.alerts.all(self._request.settings.metric)
-        news = News(self._request, self._folder.state, alerts)
+                    self._lines[inquiry.key] = inquiry.ruling.suspect
+        news = News(self._request, self._folder.state, history.alerts.all())
         self._compose(news)
         self.save()
         return news
@@ -131,7 +153,7 @@ class Judge:
         improvements = []
         for alert in news.fixed:
             result = news.result_for(alert)
-            key = (result.device if result else alert.device, alert.case)
+            key = (result.device if result else alert.device, alert.case, alert.metric)
             improvement = None
             if key in lines and lines[key].outcome in ("improved", "unconfirmed", "fixed"):
                 improvement = lines.pop(key)
@@ -152,7 +174,8 @@ class Judge:
         if not failed:
             return
         details = [
-            f"{each.result.case} on {each.result.device} looks slower, and {each.ruling.failure}"
+            f"{each.result.case} on {each.result.device} looks "
+            f"{in_words('slower', each.metric.name)}, and {each.ruling.failure}"
             for each in failed
         ]
         details.append("It is tried again each night, until `ireebench history accept` ends that")
@@ -165,7 +188,7 @@ class Judge:
         unexplained = {
             news.identity(alert): alert
             for alert in news.confirmed
-            if not lines[alert.id].dispatches and not lines[alert.id].trace
+            if alert.metric == LATENCY and not (lines[alert.id].dispatches or lines[alert.id].trace)
         }
 
         def pairs_for(history: History) -> dict[Alert, Pair]:
@@ -189,20 +212,24 @@ class Judge:
         verdict = self.verdict
         docket = self._docket
         failed = sum(bool(inquiry.ruling.failure) for inquiry in docket.inquiries)
-        doubts = {
-            "still slower": len(verdict.with_outcome("known")),
-            "undecided": max(len(verdict.with_outcome("inconclusive")) - failed, 0),
-            "slower with the same bytes": len(verdict.with_outcome("environment")),
-            "not compared": len(docket.first_timers) + docket.superseded,
-        }
-        good_news = {
-            "fixed": len(verdict.with_outcome("fixed")),
-            "faster": len(verdict.with_outcome("improved")),
-        }
-        counts = doubts | good_news
+        doubts = Counter(
+            _in_words(line, "slower", "still {}") for line in verdict.with_outcome("known")
+        )
+        doubts["undecided"] = max(len(verdict.with_outcome("inconclusive")) - failed, 0)
+        doubts.update(
+            _in_words(line, "slower", "{} with the same bytes")
+            for line in verdict.with_outcome("environment")
+        )
+        doubts["not compared"] = len(docket.first_timers | docket.superseded)
+        good_news = Counter(fixed=len(verdict.with_outcome("fixed")))
+        good_news.update(_in_words(line, "faster") for line in verdict.with_outcome("improved"))
         return Findings(
-            slowdowns=len(verdict.confirmed),
-            is_clear=verdict.is_whole and not any(doubts.values()),
-            remarks=tuple(f"{count:,} {words}" for words, count in counts.items() if count),
+            worse=[line.metric for line in verdict.confirmed],
+            is_clear=verdict.is_whole and not doubts.total(),
+            remarks=tuple(f"{count:,} {words}" for words, count in (doubts + good_news).items()),
             expected_failures=verdict.expected_failures,
         )
+
+
+def _in_words(line: Suspect, verdict: str, pattern: str = "{}") -> str:
+    return pattern.format(in_words(verdict, line.metric))

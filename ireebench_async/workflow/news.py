@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from ireebench_async.core.device import slot_of
 from ireebench_async.core.result import Identity, Result
-from ireebench_async.metrics.table import metric_named
+from ireebench_async.metrics.table import METRICS
 from ireebench_async.record.history_alerts import Alert
 from ireebench_async.record.request import Request
 from ireebench_async.record.run_folder import is_running
@@ -18,9 +18,12 @@ class News:
     def __init__(self, request: Request, state: RunState, alerts: list[Alert]) -> None:
         self._request = request
         self._results = state.by_identity
-        self._metric = metric_named(request.settings.metric)
         self._slots = {device.name: device.slot for device in request.devices}
-        ours = [alert for alert in alerts if self.identity(alert)[0] in self._slots.values()]
+        ours = [
+            alert
+            for alert in alerts
+            if self.identity(alert)[0] in self._slots.values() and alert.metric in METRICS
+        ]
         self.confirmed = [alert for alert in ours if alert.is_unresolved and self._is_news(alert)]
         self.fixed = [alert for alert in ours if alert.state == "fixed" and self._is_news(alert)]
         self.known = [
@@ -46,13 +49,14 @@ class News:
     def _line(self, alert: Alert, outcome: Outcome) -> Suspect:
         result = self.result_for(alert)
         ratio = alert.ratio
-        if result and self._metric.name in result.intervals:
-            ratio = result.intervals[self._metric.name].median / alert.before
+        if result and alert.metric in result.intervals:
+            ratio = result.intervals[alert.metric].median / alert.before
         return Suspect(
             device=result.device if result else alert.device,
             case=alert.case,
             outcome=outcome,
-            against_history=self._metric.cost(ratio),
+            against_history=METRICS[alert.metric].cost(ratio),
+            metric=alert.metric,
             alert=alert.id,
             since=alert.since,
             confirmed_in=alert.confirmed_in,
@@ -75,7 +79,7 @@ class News:
         return replace(self._line(alert, "known"), note=note)
 
     def fixed_line(self, alert: Alert, improvement: Suspect | None) -> Suspect:
-        excess = self._metric.cost(alert.ratio)
+        excess = METRICS[alert.metric].cost(alert.ratio)
         line = replace(
             self._line(alert, "fixed"),
             against_history=1 / excess,

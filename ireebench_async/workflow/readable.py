@@ -4,14 +4,11 @@ from ireebench_async.core.result import Reading
 from ireebench_async.core.text import listed
 from ireebench_async.device.session import Session
 from ireebench_async.hardware.caps import LimitReader, StandingCaps
-from ireebench_async.hardware.gpu_listings import number_in
-from ireebench_async.hardware.sysfs import ENERGY_FILES, parse_files, read_files_script
-from ireebench_async.hardware.vendor_tool import ask_tool
 from ireebench_async.instruments.sensors import describe_temperature, reason_to_wait
+from ireebench_async.metrics.bench import Unmeasurable
+from ireebench_async.metrics.power.table import find_meter
 from ireebench_async.platforms.table import platform_of
 from ireebench_async.workflow.visit import Visit
-
-_NVIDIA_POWER = "nvidia-smi --query-gpu=power.draw --format=csv,noheader"
 
 
 async def examine_sensors(visit: Visit, session: Session) -> None:
@@ -19,7 +16,7 @@ async def examine_sensors(visit: Visit, session: Session) -> None:
     _examine_heat(visit, reading)
     _examine_caps(visit, reading)
     _examine_battery(visit, reading)
-    visit.say("energy", "ok", "; ".join(await _counters(session)) or "no counter was found")
+    await _examine_energy(visit, session)
 
 
 def _examine_heat(visit: Visit, reading: Reading) -> None:
@@ -56,17 +53,22 @@ def _examine_battery(visit: Visit, reading: Reading) -> None:
         visit.say("battery", "ok", f"{reading.battery}%")
 
 
-async def _counters(session: Session) -> list[str]:
-    transport = session.transport
-    found = []
-    for name, pattern in ENERGY_FILES.items():
-        if parse_files((await transport.run(read_files_script([pattern]))).text):
-            found.append(f"{name} can be read")
-        elif await session.changes.read([pattern]):
-            found.append(f"{name} can be read through root")
-        elif not (await transport.run(f"ls -d {pattern}")).status:
-            found.append(f"{name} cannot be read without root")
-    has_nvidia_smi = "nvidia-smi" in session.profile.properties["programs"]
-    if has_nvidia_smi and number_in(await ask_tool(transport, _NVIDIA_POWER, session.report)):
-        found.append("NVIDIA's power can be read")
-    return found
+async def _examine_energy(visit: Visit, session: Session) -> None:
+    """What `--metric energy` would use, for the CPU and for each GPU that has its own."""
+
+    async def ask(script: str) -> str:
+        return (await session.transport.run(script)).text
+
+    answers = []
+    for gpu in (None, *session.profile.gpus):
+        try:
+            found = await find_meter(
+                session.placement((), gpu), ask, lambda _: session.changes.root()
+            )
+        except Unmeasurable as obstacle:
+            answers.append(str(obstacle))
+        else:
+            answers.append(
+                f"{found.source.name} can be read" + (" through root" if found.root else "")
+            )
+    visit.say("energy", "ok", "; ".join(dict.fromkeys(answers)))

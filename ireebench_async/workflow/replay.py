@@ -10,6 +10,7 @@ from ireebench_async.core.errors import UsageError, suggest
 from ireebench_async.core.result import Result
 from ireebench_async.device.inventory import load_inventory
 from ireebench_async.device.selection import workstations
+from ireebench_async.metrics.table import STUDIES, metric_names
 from ireebench_async.record.journal import read_results
 from ireebench_async.record.request import Request, check_has_secrets, read_request
 from ireebench_async.record.trends import is_selected
@@ -35,7 +36,8 @@ def _plan_for(results: Sequence[Result]) -> StoredPlan:
     groups: dict[str, list[Group]] = {}
     for result in results:
         if result.recipe:
-            group = Group((stored_case(result, result.recipe),))
+            studied = metric_names(result.studies.keys() & STUDIES.keys())
+            group = Group((replace(stored_case(result, result.recipe), metrics=studied),))
             groups.setdefault(result.device, []).append(group)
     if not groups:
         raise UsageError(f"{results[0].case} never got as far as a launch: {results[0].error}")

@@ -1,5 +1,6 @@
 """Running older builds again beside tonight's, in folders inside the night's."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from ireebench_async.workflow.sweeper import Sweeper
 class Pair(NamedTuple):
     tonight: Result  # side B
     older: Recipe  # side A
+    metrics: tuple[str, ...] = ()  # that it is judged by
 
 
 class Explanation(NamedTuple):
@@ -56,6 +58,7 @@ class Reruns:
             trace=(),
             dispatches=False,
             case_budget=None,
+            metrics=(),
         )
 
     def _identity(self, device: str, key: str) -> Identity:
@@ -66,10 +69,10 @@ class Reruns:
         self, name: str, pairs: Sequence[Pair], settings: Settings, *, paired: bool
     ) -> SideSweep:
         groups: dict[str, list[Group]] = {}
-        for tonight, older in pairs:
+        for tonight, older, metrics in pairs:
             assert tonight.recipe
-            a = stored_case(tonight, older, Side.A)
-            b = stored_case(tonight, tonight.recipe, Side.B)
+            a = replace(stored_case(tonight, older, Side.A), metrics=metrics)
+            b = replace(stored_case(tonight, tonight.recipe, Side.B), metrics=metrics)
             groups.setdefault(tonight.device, []).append(Group((a, b), paired))
         plan = StoredPlan(groups)
         whole = self._folder.request
@@ -88,22 +91,25 @@ class Reruns:
         results = {self._identity(each.device, each.case): each for each in rerun.state.results}
         return [
             [results.get(self._identity(tonight.device, side.tag(tonight.case))) for side in Side]
-            for tonight, _ in pairs
+            for tonight, *_ in pairs
         ]
 
-    async def compare(self, pairs: Sequence[Pair]) -> list[Answer]:
-        settings = replace(self._settings, launches=None, comparisons=len(pairs))
+    async def compare(self, pairs: Sequence[Pair]) -> list[dict[str, Answer]]:
+        """For each pair, by metric."""
+        count = sum(len(pair.metrics) for pair in pairs)
+        settings = replace(self._settings, launches=None, comparisons=count)
         rerun = await self._sweep("confirm", pairs, settings, paired=True)
         state = rerun.state
-        comparisons = {self._identity(each.device, each.case): each for each in state.comparisons}
-        answers = []
-        for (tonight, _), sides in zip(pairs, self._sides(rerun, pairs), strict=True):
-            comparison = comparisons.get(self._identity(tonight.device, Side.B.tag(tonight.case)))
-            if comparison and comparison.ratio:
-                answers.append(Answer(comparison.verdict, comparison.ratio))
-            else:
-                answers.append(Answer(error=_why_no_ratio(sides, state.failed_devices)))
-        return answers
+        answers: defaultdict[Identity, dict[str, Answer]] = defaultdict(dict)
+        for each in state.comparisons:
+            answer = Answer(each.verdict, each.ratio, each.error or "")
+            answers[self._identity(each.device, each.case)][each.metric] = answer
+        by_pair = []
+        for (tonight, _, metrics), sides in zip(pairs, self._sides(rerun, pairs), strict=True):
+            failure = Answer(error=_why_no_ratio(sides, state.failed_devices))
+            own = answers[self._identity(tonight.device, Side.B.tag(tonight.case))]
+            by_pair.append(dict.fromkeys(metrics, failure) | own)
+        return by_pair
 
     async def explain(self, pairs: Sequence[Pair], *, trace: bool) -> list[Explanation]:
         traced = (Side.B.tag("*"),) if trace else ()

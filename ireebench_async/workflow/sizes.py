@@ -9,11 +9,10 @@ from pathlib import Path
 
 import anyio.to_thread
 import msgspec
-import orjson
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ireebench_async.artifacts.compiler import build_module
+from ireebench_async.artifacts.compiler import build_module, execution_totals
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, UsageError
@@ -79,7 +78,7 @@ async def measure_sizes(
     except CaseError as error:
         return replace(sizes, status="failed", error=str(error))
     gzip_bytes = await _gzip_size(workshop, cell, module, web)
-    totals = _execution_totals(workshop, statistics)
+    totals = execution_totals(workshop.cache, cell.module)
     return replace(
         sizes,
         module_bytes=module.stat().st_size,
@@ -151,15 +150,6 @@ def _compress(module: Path, to: Path) -> None:
         gzip.GzipFile(filename="", mode="wb", compresslevel=9, fileobj=raw, mtime=0) as packed,
     ):
         shutil.copyfileobj(source, packed)
-
-
-def _execution_totals(workshop: Workshop, statistics: str | None) -> dict[str, int]:
-    """From the compiler's statistics, if the cache has them under that digest."""
-    if not statistics:
-        return {}
-    document = orjson.loads(workshop.cache.blob(statistics).read_bytes())
-    totals: dict[str, int] = document["stream-aggregate"]["execution"]
-    return totals
 
 
 def read_report(path: Path) -> list[Sizes]:

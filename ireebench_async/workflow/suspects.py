@@ -21,6 +21,7 @@ from ireebench_async.workflow.baseline import Baseline
 _FAR = 1.05  # a suspect however noisy the series: the A/B is cheap, and a miss is not
 _JUMP = 1.08  # from the night before, which shows a change while the level lags behind a device
 _GRAVE = 1.10  # to leave this much undecided fails the night
+_GRAVE_MARGINS = 5  # or this much, of a metric that is noisy by nature
 _HARMLESS_MARGINS = 2.5  # a true change of about one margin never gets a verdict
 _NOISES_FAR_OUT = 4
 
@@ -40,6 +41,8 @@ class Rules:
     metric: Metric
     margin: float
     find_recipe: FindRecipe
+    # For a study, whose reruns are dear: an interval that meets the baseline's is in line.
+    goes_by_intervals: bool = False
 
 
 @dataclass
@@ -67,20 +70,38 @@ class Inquiry:
         self.baseline = baseline
         self.alerts = alerts
         self.ruling = Ruling()
+        self.metric = rules.metric
         self._rules = rules
         self._cost = rules.metric.cost
-        self._threshold = 1 + rules.margin
+        self._margin = max(rules.margin, rules.metric.least_change / baseline.level)
+        self._threshold = 1 + self._margin
         self._against_level = self._cost(point.median / baseline.level)
         self._against_last = self._cost(point.median / baseline.points[-1].median)
 
     @property
+    def key(self) -> tuple[str, str, str]:
+        return self.result.device, self.result.case, self.metric.name
+
+    @property
+    def _is_within_its_noise(self) -> bool:
+        return self._rules.goes_by_intervals and self._overlaps_the_baseline()
+
+    @property
     def looks_slower(self) -> bool:
+        if self.metric.is_exact:
+            return self._against_level > self._threshold
+        if self._is_within_its_noise:
+            return False
         noisy_threshold = min(1 + 2 * self.baseline.noise, _FAR)
         is_above_level = self._against_level > max(self._threshold, noisy_threshold)
         return is_above_level or self._against_last > max(self._threshold, _JUMP)
 
     @property
     def _looks_faster(self) -> bool:
+        if self.metric.is_exact:
+            return 1 / self._against_level > self._threshold
+        if self._is_within_its_noise:
+            return False
         is_below_level = 1 / self._against_level > max(self._threshold, _FAR)
         return is_below_level or 1 / self._against_last > max(self._threshold, _JUMP)
 
@@ -91,6 +112,8 @@ class Inquiry:
     @property
     def fingerprints(self) -> set[str | None]:
         """Of the builds that it may ask for."""
+        if self.metric.is_exact:
+            return set()
         wanted = {alert.baseline for alert in self.alerts if alert.is_unresolved}
         if self.looks_slower or self._looks_faster:
             wanted |= {point.fingerprint for point in self.baseline.points}
@@ -142,7 +165,11 @@ class Inquiry:
             case=self.result.case,
             against_history=self._against_level,
             note=software_change(self.baseline.points[-1].software, self.point.software),
+            metric=self.metric.name,
         )
+        if self.metric.is_exact:
+            self._rule_without_rerun(suspect)
+            return
         builds = self._builds_to_compare()
         if not builds:
             why = "the last good build is no longer in the cache"
@@ -161,6 +188,16 @@ class Inquiry:
                 return
         self._clear(suspect, has_same_bytes=self._is_tonights_build(builds[0].fingerprint))
 
+    def _rule_without_rerun(self, suspect: Suspect) -> None:
+        good = self.ruling.against = self.baseline.typical
+        ratio = self.point.median / good.median
+        suspect.last_good = good.label
+        suspect.note = f"{self.metric.show(good.median)} -> {self.metric.show(self.point.median)}"
+        suspect.ratio = Ratio(ratio, ratio, ratio)
+        self._take_answer(
+            suspect, Answer("slower" if self.looks_slower else "faster", suspect.ratio)
+        )
+
     def _shows_no_change(self, answer: Answer) -> bool:
         if answer.verdict != "inconclusive" or not answer.ratio:
             return answer.verdict == "same"
@@ -171,7 +208,8 @@ class Inquiry:
         if not answer.ratio:
             self._leave_undecided(suspect, f"the rerun failed: {answer.error}", is_failure=True)
         elif answer.verdict == "inconclusive":
-            is_grave = self._cost(answer.ratio.estimate) >= max(_GRAVE, self._threshold)
+            grave = max(_GRAVE, self._threshold, 1 + _GRAVE_MARGINS * self.metric.margin)
+            is_grave = self._cost(answer.ratio.estimate) >= grave
             self._leave_undecided(suspect, "the rerun was too noisy to tell", is_failure=is_grave)
         else:
             self.ruling.step = answer.ratio
@@ -196,8 +234,7 @@ class Inquiry:
             self.ruling.suspect = None
 
     def _overlaps_the_baseline(self) -> bool:
-        level = self.baseline.level
-        typical = next(point for point in self.baseline.points if point.median == level)
+        typical = self.baseline.typical
         return self.point.low <= typical.high and typical.low <= self.point.high
 
     def _may_be_fixed(self, alert: Alert) -> bool:
@@ -212,10 +249,10 @@ class Inquiry:
         recipe = self._rules.find_recipe(alert.baseline)
         if self._is_tonights_build(alert.baseline):
             is_fixed = True
-        elif recipe:
+        elif recipe and not self.metric.is_exact:
             answer = yield recipe
             is_fixed = answer.verdict == "faster" or self._shows_no_change(answer)
-        else:  # that build has gone, so the history has to do
+        else:  # the history has to do
             is_fixed = self._cost(self.point.median / alert.before) <= self._threshold
         if is_fixed:
             self.ruling.fixed.append(alert)

@@ -4,11 +4,13 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
+from ireebench_async.core.case import Recipe
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, Unsupported
 from ireebench_async.core.settings import Settings
+from ireebench_async.metrics.bench import Drill
 from ireebench_async.runtime import google_benchmark
-from ireebench_async.runtime.base import Harness, Timing, repetitions
+from ireebench_async.runtime.base import Driller, Harness, Timing, repetitions
 from ireebench_async.support.process import Completed
 
 JSON_FLAGS = ("--benchmark_format=json", "--time_unit=ns")
@@ -94,4 +96,24 @@ def read_timing(done: Completed) -> Timing:
     return dataclasses.replace(timing, allocator=_read_allocator(done.stderr))
 
 
-HARNESS = Harness("iree-benchmark-module", _timing_flags, read_timing, _output_arguments, failure)
+def _drill_command(recipe: Recipe, drill: Drill) -> list[str]:
+    """Here our flags come last, so that the user's cannot change the drill."""
+    flags = [
+        f"--benchmark_repetitions={max(drill.stretches, 1)}",
+        f"--benchmark_min_time={drill.calls}x",
+        f"--benchmark_min_warmup_time={drill.warm_up:f}",
+    ]
+    if not drill.stretches:
+        # A report's head would do too, but it first studies the CPU, on some for a whole second.
+        flags.append("--benchmark_list_tests=true")
+    return [*recipe.tool, *recipe.args, *JSON_FLAGS, *flags]
+
+
+HARNESS = Harness(
+    "iree-benchmark-module",
+    _timing_flags,
+    read_timing,
+    _output_arguments,
+    failure,
+    Driller(_drill_command, google_benchmark.read_calls, google_benchmark.CUES),
+)

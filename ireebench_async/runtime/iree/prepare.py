@@ -6,7 +6,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ireebench_async.artifacts.compiler import Module, build_module, compiler_version
+from ireebench_async.artifacts.compiler import (
+    Module,
+    build_module,
+    compiler_version,
+    execution_totals,
+)
 from ireebench_async.artifacts.fitting import early_feed
 from ireebench_async.artifacts.formats.table import format_of
 from ireebench_async.artifacts.modules import inspect_module
@@ -27,7 +32,7 @@ from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError, Unsupported
 from ireebench_async.core.hardware import Gpu, Profile
-from ireebench_async.core.provenance import Provenance
+from ireebench_async.core.provenance import DISPATCH_COUNT, MODULE_BYTES, Provenance
 from ireebench_async.platforms.table import platform_of
 from ireebench_async.runtime.base import Order, Prepared
 from ireebench_async.runtime.check import Check, check_for
@@ -62,6 +67,13 @@ class Built:
     provenance: Provenance
 
 
+def _counts(workshop: Workshop, module: Module) -> dict[str, float]:
+    counts: dict[str, float] = {MODULE_BYTES: workshop.cache.blob(module.digest).stat().st_size}
+    if dispatches := execution_totals(workshop.cache, module).get("dispatch-count"):
+        counts[DISPATCH_COUNT] = dispatches
+    return counts
+
+
 async def _build(workshop: Workshop, case: Case, flags: tuple[str, ...]) -> Built:
     model = case.model
     label = f"{case.target.name}, {case.variant.name}" if case.target else ""
@@ -88,6 +100,7 @@ async def _build(workshop: Workshop, case: Case, flags: tuple[str, ...]) -> Buil
     provenance = await provenance_of(
         workshop, model, workload.feed, compiler, flags, route=module.route, notes=module.notes
     )
+    provenance = replace(provenance, counts=_counts(workshop, module))
     return Built(module, bundle, info, workload, file_bytes, lowers_precision(flags), provenance)
 
 

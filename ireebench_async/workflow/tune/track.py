@@ -85,7 +85,8 @@ class Track:
         tuning = self._tuning
         groups: dict[str, list[Group]] = {}
         for heat in heats:
-            groups.setdefault(heat.bench.device.name, []).append(Group(tuple(heat.cases)))
+            group = Group(tuple(case.plain for case in heat.cases))
+            groups.setdefault(heat.bench.device.name, []).append(group)
         plan = StoredPlan(groups)
         request = replace(
             tuning.request,
