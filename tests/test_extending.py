@@ -41,7 +41,7 @@ def test_a_toy_format_runs_on_iree_and_on_a_toy_runtime(cli):
 
 @pytest.mark.quick
 def test_a_toy_metric_where_more_is_better_is_judged_the_right_way_round(cli):
-    judging = ["--runtime=toy", "--judge=calls_per_s", "--cooldown=0"]
+    judging = ["--runtime=toy", "--metric=calls_per_s", "--cooldown=0"]
     worse = cli.sweep("ab", "double.toy", "triple.toy", *judging, status=3)
     assert "worse in throughput: B/A = 0.667" in worse.stdout
     better = cli.sweep("ab", "triple.toy", "double.toy", *judging)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from statistics import median
+from statistics import median, quantiles
 
 from ireebench_async.analysis.intervals import FEWEST_ADAPTIVE, median_interval
 from ireebench_async.core.result import Interval
@@ -54,14 +54,16 @@ def settled(spans: Sequence[Span]) -> Interval:
 
 
 def is_still_rising(spans: Sequence[Span]) -> bool:
-    before = level(spans, 1 - 2 * SETTLED_SHARE, 1 - SETTLED_SHARE)
-    last = settled(spans)
-    return last.median > before.median * (1 + _LEAST_RISE) and last.low > before.median
+    middle = 1 - SETTLED_SHARE / 2
+    before = level(spans, 1 - SETTLED_SHARE, middle)
+    last = level(spans, middle, 1)
+    return last.median > before.median * (1 + _LEAST_RISE / 2) and last.low > before.high
 
 
 def _noise(latencies: Sequence[float]) -> float:
-    """From one span to the next, as a share, so that a rise is not taken for noise."""
-    return median(abs(later / earlier - 1) for earlier, later in pairwise(latencies))
+    """From one span to the next, as a share. By the calmer steps, since throttling makes others."""
+    steps = [abs(later / earlier - 1) for earlier, later in pairwise(latencies)]
+    return 2 * quantiles(steps, n=4)[0]
 
 
 def rise_begins(spans: Sequence[Span]) -> float | None:
@@ -73,7 +75,7 @@ def rise_begins(spans: Sequence[Span]) -> float | None:
     opening = median(latencies[:opening_count])
     rise = max(_LEAST_RISE, _NOISES_IN_A_RISE * _noise(latencies))
     last = settled(spans)
-    if last.median <= opening * (1 + rise) or last.low <= opening:
+    if last.median <= opening * (1 + rise):
         return None
     threshold = min(opening * (1 + rise), (opening + last.median) / 2)
     # The place that leaves the fewest slow spans before it, and fast ones after it. Slow ones count

@@ -160,7 +160,10 @@ def _margins(typed: list[tuple[str | None, float]], judged: Sequence[str]) -> di
     """One that names no metric is for those that are judged."""
     margins: dict[str, float] = {}
     for metric, value in sorted(typed, key=lambda pair: pair[0] is not None):
-        margins |= dict.fromkeys([metric] if metric else judged or [LATENCY], value)
+        if metric:
+            margins[metric] = value
+        else:
+            margins |= dict.fromkeys(judged or [LATENCY], value)
     return margins
 
 

@@ -85,4 +85,6 @@ def metric(text: str) -> str:
 def margin(text: str) -> tuple[str | None, float]:
     """With its metric, if one is named."""
     name, equals, value = text.rpartition("=")
-    return (metric(name) if equals else None), percent(value)
+    if not equals:
+        return None, percent(value)
+    return metric(name), percent(value)

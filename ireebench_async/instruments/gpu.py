@@ -92,8 +92,8 @@ def reading_script(gpu: Gpu, profile: Profile) -> str:
     if tool is None:
         return ""
     if gpu.vendor == "nvidia":
-        return f"{tool} {_NVIDIA_SAMPLE}"
-    return f"{tool} {_AMD_SAMPLE}"
+        return f"timeout 10 {tool} {_NVIDIA_SAMPLE}"
+    return f"timeout 10 {tool} {_AMD_SAMPLE}"
 
 
 def _processes_script(nvidia_smi: str) -> str:

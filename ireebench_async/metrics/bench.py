@@ -63,7 +63,7 @@ class Bench(Protocol):
     is_paired: bool  # so that each sample must stand by itself
     files: Sequence[str]  # all that a launch reads from the store
     has_own_workdir: bool  # which may be on any kind of file system
-    load_caveat: str | None  # what its program's load time holds that others' do not
+    load_caveats: tuple[str, ...]  # what its program's load time holds that others' do not
 
     def largest_file(self) -> tuple[str, int]:
         """Of those that are not the tool's own, with its size."""

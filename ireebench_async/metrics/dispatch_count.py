@@ -1,6 +1,7 @@
 """How many dispatches the compiler made of a model. It rises when a fusion is lost."""
 
 from ireebench_async.core.provenance import DISPATCH_COUNT
+from ireebench_async.core.text import plural
 from ireebench_async.metrics.base import Metric
 
 
@@ -12,7 +13,7 @@ class DispatchCount(Metric):
     is_exact = True
 
     def show(self, value: float) -> str:
-        return f"{value:.0f} {'dispatch' if value == 1 else self.unit}"
+        return plural(round(value), "dispatch")
 
 
 METRIC: Metric = DispatchCount()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ireebench_async.core.result import Studied
 from ireebench_async.metrics.base import Findings, Sample, Study, Time
 from ireebench_async.metrics.bench import NO_CLOCK, Bench, Drill, Drilled, Unmeasurable
-from ireebench_async.platforms.base import Eviction, Root
+from ireebench_async.platforms.base import Eviction
 from ireebench_async.support.scripts import Script
 from ireebench_async.transport.shell import words
 
@@ -14,6 +14,7 @@ COLD_LOAD = "cold_load_ns"
 FIRST_CALL = "first_call_ns"
 _IS_UNCACHED = Script(__file__, "is_uncached.sh")
 _EVICTED = "evicted"
+_AT_ONCE = 0.005  # seconds between two lines
 _LARGEST_OFFSET = 2**31 - 1  # mksh counts in 32 bits
 
 
@@ -22,18 +23,21 @@ def load_ns(drilled: Drilled) -> float:
     moments = drilled.moments
     if not moments:
         raise Unmeasurable(NO_CLOCK)
-    # Some programs print nothing until the end, and a wrapper may hold back what they do print.
-    latest = [moments.ready] if moments.ready else []
-    if moments.done:
-        latest.append(moments.done - drilled.calls.seconds - drilled.calls.unlisted_seconds)
-    if not latest or min(latest) <= moments.start:
+    ready = moments.ready
+    # Some programs print nothing until their end, and a wrapper may hold back what they do print.
+    if moments.done and (not ready or moments.done - ready < _AT_ONCE):
+        calls = drilled.calls
+        before_calls = moments.done - calls.seconds - calls.unlisted_seconds
+        ready = min(before_calls, ready or before_calls)
+    if not ready or ready <= moments.start:
         raise Unmeasurable("the tool's output does not show when it was ready")
-    return (min(latest) - moments.start) * 1e9
+    return (ready - moments.start) * 1e9
 
 
-async def _evict(bench: Bench, way: Eviction, root: Root | None) -> bool:
+async def _evict(bench: Bench, way: Eviction) -> bool:
     command = words(["sh", "-c", f"{way.script}\necho {_EVICTED}", "sh", *bench.files])
     if way.needs_root:
+        root = await bench.root(may_prompt=False)
         if not root:
             return False
         command = root.wrap(command)
@@ -50,13 +54,12 @@ async def _make_cold(bench: Bench) -> None:
     """Raises `Unmeasurable` unless the files are known to have left the page cache."""
     platform = bench.placement.platform
     for way in platform.evictions:
-        root = await bench.root(may_prompt=False) if way.needs_root else None
-        if not await _evict(bench, way, root):
+        if not await _evict(bench, way):
             continue
         if way.is_vouched_for and not bench.has_own_workdir:
             return
         # A file system in memory takes the request, and keeps the files. The check reads some in.
-        if await _is_uncached(bench) and await _evict(bench, way, root):
+        if await _is_uncached(bench) and await _evict(bench, way):
             return
     raise Unmeasurable(f"the files could not be shown to leave memory: {platform.eviction_advice}")
 
@@ -71,14 +74,13 @@ class Load(Study):
 
     def __init__(self) -> None:
         self._why_never_cold: str | None = None
-        self._caveat: str | None = None
+        self._caveats: tuple[str, ...] = ()
 
     async def take(self, bench: Bench) -> Sample:
-        self._caveat = bench.load_caveat
+        self._caveats = bench.load_caveats
         sample = Sample()
         if bench.wants(COLD_LOAD):
             await self._add_cold_load(bench, sample)
-        # This one comes between the two loads, and so brings back all that was dropped.
         calls = (await bench.drill(Drill(stretches=1))).calls
         if calls.no_first_call:
             sample.absent[FIRST_CALL] = calls.no_first_call
@@ -95,14 +97,14 @@ class Load(Study):
             try:
                 await _make_cold(bench)
                 sample.metrics[COLD_LOAD] = load_ns(await bench.drill(Drill()))
+                await bench.drill(Drill(stretches=1))  # some weights are only read by a call
                 return
             except Unmeasurable as why:
                 self._why_never_cold = str(why)
         sample.absent[COLD_LOAD] = self._why_never_cold
 
     def conclude(self, samples: Sequence[Sample]) -> Findings:
-        notes = (self._caveat,) if self._caveat else ()
-        return Findings(self.medians(samples), Studied(notes=notes))
+        return Findings(self.medians(samples), Studied(notes=self._caveats))
 
 
 STUDY: type[Study] = Load

@@ -69,7 +69,7 @@ def only_metric(settings: Settings) -> str:
     """For a command that has one answer."""
     if len(settings.metrics) > 1:
         raise UsageError("this command goes by one metric. Give --metric once.")
-    return settings.metrics[0] if settings.metrics else LATENCY
+    return next(iter(settings.metrics), LATENCY)
 
 
 def studies_for(metrics: Iterable[str]) -> list[type[Study]]:
@@ -78,8 +78,8 @@ def studies_for(metrics: Iterable[str]) -> list[type[Study]]:
 
 
 def margin_of(metric: str, settings: Settings) -> float:
-    usual = settings.margin if metric == LATENCY else METRICS[metric].margin
-    return settings.margins.get(metric, usual)
+    margins = {LATENCY: settings.margin, **settings.margins}
+    return margins.get(metric, METRICS[metric].margin)
 
 
 def conditions_of(result: Result, metric: str) -> dict[str, str]:

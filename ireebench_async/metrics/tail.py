@@ -4,12 +4,12 @@ import math
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from statistics import fmean
 from typing import Any
 
-from ireebench_async.analysis.intervals import FEWEST_ADAPTIVE
 from ireebench_async.analysis.quantiles import fewest_calls, quantile, quantile_interval
 from ireebench_async.core.result import LATENCY, Interval, Studied
-from ireebench_async.core.text import duration
+from ireebench_async.core.text import duration, latency
 from ireebench_async.metrics.base import Chart, Findings, Sample, Study, Time
 from ireebench_async.metrics.bench import Bench, Drill, Unmeasurable
 
@@ -18,6 +18,7 @@ _WANTED_SECONDS = 20.0  # of calls, in all launches together
 _WANTED_SECONDS_IN_A_PAIR = 2.0
 _MOST_CALLS_IN_A_LAUNCH = 2000  # each is 500 bytes of output
 _BINS = 40
+_UNEVEN = 1.25  # a mean over a median
 
 
 def _calls_in_all(bench: Bench, launches: int) -> int:
@@ -36,6 +37,13 @@ def _too_slow(calls: int, latency_ns: float) -> str:
     return f"it takes {calls} calls, which would be {time}. Allow that with --timeout"
 
 
+def _notes(ordered: Sequence[float]) -> tuple[str, ...]:
+    typical = quantile(ordered, 0.5)
+    if fmean(ordered) < typical * _UNEVEN:
+        return ()
+    return (f"Its calls are uneven: half take {latency(typical)} or less. The latency is a mean",)
+
+
 def _histogram(ordered: Sequence[float]) -> list[list[float]]:
     """From, to and count. Bins grow by a factor, so that one very slow call hides nothing."""
     least = ordered[0]
@@ -52,7 +60,9 @@ class Tail(Study):
     metrics = (Time("p99_ns", "p99", margin=0.15), Time("p90_ns", "p90", margin=0.05))
 
     async def take(self, bench: Bench) -> Sample:
-        launches = 1 if bench.is_paired else bench.placement.settings.launches or FEWEST_ADAPTIVE
+        launches = self.sample_count(bench.placement.settings.launches)
+        if bench.is_paired:
+            launches = 1
         count = math.ceil(_calls_in_all(bench, launches) / launches)
         drilled = await bench.drill(Drill(count, warm_up=bench.warm_up, must_be_single=True))
         stretches = drilled.calls.stretches
@@ -83,7 +93,7 @@ class Tail(Study):
             "slowest_ns": ordered[-1],
             "histogram": _histogram(ordered),
         }
-        return Findings(intervals, Studied(details=details))
+        return Findings(intervals, Studied(notes=_notes(ordered), details=details))
 
     @staticmethod
     def charts(details: Mapping[str, Any], metrics: Mapping[str, Interval]) -> list[Chart]:
@@ -91,7 +101,7 @@ class Tail(Study):
             name.removesuffix("_ns"): metrics[name].median for name in _SHARES if name in metrics
         }
         marks["p50"] = details["p50_ns"]
-        title = f"{details['calls']:,} single calls"
+        title = f"{details['calls']:,} single calls, counted on a logarithmic scale"
         return [Chart(title, "histogram", "ns", "calls", {LATENCY: details["histogram"]}, marks)]
 
 

@@ -15,7 +15,7 @@ from ireebench_async.core.result import LATENCY, Result
 from ireebench_async.core.status import Status
 from ireebench_async.core.text import listed, plural
 from ireebench_async.device.selection import matches
-from ireebench_async.metrics.table import title_of
+from ireebench_async.metrics.table import STUDIES, title_of
 from ireebench_async.record.request import Request
 from ireebench_async.record.state import RunState
 from ireebench_async.suite.only import unmatched
@@ -161,6 +161,20 @@ def _omissions(request: Request, state: RunState) -> Iterator[_Shortfall]:
             yield _Shortfall("nothing to trace", f"--trace-only {pattern} matches no case")
 
 
+def _unmeasured(results: Sequence[Result]) -> list[str]:
+    """Remarks on studies without their main number. Like a skip, that fails nothing."""
+    counts = Counter(
+        name
+        for result in results
+        for name, studied in result.studies.items()
+        if name in STUDIES and STUDIES[name].metrics[0].name in studied.absent
+    )
+    return [
+        f"no {STUDIES[name].metrics[0].title} for {plural(count, 'case')}"
+        for name, count in counts.items()
+    ]
+
+
 def _headline(parts: list[str]) -> str:
     text = "; ".join(dict.fromkeys(parts))
     # A model's name keeps its spelling, wherever it comes.
@@ -180,20 +194,21 @@ def conclude(
         shortfalls += _omissions(request, state)
     shortfalls += [_Shortfall(problem.summary, problem.detail) for problem in state.problems]
     postponed = sum(map(_is_left_for_later, state.results))
+    unmeasured = _unmeasured(state.results)
 
     parts = []
     if interrupted:
         parts.append("Interrupted")
     parts += _worse_in_words(findings.worse)
     parts += [shortfall.summary for shortfall in shortfalls]
-    if not parts and findings.is_clear and not postponed:
+    if not parts and findings.is_clear and not postponed and not unmeasured:
         parts.append(ALL_CLEAR)
     elif not parts:
         measured = sum(result.status == "ok" for result in state.results)
         parts.append(f"{plural(measured, 'case')} measured")
     if postponed:
         parts.append(f"{plural(postponed, 'case')} not run")
-    parts += findings.remarks
+    parts += [*unmeasured, *findings.remarks]
 
     status = Status.FAILED if shortfalls else Status.OK
     if findings.worse:

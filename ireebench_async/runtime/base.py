@@ -77,7 +77,7 @@ class Driller:
     command: Callable[[Recipe, Drill], list[str]]
     read: Callable[[Completed, Drill], Calls]  # also raises CaseError
     cues: Cues
-    load_caveat: str | None = None
+    load_caveats: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

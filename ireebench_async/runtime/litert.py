@@ -94,7 +94,9 @@ def _drill_command(recipe: Recipe, drill: Drill) -> list[str]:
     if drill.must_be_single:
         raise Unmeasurable(f"{_PROGRAM} does not tell single calls")
     total = drill.stretches * drill.calls
-    timed = total if drill.warm_up else round(total * SETTLED_SHARE)
+    timed = total
+    if not drill.warm_up:
+        timed = round(total * SETTLED_SHARE)
     flags = [
         f"--warmup_runs={max(total - timed, 1)}",
         f"--warmup_min_secs={drill.warm_up:f}",

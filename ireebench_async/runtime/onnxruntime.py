@@ -42,7 +42,9 @@ def read_perf_test(done: Completed) -> Timing:
 
 def _warm_up_calls(drill: Drill) -> int:
     """It warms up with one call, whatever is asked, so the first of the others are left out."""
-    return math.ceil(drill.stretches * drill.calls * _WARM_UP_SHARE) if drill.warm_up else 0
+    if not drill.warm_up:
+        return 0
+    return math.ceil(drill.stretches * drill.calls * _WARM_UP_SHARE)
 
 
 def _drill_command(recipe: Recipe, drill: Drill) -> list[str]:

@@ -193,7 +193,7 @@ WHEEL = Harness(
         _wheel_drill,
         google_benchmark.read_calls,
         google_benchmark.CUES,
-        "Its load time includes starting Python and importing the wheel, which an app does not pay",
+        ("Its load time includes starting Python and importing the wheel, both from the cache",),
     ),
 )
 

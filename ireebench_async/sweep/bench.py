@@ -30,7 +30,9 @@ class JobBench(Bench):
         self.latency_ns = min(job.latencies)
         self.is_paired = is_paired
         self.has_own_workdir = bool(session.device.workdir)
-        self.load_caveat = self._harness.driller.load_caveat if self._harness.driller else None
+        self.load_caveats: tuple[str, ...] = ()
+        if self._harness.driller:
+            self.load_caveats = self._harness.driller.load_caveats
         self.observations: list[Observation] = []  # of each drill
         self.files = [bundle.path(name) for bundle in job.bundles for name in bundle.files]
 

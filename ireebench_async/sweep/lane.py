@@ -193,7 +193,9 @@ class Lane:
         whole_pairs = min(len(progress.samples) for progress in owed.values())
         for progress in owed.values():  # half a pair from before a reconnect has no partner
             del progress.samples[whole_pairs:]
-        return {} if pairing.is_decided(work.jobs, self._settings, study) else owed
+        if pairing.is_decided(work.jobs, self._settings, study):
+            return {}
+        return owed
 
     async def _study(self, work: Work) -> None:
         """In turns, as launches are."""

@@ -10,7 +10,7 @@ from ireebench_async.core.hardware import Gpu
 from ireebench_async.core.result import Interval, Studied
 from ireebench_async.core.text import listed
 from ireebench_async.device.session import Session
-from ireebench_async.metrics.base import Findings, Sample
+from ireebench_async.metrics.base import Findings
 from ireebench_async.metrics.bench import Unmeasurable
 from ireebench_async.metrics.table import METRICS
 from ireebench_async.sweep.bench import JobBench
@@ -77,13 +77,14 @@ def _absence_notes(absent: dict[str, str]) -> Iterator[str]:
 
 
 def _findings(progress: Progress) -> Findings:
-    samples: list[Sample] = [] if progress.obstacle else progress.counted
-    findings = progress.study.conclude(samples) if samples else Findings({})
+    findings = Findings({})
+    if progress.counted and not progress.obstacle:
+        findings = progress.study.conclude(progress.counted)
     missing = (each.name for each in progress.study.metrics if each.name not in findings.metrics)
     reasons = {name: _why_absent(progress, name) for name in missing}
     absent = {name: why for name, why in reasons.items() if why}
     notes = (*findings.studied.notes, *_absence_notes(absent))
-    studied = replace(findings.studied, samples=len(samples), absent=absent, notes=notes)
+    studied = replace(findings.studied, samples=len(progress.counted), absent=absent, notes=notes)
     return Findings(findings.metrics, studied)
 
 

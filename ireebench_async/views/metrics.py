@@ -29,12 +29,14 @@ def shown(metric: str, interval: Interval) -> str:
     return f"{show(interval.median)} ({show(interval.low)} to {show(interval.high)})"
 
 
+def _cell(result: Result, metric: str) -> str:
+    if metric not in result.metrics:
+        return NO_NUMBER
+    return shown(metric, result.metrics[metric])
+
+
 def _row(result: Result, metrics: Sequence[str]) -> list[str]:
-    cells = [
-        shown(name, result.metrics[name]) if name in result.metrics else NO_NUMBER
-        for name in metrics
-    ]
-    return [result.device, result.case, *cells]
+    return [result.device, result.case, *(_cell(result, metric) for metric in metrics)]
 
 
 def _table(title: str, results: Sequence[Result], metrics: Sequence[str]) -> MetricTable:
@@ -50,7 +52,7 @@ def study_tables(results: Sequence[Result]) -> Iterator[MetricTable]:
 
 
 def size_table(results: Sequence[Result]) -> MetricTable:
-    sized = [result for result in results if result.metrics]
+    metrics = (PEAK_MEMORY, *COUNTS)
+    sized = [result for result in results if result.metrics.keys() & metrics]
     known = {name for result in sized for name in result.metrics}
-    metrics = [name for name in (PEAK_MEMORY, *COUNTS) if name in known]
-    return _table("Memory and size", sized if metrics else [], metrics)
+    return _table("Memory and size", sized, [name for name in metrics if name in known])

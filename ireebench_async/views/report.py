@@ -163,9 +163,9 @@ def _add_series(report: Report, history: History) -> None:
     for result in report.results:
         for metric in result.intervals:
             key = (result.device, result.case, metric)
-            is_shown = metric == LATENCY or metric in STUDY_OF or key in changed
-            series = history.series_of(result, metric) if is_shown else None
-            if series:
+            if metric != LATENCY and metric not in STUDY_OF and key not in changed:
+                continue
+            if series := history.series_of(result, metric):
                 report.series[key] = history.points(series.id)[-_RECENT_POINTS:]
 
 

@@ -96,7 +96,9 @@ def _milliseconds(ns: float | None) -> float | None:
 
 def _rounded(value: float) -> float:
     """Nanoseconds, bytes and counts are whole, and joules are small."""
-    return round(value) if value >= 1000 or value == round(value) else float(f"{value:.6g}")
+    if value >= 1000 or value == round(value):
+        return round(value)
+    return float(f"{value:.6g}")
 
 
 def _row(result: Result, ranking: Ranking) -> dict[str, object]:

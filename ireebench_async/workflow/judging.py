@@ -99,10 +99,9 @@ class Judge:
             if not pending:
                 break
             answers = await self._rerun(list(_next_pairs(pending).values()))
-            pending = [
-                each.advance(answers[each.inquiry.key]) if each.inquiry.key in answers else each
-                for each in pending
-            ]
+            for position, each in enumerate(pending):
+                if each.inquiry.key in answers:
+                    pending[position] = each.advance(answers[each.inquiry.key])
         self._report_failures()
         self.verdict.is_whole = True
         await self._explain(news, trace=trace)

@@ -67,8 +67,8 @@ async def _examine_energy(visit: Visit, session: Session) -> None:
             )
         except Unmeasurable as obstacle:
             answers.append(str(obstacle))
-        else:
-            answers.append(
-                f"{found.source.name} can be read" + (" through root" if found.root else "")
-            )
+            continue
+        answers.append(f"{found.source.name} can be read")
+        if found.root:
+            answers[-1] += " through root"
     visit.say("energy", "ok", "; ".join(dict.fromkeys(answers)))

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ireebench_async.core.errors import UsageError
-from ireebench_async.metrics.table import METRICS, metric_named, read_metrics
+from ireebench_async.metrics.table import METRICS, STUDIES, metric_named, read_metrics, studies_for
 from tests.toys import toy_metric
 
 each_metric = pytest.mark.parametrize(
@@ -35,7 +35,7 @@ def test_it_makes_do_with_a_latency_alone(metric, latency):
 @each_metric
 @given(value=positive)
 def test_a_value_is_shown_with_a_unit(metric, value):
-    assert re.fullmatch(r"[\d.e+-]+ \S+", metric.show(value))
+    assert re.fullmatch(r"[\d.,e+-]+ \S+", metric.show(value))
 
 
 @each_metric
@@ -54,4 +54,13 @@ def test_a_value_that_has_no_ratio_is_unknown(peak):
 
 def test_a_misspelt_name_gets_a_suggestion():
     with pytest.raises(UsageError, match="Did you mean 'latency_ns'"):
-        metric_named("latency")
+        metric_named("latenzy_ns")
+
+
+@pytest.mark.parametrize("study", STUDIES.values(), ids=list(STUDIES))
+def test_a_study_is_asked_for_by_its_name_or_by_any_of_its_metrics(study):
+    assert metric_named(study.name) is study.metrics[0]
+    for metric in study.metrics:
+        assert studies_for([metric_named(metric.title).name]) == [study]
+        assert metric.name not in read_metrics({"latency_ns": 1, metric.name: 1})
+    assert study().sample_count(None) >= 1

@@ -30,7 +30,7 @@ def test_all_is_well_only_when_all_was_done(endings, has_problem, slowdowns):
     request = Request(
         command="nightly", settings=Settings(), suite=Suite(entries=()), devices=devices
     )
-    conclusion = conclude(request, state, Findings(slowdowns, is_clear=True))
+    conclusion = conclude(request, state, Findings(["latency_ns"] * slowdowns, is_clear=True))
 
     statuses = {ending[0] if ending else "failed" for ending in endings}
     was_done = "ok" in statuses and "failed" not in statuses and not has_problem

@@ -19,6 +19,8 @@ def flags_of(name, parser):
                 commands |= flags_of(f"{name} {subcommand}", subparser)
             continue
         kind = type(action).__name__.strip("_").removesuffix("Action")
+        if action.dest == "margin":  # it has become repeatable, and the last one still wins
+            kind = "Store"
         meaning = f"{kind} nargs={action.nargs} default={action.default} required={action.required}"
         for spelling in action.option_strings or ["positional"]:
             lines.append(f"{spelling} {meaning}")

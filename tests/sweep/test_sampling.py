@@ -3,13 +3,8 @@ import pytest
 from ireebench_async.core.result import Launch
 from ireebench_async.core.settings import Settings
 from ireebench_async.sweep.job import Job
-from ireebench_async.sweep.sampling import (
-    clean_pairs,
-    comparison_of,
-    is_decided,
-    is_sampled,
-    still_racing,
-)
+from ireebench_async.sweep.pairing import comparison_of, is_decided
+from ireebench_async.sweep.sampling import is_sampled, still_racing
 from tests import samples
 
 HOT = None  # a launch that was throttled
@@ -20,6 +15,7 @@ def job(latencies, *, memory=100, spent=0.0):
         Launch(
             latency_ns=latency or 1,
             metrics={"latency_ns": latency or 1, "peak_memory_bytes": memory},
+            seconds=spent / len(latencies),
             throttled="hot" if latency is HOT else None,
         )
         for latency in latencies
@@ -50,8 +46,9 @@ def test_throttled_launches_are_repeated_but_not_for_ever():
 
 
 def test_a_throttled_launch_takes_its_partner_out():
-    pairs = clean_pairs([job([1, HOT, 3, 4]), job([5, 6, HOT, 8])])
-    assert [(a.latency_ns, b.latency_ns) for a, b in pairs] == [(1, 5), (4, 8)]
+    jobs = [job([1, HOT, 3, 4]), job([2, 60, HOT, 8])]
+    comparison = comparison_of(jobs, "latency_ns", "phone", Settings())
+    assert (comparison.pairs, comparison.ratio.estimate) == (2, pytest.approx(2))
 
 
 def test_a_pair_is_decided_by_a_verdict_or_by_its_budget():
@@ -59,13 +56,13 @@ def test_a_pair_is_decided_by_a_verdict_or_by_its_budget():
     assert is_decided([job([100] * 5), job([200] * 5)], Settings())
     unclear = [70, 130] * 3
     assert not is_decided([job([100] * 6), job(unclear)], Settings())
-    assert is_decided([job([100] * 6, spent=60), job(unclear, spent=60)], Settings())
+    assert is_decided([job([100] * 6, spent=60), job(unclear, spent=61)], Settings())
 
 
 def test_the_chosen_metric_is_the_one_that_is_judged():
     jobs = [job([100] * 5, memory=100), job([100] * 5, memory=150)]
-    assert comparison_of(jobs, "phone", Settings()).verdict == "same"
-    by_memory = comparison_of(jobs, "phone", Settings(metric="peak_memory_bytes"))
+    assert comparison_of(jobs, "latency_ns", "phone", Settings()).verdict == "same"
+    by_memory = comparison_of(jobs, "peak_memory_bytes", "phone", Settings())
     assert by_memory.verdict == "slower"
     assert by_memory.ratio.estimate == pytest.approx(1.5)
 

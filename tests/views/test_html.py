@@ -56,7 +56,7 @@ def test_an_expected_failure_is_marked_and_its_error_cannot_end_the_script():
 
 def test_the_history_marks_confirmed_slowdowns_and_new_software():
     points = [point(1, 100), point(2, 150, confirmed=1.5), point(3, 150, os_build="15")]
-    (row,) = rows_in_page(result(150, case="m"), series={("phone", "m"): points})
+    (row,) = rows_in_page(result(150, case="m"), series={("phone", "m", "latency_ns"): points})
     assert row["history"] == [
         [100, "c1", False, None],
         [150, "c2", True, None],

@@ -60,8 +60,9 @@ def test_it_says_which_sensors_caps_and_counters_can_be_read(lab, cli):
     assert capped[1].startswith("CPU 6-7 capped at 64%")
     assert free == ("ok", "none on CPU 0-3, CPU 4-5 and CPU 6-7")
     assert [detail for _, detail in findings(run, "energy")] == [
-        "power rails can be read through root; battery current can be read",
-        "power rails cannot be read without root; battery current can be read",
+        "power rails can be read through root",
+        "only root may read its power rails. To allow that, use a userdebug build, or grant the "
+        "shell root in Magisk; nothing shows that its battery is off the charger",
     ]
 
 

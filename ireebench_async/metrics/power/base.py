@@ -74,7 +74,9 @@ class Counter:
             if used >= 0:
                 seconds += later.seconds - earlier.seconds
                 joules += used
-        return joules / seconds if seconds > 0 else None
+        if seconds <= 0:
+            return None
+        return joules / seconds
 
 
 def mean_watts(readings: Iterable[Mapping[str, float]]) -> Watts:
@@ -88,6 +90,10 @@ def mean_watts(readings: Iterable[Mapping[str, float]]) -> Watts:
 
 def counted_watts(counters: Mapping[str, Counter]) -> Watts:
     """Empty unless every counter was read, since a part would pass for the whole."""
-    watts = {rail: counter.watts for rail, counter in counters.items()}
-    known = {rail: value for rail, value in watts.items() if value is not None}
-    return known if len(known) == len(watts) else {}
+    by_rail = {}
+    for rail, counter in counters.items():
+        watts = counter.watts
+        if watts is None:
+            return {}
+        by_rail[rail] = watts
+    return by_rail

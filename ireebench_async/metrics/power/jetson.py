@@ -74,8 +74,9 @@ class Jetson(Source):
     def meter(self, listing: str, placement: Placement) -> Meter | None:
         files = parse_files(listing)
         rails = _rails(files)
-        is_readable = all(paths[-1] in files for paths in rails.values())
-        return _Board(rails) if rails and is_readable else None
+        if rails and all(paths[-1] in files for paths in rails.values()):
+            return _Board(rails)
+        return None
 
 
 SOURCE: Source = Jetson()

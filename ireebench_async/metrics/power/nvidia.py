@@ -15,7 +15,7 @@ _FIELDS = ("power.draw.instant", "power.draw")
 
 
 def _query(gpu: Gpu, field: str) -> str:
-    return f"nvidia-smi -i {quote(gpu.card)} --query-gpu=index,{field} --format=csv"
+    return f"timeout 10 nvidia-smi -i {quote(gpu.card)} --query-gpu=index,{field} --format=csv"
 
 
 def _power(text: str, field: str) -> float | None:
@@ -39,7 +39,9 @@ class _Card(Meter):
 def _card(placement: Placement) -> Gpu | None:
     gpu = placement.gpu
     has_tool = "nvidia-smi" in placement.profile.properties.get("programs", "")
-    return gpu if gpu and gpu.vendor == "nvidia" and has_tool else None
+    if gpu and gpu.vendor == "nvidia" and has_tool:
+        return gpu
+    return None
 
 
 class Nvidia(Source):
@@ -50,7 +52,7 @@ class Nvidia(Source):
         gpu = _card(placement)
         if not gpu:
             return ""
-        return "; ".join(f"echo @{field}; timeout 10 {_query(gpu, field)}" for field in _FIELDS)
+        return "; ".join(f"echo @{field}; {_query(gpu, field)}" for field in _FIELDS)
 
     def meter(self, listing: str, placement: Placement) -> Meter | None:
         gpu = _card(placement)

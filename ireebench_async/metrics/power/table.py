@@ -40,12 +40,13 @@ def _is_on_a_card(placement: Placement) -> bool:
 
 
 async def _try(source: Source, placement: Placement, ask: Ask, find_root: FindRoot) -> Found | None:
-    patterns = [*source.counters, *source.other_files]
-    parts = [read_files_script(patterns) if patterns else "", source.question(placement)]
-    script = "\n".join(filter(None, parts))
+    script = source.question(placement)
+    names_script = ""
+    if source.counters:
+        script += f"\n{read_files_script([*source.counters, *source.other_files])}"
+        names_script = f"ls -d {' '.join(source.counters)} 2>/dev/null"
     if not script:
         return None
-    names_script = f"ls -d {' '.join(source.counters)} 2>/dev/null" if source.counters else ""
     reply = await ask(f"{script}\necho {_BEFORE_NAMES}\n{names_script}")
     listing, _, names = reply.rpartition(_BEFORE_NAMES)
     if meter := source.meter(listing, placement):
@@ -57,8 +58,11 @@ async def _try(source: Source, placement: Placement, ask: Ask, find_root: FindRo
     if not root and is_hidden:
         advice = placement.platform.root_advice
         raise Unmeasurable(f"only root may read its {source.name}. To allow that, {advice}")
-    meter = source.meter(await ask(root.wrap(script)), placement) if root else None
-    return Found(source, meter, root) if meter else None
+    if not root:
+        return None
+    if meter := source.meter(await ask(root.wrap(script)), placement):
+        return Found(source, meter, root)
+    return None
 
 
 async def find_meter(placement: Placement, ask: Ask, find_root: FindRoot) -> Found:

@@ -18,6 +18,7 @@ const MULTIPLES = {
   J: [["J", 1], ["mJ", 1e-3], ["µJ", 1e-6]],
   W: [["W", 1], ["mW", 1e-3]],
   C: [["°C", 1]],
+  calls: [["", 1]],
 };
 
 function amount(value, unit) {

@@ -44,21 +44,21 @@ function historyPlot(points, large, unit = "ns") {
 
 const titled = (title, plot) => plot && h("div", {}, h("p", { class: "muted" }, title), plot);
 
-const CHART = { width: 480, height: 150, left: 66, top: 16, bottom: 128 };
+const CHART = { width: 480, height: 170, left: 66, top: 36, bottom: 148 };
 
 function chartFrame(chart, x, xTicks, y, yTicks, shapes) {
   const { width, height, left, top, bottom } = CHART;
   const marks = Object.entries(chart.marks).sort((a, b) => a[1] - b[1]);
-  // Labels of marks that lie close together take turns on two lines.
+  // Each label has a line of its own, since marks may lie close together.
   const labels = marks.map(([name, at], number) => {
     const isNearTheEnd = x(at) > width - 60;
-    return s("text", { x: x(at) + (isNearTheEnd ? -3 : 3), y: top + 11 * number - 6, "text-anchor": isNearTheEnd ? "end" : "start" }, name);
+    return s("text", { x: x(at) + (isNearTheEnd ? -3 : 3), y: 9 + 11 * number, "text-anchor": isNearTheEnd ? "end" : "start" }, name);
   });
   return s("svg", { viewBox: `0 0 ${width} ${height}`, width, role: "img", "aria-label": chart.title },
     yTicks.flatMap((value) => [
       s("line", { class: "axis", x1: left, x2: width, y1: y(value), y2: y(value) }),
       s("text", { x: 0, y: y(value) + 4 }, amount(value, chart.y_unit))]),
-    xTicks.map((value, at) => s("text", { x: x(value), y: height - 4, "text-anchor": ["start", "middle", "end"][at] }, amount(value, chart.x_unit))),
+    xTicks.map((value, at) => s("text", { x: x(value), y: height - 4, "text-anchor": ["start", "middle", "end"][at] }, amount(Number(value.toPrecision(3)), chart.x_unit))),
     shapes,
     marks.map(([name, at]) => s("line", { class: "step", x1: x(at), x2: x(at), y1: 0, y2: bottom }, s("title", {}, `${name}: ${amount(at, chart.x_unit)}`))),
     labels);
