@@ -10,8 +10,9 @@ from ireebench_async.cli.running import warn
 from ireebench_async.record.history import open_history
 from ireebench_async.support.files import write_atomically
 from ireebench_async.views.html import html_report
+from ireebench_async.views.junit import junit_report
 from ireebench_async.views.report import gather_report
-from ireebench_async.views.text_reports import junit_report, markdown_report
+from ireebench_async.views.text_reports import markdown_report
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from ireebench_async.support.files import write_atomically
 from ireebench_async.views.html import html_report
+from ireebench_async.views.junit import junit_report
 from ireebench_async.views.report import Report
-from ireebench_async.views.text_reports import junit_report, markdown_report
+from ireebench_async.views.text_reports import markdown_report
 
 REPORTS = ("report.html", "report.md", "junit.xml")
 

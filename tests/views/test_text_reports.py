@@ -10,8 +10,9 @@ from ireebench_async.core.events import Conclusion
 from ireebench_async.core.result import Ratio
 from ireebench_async.record.conclusion import ALL_CLEAR
 from ireebench_async.record.verdict import Growth, NightlyVerdict, Suspect
+from ireebench_async.views.junit import junit_report
 from ireebench_async.views.report import Report, night_items
-from ireebench_async.views.text_reports import junit_report, markdown_report, night_summary
+from ireebench_async.views.text_reports import markdown_report, night_summary
 from tests.samples import result
 
 SLOWDOWN = Suspect(
