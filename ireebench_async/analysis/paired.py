@@ -13,7 +13,7 @@ MOST_PAIRS = 200
 _ALPHA_OF_EACH_LOOK = 0.001
 _ALPHA_OF_ONE_LOOK = 0.01
 # In logarithms: a factor of 22,000 each way. It says that nothing is known, and stays finite.
-_WIDEST_REACH = 10
+WIDEST_REACH = 10
 _OPPOSITES: dict[Verdict, Verdict] = {"slower": "faster", "faster": "slower"}
 
 
@@ -65,7 +65,7 @@ def _trimmed_interval(ordered: list[float], alpha: float) -> tuple[float, float]
     kept = ordered[cut : count - cut]
     centre = sum(kept) / len(kept)
     if count < 2:
-        return centre, _WIDEST_REACH
+        return centre, WIDEST_REACH
     # The kept values alone would understate the spread, so each trimmed one counts as the nearest
     # kept one.
     winsorized = [kept[0]] * cut + kept + [kept[-1]] * cut
@@ -73,7 +73,7 @@ def _trimmed_interval(ordered: list[float], alpha: float) -> tuple[float, float]
     squares = sum((value - mean) ** 2 for value in winsorized)
     degrees = len(kept) - 1
     standard_error = math.sqrt(squares / (len(kept) * degrees))
-    return centre, min(_t_quantile(degrees, alpha) * standard_error, _WIDEST_REACH)
+    return centre, min(_t_quantile(degrees, alpha) * standard_error, WIDEST_REACH)
 
 
 def _verdict(ratio: Ratio, margin: float) -> Verdict:
