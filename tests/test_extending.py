@@ -43,9 +43,9 @@ def test_a_toy_format_runs_on_iree_and_on_a_toy_runtime(cli):
 def test_a_toy_metric_where_more_is_better_is_judged_the_right_way_round(cli):
     judging = ["--runtime=toy", "--metric=calls_per_s", "--cooldown=0"]
     worse = cli.sweep("ab", "double.toy", "triple.toy", *judging, status=3)
-    assert "worse in throughput: B/A = 0.667" in worse.stdout
+    assert "worse in throughput: B/A = 0.667" in worse.stderr
     better = cli.sweep("ab", "triple.toy", "double.toy", *judging)
-    assert "better in throughput: B/A = 1.500" in better.stdout
+    assert "1 better, 0 worse, 0 same in throughput" in better.stdout
 
     night = ["nightly", "double.toy", *judging, "--launches=2"]
     cli.sweep(*night)

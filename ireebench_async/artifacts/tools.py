@@ -39,6 +39,13 @@ class Tool(Struct, frozen=True):
     argv: tuple[str, ...]
     bundles: dict[str, Bundle]
     flavour: str
+    version: str | None = None  # of a user's program that came in a wheel
+
+
+def _wheel_version(program: Path) -> str | None:
+    """IREE's lie in iree/_runtime_libs, two folders below their wheel's record."""
+    records = program.parent.glob("../../iree_base_runtime-*.dist-info")
+    return next((record.stem.partition("-")[2] for record in records), None)
 
 
 def _no_usable_tool(message: str) -> CaseError:
@@ -137,7 +144,7 @@ async def _bundle_program(workshop: Workshop, program: Path, flavour: str, alone
     argv = [bundle.path(program.name)]
     if companions and not takes_whole_folder:
         argv = ["env", f"LD_LIBRARY_PATH={bundle.path('')}", *argv]
-    return Tool(tuple(argv), {"tool": bundle}, flavour)
+    return Tool(tuple(argv), {"tool": bundle}, flavour, _wheel_version(program))
 
 
 async def iree_tool(

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 from argparse import Namespace
 from collections.abc import Sequence
 
@@ -10,11 +9,10 @@ from msgspec.structs import replace
 
 from ireebench_async.artifacts.formats.table import format_of
 from ireebench_async.artifacts.workshop import Workshop
-from ireebench_async.cli.running import run_async, warn
+from ireebench_async.cli.running import run_async, say, warn
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.result import LATENCY
 from ireebench_async.core.settings import Settings
-from ireebench_async.core.text import printable
 from ireebench_async.device.selection import Choice
 from ireebench_async.metrics.table import METRICS, metric_names
 from ireebench_async.record.request import Request
@@ -70,6 +68,7 @@ _PLAIN_SETTINGS = (
     "commit",
     "logcat",
     "sustain",
+    "fail_inconclusive",
 )
 
 
@@ -82,7 +81,7 @@ def fleet(args: Namespace, *, all_by_default: bool = False) -> Fleet:
     choice = Choice(everything, tuple(args.device), tuple(args.tag))
 
     def note(text: str) -> None:
-        print(f"note: {text}", file=sys.stderr)
+        say(f"note: {text}")
 
     return run_async(lambda: choose_fleet(args.devices_file, choice, note))
 
@@ -137,7 +136,7 @@ def checked(
         _install_extras(suites)
     if "dims" not in chosen.overrides:
         return list(suites)
-    workshop = Workshop(say=lambda text: print(printable(text), file=sys.stderr))
+    workshop = Workshop(say=say)
     return run_async(lambda: with_own_dims(workshop, suites, chosen.overrides["dims"]))
 
 
@@ -187,6 +186,13 @@ def settings(args: Namespace, *, judges_by_metric: bool = False) -> Settings:
         pin_cpu=args.clock if args.pin_cpu_freq else None,
         pin_gpu=args.clock if args.pin_gpu_freq else None,
     )
+
+
+def settings_for_reruns(args: Namespace) -> Settings:
+    flags = vars(args)
+    metrics = metric_names(args.metric or ())
+    plain = {name: flags[name] for name in _PLAIN_SETTINGS if flags.get(name) is not None}
+    return Settings(**plain, metrics=metrics, margins=_margins(args.margin or [], metrics))
 
 
 def request(args: Namespace, command: str, chosen_suite: Suite) -> Request:

@@ -1,7 +1,9 @@
-"""Find the first slow build, among ready modules (oldest first) or in a git range."""
+"""Find the first slow build, among ready modules or runs (oldest first) or in a git range."""
 
 from argparse import ArgumentParser, Namespace
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 from ireebench_async.cli import asked, options, values
 from ireebench_async.cli.dry_run import dry_run
@@ -11,8 +13,11 @@ from ireebench_async.core.errors import UsageError
 from ireebench_async.core.text import printable
 from ireebench_async.metrics.table import only_metric
 from ireebench_async.record.describe import in_words
+from ireebench_async.record.request import Request
 from ireebench_async.workflow.bisect import Bisected, bisect
-from ireebench_async.workflow.builds import Builds, GitBuilds, ReadyBuilds, commits_in
+from ireebench_async.workflow.builds import Builds, GitBuilds, ReadyBuilds, RunBuilds, commits_in
+from ireebench_async.workflow.reaching import stored_request
+from ireebench_async.workflow.sides import is_run_folder, side_in_folder
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -20,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "sources",
         nargs="*",
         metavar="MODULE",
-        help="oldest first; with --git, the models for a build of IREE",
+        help="or runs' folders, oldest first; with --git, the models for a build of IREE",
     )
     add = parser.add_argument_group("over a git range").add_argument
     add("--git", metavar="GOOD..BAD")
@@ -35,19 +40,44 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_sweep(parser)
 
 
-def _builds(args: Namespace) -> Builds:
+def _of_runs(args: Namespace) -> tuple[Request, Builds[Any]]:
+    if asked.suite_options(args).overrides.keys() - {"only"} or args.iree_build:
+        raise UsageError("runs bring their own builds and cases. Choose among those with --only.")
+    sides = [
+        side_in_folder(Path(source)).narrowed(args.only or (), args.device)
+        for source in args.sources
+    ]
+    builds = RunBuilds(args.sources, sides)
+    settings = asked.settings(args, judges_by_metric=True)
+    names = {result.device for result in builds.newest}
+    request = stored_request("bisect", sides[-1].folders, names, args.devices_file, settings)
+    newest = builds.recipes(len(sides) - 1)
+    return builds.pair(request, newest, newest), builds
+
+
+def prepared(args: Namespace) -> tuple[Request, Builds[Any]]:
     if bool(args.git) != bool(args.build):
         raise UsageError("--git and --build go together.")
+    chosen = asked.suite_options(args)
+    builds: GitBuilds | ReadyBuilds
+    are_runs = [is_run_folder(Path(source)) for source in args.sources]
     if args.git:
         commits = run_async(lambda: commits_in(args.repo, args.git))
-        return GitBuilds(args.repo, commits, args.build, args.sources, asked.suite_options(args))
-    if len(args.sources) < 2:
+        builds = GitBuilds(args.repo, commits, args.build, args.sources, chosen)
+    elif len(args.sources) < 2:
         raise UsageError(
             "give at least two modules, oldest first, or --git GOOD..BAD with --build COMMAND."
         )
-    chosen = asked.suite_options(args)
-    suites = asked.checked([chosen.load([source]) for source in args.sources], chosen)
-    return ReadyBuilds(args.sources, suites)
+    elif all(are_runs):
+        return _of_runs(args)
+    elif any(are_runs):
+        raise UsageError(
+            f"{args.sources[are_runs.index(False)]} is no run's folder, as others are."
+        )
+    else:
+        suites = asked.checked([chosen.load([source]) for source in args.sources], chosen)
+        builds = ReadyBuilds(args.sources, suites)
+    return asked.request(args, "bisect", builds.example), builds
 
 
 def _answer(bisected: Bisected, metric: str) -> str:
@@ -68,8 +98,7 @@ def _answer(bisected: Bisected, metric: str) -> str:
 
 
 def main(args: Namespace) -> int:
-    builds = _builds(args)
-    request = asked.request(args, "bisect", builds.example)
+    request, builds = prepared(args)
     metric = only_metric(request.settings)
     if args.dry_run:
         names = builds.names

@@ -1,6 +1,7 @@
 """Look at and look after the history of all runs."""
 
 import json
+import re
 import sys
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
@@ -18,9 +19,10 @@ from ireebench_async.core.status import Status
 from ireebench_async.core.text import plural, printable, size
 from ireebench_async.metrics.table import METRICS
 from ireebench_async.record import trends
+from ireebench_async.record.causes import ALERT, alerts_with, group_alerts
 from ireebench_async.record.history import ExpectedFailure, History, Point, open_history
 from ireebench_async.record.request import KEEP_DAYS
-from ireebench_async.views.history import alerts_table, changes_table, points_table
+from ireebench_async.views.history import alerts_listing, changes_table, points_table
 from ireebench_async.views.table import table
 from ireebench_async.workflow.archive import import_paths
 from ireebench_async.workflow.pruning import prune
@@ -56,7 +58,10 @@ def add_arguments(parser: ArgumentParser) -> None:
         sub.set_defaults(action=action)
         if cases:
             sub.add_argument(
-                "cases", nargs=cases, metavar="CASE", help="a case, a model's name, or a pattern"
+                "cases",
+                nargs=cases,
+                metavar="CASE",
+                help="a case, a model's name, or a pattern. `accept` also takes alert:ID",
             )
             sub.add_argument("--device", action="append", default=[], metavar="GLOB")
         options.add_history(sub)
@@ -109,8 +114,13 @@ def _alerts(history: History, args: Namespace) -> _Answer:
         and trends.is_selected(alert.case, args.cases)
         and (args.all or alert.state not in ("fixed", "accepted"))
     ]
-    document = [{name: getattr(alert, name) for name in _ALERT_FIELDS} for alert in alerts]
-    return _Answer(document, alerts_table(alerts) or "No alerts.")
+    groups = {each.alert: group for group in group_alerts(history, alerts) for each in group.cases}
+    document = [
+        {name: getattr(alert, name) for name in _ALERT_FIELDS}
+        | {"group": groups[alert.id].id, "cause": groups[alert.id].cause}
+        for alert in alerts
+    ]
+    return _Answer(document, alerts_listing(alerts, groups) or "No alerts.")
 
 
 def _point_document(
@@ -153,8 +163,23 @@ def _show(history: History, args: Namespace) -> _Answer:
     return _Answer(document, "\n\n".join(blocks))
 
 
+def _accept_alerts(history: History, ids: list[int]) -> _Answer:
+    alerts = []
+    for alert_id in ids:
+        own = alerts_with(history, alert_id)
+        if not own:
+            raise UsageError(
+                f"the history has no alert {alert_id}. See `ireebench history alerts`."
+            )
+        alerts += own
+    count = trends.accept_alerts(history, alerts)
+    return _Answer({"series": count}, f"Accepted the latest night of {count:,} series.")
+
+
 def _accept(history: History, args: Namespace) -> _Answer:
     """take a case's latest numbers as its new baseline"""
+    if all(re.fullmatch(rf"{ALERT}\d{{1,15}}", case) for case in args.cases):
+        return _accept_alerts(history, [int(case.removeprefix(ALERT)) for case in args.cases])
     metrics = [args.metric] if args.metric else list(METRICS)
     count = trends.accept(history, args.device, args.cases, metrics)
     if not count:

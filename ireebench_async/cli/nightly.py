@@ -3,6 +3,7 @@ report."""
 
 import os
 from argparse import ArgumentParser, Namespace
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from ireebench_async.cli import asked, options, values
@@ -12,9 +13,10 @@ from ireebench_async.cli.running import print_json
 from ireebench_async.cli.terminal import prose, run_workflow, show_summary
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.text import size
-from ireebench_async.record.request import KEEP_DAYS, NightOptions
+from ireebench_async.record.request import KEEP_DAYS, NightOptions, Request
 from ireebench_async.views.chat import FORMATS
 from ireebench_async.views.text_reports import night_summary
+from ireebench_async.workflow.conduct import FrontEnd
 from ireebench_async.workflow.nightly import Night, nightly, resume_night
 from ireebench_async.workflow.sweeper import Sweeper, sweep_here
 
@@ -49,40 +51,50 @@ def _show(night: Night, args: Namespace) -> None:
     print("", *blocks, sep="\n", file=prose(args))
 
 
-def finish_night(args: Namespace, sweeper: Sweeper = sweep_here) -> Night:
-    """For each command that has --resume."""
-    resuming = partial(
+def resuming(args: Namespace) -> Callable[[FrontEnd], Awaitable[Night]]:
+    return partial(
         resume_night,
         args.resume,
         webhook=vars(args).get("webhook"),
         webhook_format=vars(args).get("webhook_format"),
         usual_webhook=os.environ.get("IREEBENCH_WEBHOOK"),
     )
-    night = run_workflow(args, resuming, sweeper)
+
+
+def finish_night(args: Namespace, sweeper: Sweeper = sweep_here) -> Night:
+    """For each command that has --resume."""
+    night = run_workflow(args, resuming(args), sweeper)
     _show(night, args)
     return night
 
 
+def request_for(args: Namespace) -> Request:
+    if not args.resume:
+        return asked.request(args, "nightly", asked.suite(args))
+    request = resumed_request(args, "run")
+    if request.command != "nightly":
+        raise UsageError(f"{args.resume} is no night. Give it to `ireebench run --resume`.")
+    return request
+
+
+def starting(args: Namespace, request: Request) -> Callable[[FrontEnd], Awaitable[Night]]:
+    chosen = NightOptions(
+        trace=not args.no_trace,
+        keep_days=args.keep_days,
+        webhook=args.webhook or os.environ.get("IREEBENCH_WEBHOOK"),
+        webhook_format=args.webhook_format,
+    )
+    return lambda front_end: nightly(request, args.out, front_end, chosen)
+
+
 def main(args: Namespace) -> int:
-    if args.resume:
-        request = resumed_request(args, "run")
-        if request.command != "nightly":
-            raise UsageError(f"{args.resume} is no night. Give it to `ireebench run --resume`.")
-    else:
-        request = asked.request(args, "nightly", asked.suite(args))
+    request = request_for(args)
     if args.dry_run:
         return dry_run(request, args)
     if args.resume:
         night = finish_night(args)
     else:
-        webhook = args.webhook or os.environ.get("IREEBENCH_WEBHOOK")
-        chosen = NightOptions(
-            trace=not args.no_trace,
-            keep_days=args.keep_days,
-            webhook=webhook,
-            webhook_format=args.webhook_format,
-        )
-        night = run_workflow(args, lambda front_end: nightly(request, args.out, front_end, chosen))
+        night = run_workflow(args, starting(args, request))
         _show(night, args)
     if args.json and night.verdict:
         print_json(night.verdict)

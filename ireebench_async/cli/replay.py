@@ -8,6 +8,7 @@ from ireebench_async.cli.running import print_json
 from ireebench_async.cli.terminal import prose, run_workflow, show_summary
 from ireebench_async.core.limits import MAX_LAUNCHES
 from ireebench_async.core.text import latency, printable
+from ireebench_async.record.request import Request
 from ireebench_async.workflow.replay import replay_request, stored_results
 from ireebench_async.workflow.run import run
 
@@ -30,16 +31,20 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_json(parser)
 
 
-def main(args: Namespace) -> int:
-    stored = stored_results(args.folder, args.case, args.device)
-    request = replay_request(
+def request_for(args: Namespace) -> Request:
+    return replay_request(
         args.folder,
-        stored,
+        stored_results(args.folder, args.case, args.device),
         devices_file=args.devices_file,
         launches=args.launches,
         trace=args.trace,
         dispatches=args.dispatches,
     )
+
+
+def main(args: Namespace) -> int:
+    stored = stored_results(args.folder, args.case, args.device)
+    request = request_for(args)
     outcome = run_workflow(args, partial(run, request, args.out))
     show_summary(outcome, args)
     for old in stored:

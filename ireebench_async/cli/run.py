@@ -26,7 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_sweep(parser)
 
 
-def _request(args: Namespace) -> Request | None:
+def request_for(args: Namespace) -> Request | None:
     if args.resume:
         return resumed_request(args, "run")
     if args.rerun_failed:
@@ -35,7 +35,7 @@ def _request(args: Namespace) -> Request | None:
 
 
 def main(args: Namespace) -> int:
-    request = _request(args)
+    request = request_for(args)
     if not request:
         return show_nothing_failed(args)
     if args.dry_run:

@@ -2,7 +2,9 @@
 
 import signal
 import sys
+import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextvars import ContextVar
 from typing import TypeVar
 
 import anyio
@@ -12,6 +14,9 @@ from ireebench_async.support.files import to_json
 from ireebench_async.support.tasks import background
 
 T = TypeVar("T")
+WARNING = "warning: "
+# Takes what would go to stderr before a run begins. The Python API prints nothing.
+LISTENER: ContextVar[Callable[[str], None] | None] = ContextVar("listener", default=None)
 
 
 def _signals_to_catch() -> list[signal.Signals]:
@@ -25,6 +30,8 @@ def run_async(
     work: Callable[[], Awaitable[T]], interrupt: Callable[[int], bool] = lambda _: False
 ) -> T:
     """A signal cancels the work and exits, unless `interrupt` takes its status."""
+    if threading.current_thread() is not threading.main_thread():  # where no signal arrives
+        return anyio.run(work)
     status = 0
 
     async def watch(signals: AsyncIterator[signal.Signals], scope: anyio.CancelScope) -> None:
@@ -67,5 +74,13 @@ def print_answer(document: object, text: str, *, as_json: bool) -> None:
         print(text)
 
 
+def say(text: str) -> None:
+    listener = LISTENER.get()
+    if listener:
+        listener(text)
+    else:
+        print(printable(text), file=sys.stderr)
+
+
 def warn(text: str) -> None:
-    print(printable(f"warning: {text}"), file=sys.stderr)
+    say(f"{WARNING}{text}")

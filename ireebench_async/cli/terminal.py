@@ -15,7 +15,7 @@ from ireebench_async.record.history import default_path
 from ireebench_async.record.request import read_request
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.support.files import to_json
-from ireebench_async.views.lines import line_printer
+from ireebench_async.views.lines import line_printer, lines_of
 from ireebench_async.workflow.conduct import FrontEnd, Outcome
 from ireebench_async.workflow.sweeper import Sweeper, sweep_here
 
@@ -58,13 +58,13 @@ def _watching(args: Namespace, folder: RunFolder) -> Iterator[None]:
     from ireebench_async.views.tuning_live import Standings
 
     board = Standings() if folder.request.tune else Progress(folder.state)
-    with live_view(board, least) as show:
+    with live_view(board, partial(lines_of, least=least), sys.stderr) as show:
         folder.views.append(show)
         yield
         folder.views.remove(show)
 
 
-def _history(args: Namespace) -> Path:
+def history_for(args: Namespace) -> Path:
     """A run that is resumed goes on in its own, if that is on this machine."""
     flags = vars(args)
     if flags.get("history"):
@@ -78,7 +78,7 @@ def _history(args: Namespace) -> Path:
 def run_workflow(
     args: Namespace, workflow: Callable[[FrontEnd], Awaitable[T]], sweeper: Sweeper = sweep_here
 ) -> T:
-    front_end = FrontEnd(_history(args), partial(_watching, args), sweeper, warn)
+    front_end = FrontEnd(history_for(args), partial(_watching, args), sweeper, warn)
     return run_async(partial(workflow, front_end), front_end.interruption.deliver)
 
 

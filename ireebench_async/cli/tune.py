@@ -6,6 +6,7 @@ import shlex
 import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -145,17 +146,23 @@ def _closing_text(tuneup: Tuneup) -> str:
     return printable("\n\n".join(filter(None, blocks)))
 
 
+def request_for(args: Namespace) -> Request:
+    if args.resume:
+        return _resumed_request(args)
+    return _new_request(args)
+
+
+async def tune_as_asked(args: Namespace, request: Request, front_end: FrontEnd) -> Tuneup:
+    if args.resume:
+        return await tune(RunFolder(args.resume, request, resumed=True), front_end, args.budget)
+    return await tune(RunFolder.create(args.out, request), front_end)
+
+
 def main(args: Namespace) -> int:
-    request = _resumed_request(args) if args.resume else _new_request(args)
+    request = request_for(args)
     if args.dry_run:
         return _dry_run(request, args)
-
-    async def work(front_end: FrontEnd) -> Tuneup:
-        if args.resume:
-            return await tune(RunFolder(args.resume, request, resumed=True), front_end, args.budget)
-        return await tune(RunFolder.create(args.out, request), front_end)
-
-    tuneup = run_workflow(args, work)
+    tuneup = run_workflow(args, partial(tune_as_asked, args, request))
     text = _closing_text(tuneup)
     with suppress(OSError):  # on a full disk it is still shown
         write_atomically(tuneup.outcome.folder.path / "summary.txt", f"{text}\n")

@@ -140,6 +140,7 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
     gpu: int | None = None  # position in the profile's list
     target: Target | None = None
     iree_build: str | None = None
+    tools: str | None = None  # in place of the device's, and of the build's
     recipe: Recipe | None = None  # set when stored bytes are to run again
     provenance: Provenance | None = None  # of those bytes, where it is known
     skip: str | None = None
@@ -148,6 +149,11 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
     as_given: bool = False  # the tool, and not our matching, says whether module and inputs fit
     metrics: tuple[str, ...] = ()  # that it is asked for
     limits: dict[str, float] = {}  # by metric
+
+    @property
+    def tools_build(self) -> str | None:
+        """The build whose runtime tools it gets, where those run."""
+        return None if self.tools else self.iree_build
 
     @property
     def plain(self) -> "Case":
@@ -166,3 +172,4 @@ class Group(Struct, frozen=True):
 
     cases: tuple[Case, ...]
     paired: bool = False
+    spares_same_bytes: bool = False  # a pair whose sides turn out to be one recipe is not measured

@@ -17,6 +17,7 @@ class Cause(StrEnum):
     COMPILE = "compile"
     NO_USABLE_TOOL = "tools"
     UNSUPPORTED = "unsupported"
+    SAME_BYTES = "same_bytes"  # as on the other side of its pair
     # In a launch
     TOOL_FAILED = "tool"
     CRASH = "crash"
@@ -34,7 +35,7 @@ class Cause(StrEnum):
 
     @property
     def is_skip(self) -> bool:
-        return self in (Cause.UNSUPPORTED, Cause.BUDGET, Cause.STOPPED)
+        return self in (Cause.UNSUPPORTED, Cause.SAME_BYTES, Cause.BUDGET, Cause.STOPPED)
 
     @property
     def is_retryable(self) -> bool:

@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 Port = Annotated[int, Meta(ge=1, le=65535)]
 Backend = Literal["cuda", "hip", "metal", "vulkan"]
@@ -40,6 +41,10 @@ class Device(Struct, frozen=True, kw_only=True, omit_defaults=True):
     gpu_backend: Backend | None = None
     gpu_target: str | None = None
     software_vulkan: bool = False
+
+    def with_tools(self, folder: str) -> "Device":
+        """All its programs are looked for there."""
+        return replace(self, tools=folder, litert_tool=None, onnxruntime_tool=None)
 
     @property
     def slot(self) -> str:

@@ -151,6 +151,7 @@ class Result(Struct, frozen=True, kw_only=True):
     output_error: float | None = None  # the largest, relative to the reference
     screen: ScreenState = None
     studies: dict[str, Studied] = {}
+    compile_seconds: float | None = None
 
     @property
     def slot(self) -> str:
@@ -196,3 +197,4 @@ class Comparison(Struct, frozen=True, kw_only=True):
     pairs: int = 0
     metric: str = LATENCY
     error: str | None = None
+    has_same_bytes: bool = False  # and the same settings, so nothing was measured

@@ -37,6 +37,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     margin: float = 0.02  # a difference in latency within it is "same"
     margins: dict[str, float] = {}  # for other metrics, in place of their own
     comparisons: int = 1  # how many A/B verdicts share the false alarm rate
+    fail_inconclusive: bool = False  # if no pair that was measured has a verdict
     race: bool = False  # a case that is clearly behind others of its group gets no more launches
     keep_raw: bool = False
     fail_fast: bool = False

@@ -91,6 +91,7 @@ class Study(Protocol):
     name: str  # for --metric
     metrics: Sequence[Metric]  # the study's name stands for the first
     invites_throttling: bool = False  # it then takes one sample, and that is never left out
+    pools_samples: bool = False  # its intervals come from what is inside them, so one will do
 
     def sample_count(self, launches: int | None) -> int:
         return launches or FEWEST_ADAPTIVE

@@ -116,7 +116,9 @@ def _throttling_begins(curve: _Curve) -> tuple[float, str] | None:
 
 
 def _moment(seconds: float) -> str:
-    return duration(seconds) if seconds >= 60 else f"{seconds:.3g}s"
+    if seconds >= 60:
+        return duration(seconds)
+    return f"{seconds:.3g}s"
 
 
 def _notes(curve: _Curve, begins: tuple[float, str] | None) -> Iterator[str]:
@@ -164,6 +166,7 @@ class Sustained(Study):
     name = "sustained"
     metrics = (Time(SUSTAINED, "sustained latency", margin=0.05),)
     invites_throttling = True
+    pools_samples = True
 
     def sample_count(self, launches: int | None) -> int:
         return 1

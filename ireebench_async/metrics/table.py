@@ -90,6 +90,18 @@ def conditions_of(result: Result, metric: str) -> dict[str, str]:
     return result.conditions
 
 
+def sample_count(result: Result, metric: str) -> int | None:
+    """How many samples its interval is the range or the order statistics of. None if it is not."""
+    if metric not in result.intervals or metric not in METRICS or METRICS[metric].is_exact:
+        return None
+    study = STUDY_OF.get(metric)
+    if not study:
+        return sum(not launch.throttled for launch in result.launches) or None
+    if study.pools_samples or study.name not in result.studies:
+        return None
+    return result.studies[study.name].samples
+
+
 def read_metrics(reported: Mapping[str, float]) -> dict[str, float]:
     """Each metric that one ordinary launch gives a usable value for."""
     values = {name: metric.read(reported) for name, metric in _OF_EVERY_CASE.items()}

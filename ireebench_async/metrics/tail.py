@@ -58,6 +58,7 @@ def _histogram(ordered: Sequence[float]) -> list[list[float]]:
 class Tail(Study):
     name = "tail"
     metrics = (Time("p99_ns", "p99", margin=0.15), Time("p90_ns", "p90", margin=0.05))
+    pools_samples = True
 
     async def take(self, bench: Bench) -> Sample:
         launches = self.sample_count(bench.placement.settings.launches)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.events import Conclusion
-from ireebench_async.core.result import LATENCY, Result
+from ireebench_async.core.result import LATENCY, Comparison, Result
 from ireebench_async.core.status import Status
 from ireebench_async.core.text import listed, plural
 from ireebench_async.device.selection import matches
@@ -22,9 +22,10 @@ from ireebench_async.suite.only import unmatched
 from ireebench_async.suite.reach import unplaced_models
 
 ALL_CLEAR = "No confirmed slowdown"
+ALL_INCONCLUSIVE = "every measured pair is inconclusive"
 _MOST_NAMES = 3
 # These go by another tool's statuses, or measure in folders inside their own.
-_MAY_MEASURE_NOTHING = ("legacy", "bisect")
+_MAY_MEASURE_NOTHING = ("legacy", "bisect", "compare")
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Findings:
     """What a workflow made of its measurements."""
 
     worse: Sequence[str] = ()  # the metric of each change for the worse that is confirmed, and new
+    worse_cases: int = 0  # that those changes are in, if each can be in several
     is_clear: bool = False  # all was judged, and nothing is slower
     remarks: tuple[str, ...] = ()  # for the headline. They fail nothing
     expected_failures: Collection[tuple[str, str]] = ()  # by device and case
@@ -44,6 +46,12 @@ class _Shortfall(NamedTuple):
     detail: str = ""  # empty where the results themselves say more
 
 
+def is_all_inconclusive(comparisons: Sequence[Comparison]) -> bool:
+    """Of those that were measured."""
+    verdicts = {each.verdict for each in comparisons if each.ratio and not each.has_same_bytes}
+    return verdicts == {"inconclusive"}
+
+
 def pair_findings(state: RunState) -> Findings:
     comparisons = state.comparisons
     worse = [each.metric for each in comparisons if each.verdict == "slower"]
@@ -52,6 +60,8 @@ def pair_findings(state: RunState) -> Findings:
         for each in comparisons
         if each.verdict == "inconclusive" and each.ratio
     }
+    if is_all_inconclusive(comparisons):
+        return Findings(remarks=(ALL_INCONCLUSIVE,))
     if open_pairs:
         return Findings(worse, remarks=(f"{plural(len(open_pairs), 'pair')} inconclusive",))
     return Findings(worse, is_clear=bool(comparisons))
@@ -145,7 +155,9 @@ def _unmatched_trace_patterns(request: Request, results: list[Result]) -> list[s
 def _omissions(request: Request, state: RunState) -> Iterator[_Shortfall]:
     """What no failed result speaks for."""
     results = state.results
-    is_empty = not any(result.status == "ok" for result in results)
+    is_empty = not any(each.status == "ok" or each.cause == Cause.SAME_BYTES for each in results)
+    if request.settings.fail_inconclusive and is_all_inconclusive(state.comparisons):
+        yield _Shortfall(ALL_INCONCLUSIVE, "Raise --case-budget or --margin, or pin the clocks")
     if is_empty and not _may_measure_nothing(request, results):
         yield _Shortfall("nothing was measured")
     nowhere = models_run_nowhere(request, [(each.model, _why_unfit(each)) for each in results])
@@ -178,7 +190,9 @@ def _unmeasured(results: Sequence[Result]) -> list[str]:
 def _headline(parts: list[str]) -> str:
     text = "; ".join(dict.fromkeys(parts))
     # A model's name keeps its spelling, wherever it comes.
-    return text.replace("nothing", "Nothing", 1) if text.startswith("nothing ") else text
+    if text.startswith(("nothing ", "every ")):
+        return text[0].upper() + text[1:]
+    return text
 
 
 def conclude(
@@ -200,6 +214,8 @@ def conclude(
     if interrupted:
         parts.append("Interrupted")
     parts += _worse_in_words(findings.worse)
+    if findings.worse_cases > len(findings.worse):
+        parts[-1] += f", in {plural(findings.worse_cases, 'case')}"
     parts += [shortfall.summary for shortfall in shortfalls]
     if not parts and findings.is_clear and not postponed and not unmeasured:
         parts.append(ALL_CLEAR)

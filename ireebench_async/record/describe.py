@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ireebench_async.analysis.intervals import CONFIDENCE
 from ireebench_async.core import events
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.events import Event, Level, State
 from ireebench_async.core.provenance import BuiltWith
 from ireebench_async.core.result import LATENCY, Comparison, Result
@@ -101,6 +102,8 @@ def describe_comparison(comparison: Comparison) -> str:
     verdict = in_words(comparison.verdict, comparison.metric)
     if not ratio:
         return f"{verdict}: {comparison.error}"
+    if comparison.has_same_bytes:
+        return f"{verdict}: the same bytes and settings, so it is not measured"
     if not comparison.pairs:  # an exact metric
         return f"{verdict}: B/A = {ratio.estimate:.3f}"
     return (
@@ -160,6 +163,8 @@ def describe(event: Event) -> Description:
             return Description("debug", event.case, "started")
         case events.CaseFinished(result=result) if result.status == "failed":
             return Description("error", result.case, describe_result(result))
+        case events.CaseFinished(result=result) if result.cause == Cause.SAME_BYTES:
+            return Description("debug", result.case, describe_result(result))
         case events.CaseFinished(result=result):
             return Description("info", result.case, describe_result(result))
         case events.Compared(comparison=comparison):

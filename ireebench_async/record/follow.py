@@ -12,6 +12,7 @@ from ireebench_async.core.events import Event
 from ireebench_async.record.journal import JOURNAL, journal_of, parse_event
 from ireebench_async.record.run_folder import RUNS, is_running
 
+_HEAD_START_SECONDS = 3
 _LINES_BETWEEN_CHECKPOINTS = 1000  # so that Ctrl-C works while a long journal is caught up with
 
 
@@ -29,6 +30,13 @@ def _whole_lines(file: BufferedReader) -> Iterator[bytes]:
             file.seek(-len(line), os.SEEK_CUR)
             return
         yield line
+
+
+async def wait_for_journal(folder: Path) -> None:
+    """A follower that starts together with its sweep may get there first."""
+    with anyio.move_on_after(_HEAD_START_SECONDS):
+        while not (folder / JOURNAL).exists():
+            await anyio.sleep(0.1)
 
 
 async def follow(folder: Path, idle: Callable[[], object]) -> AsyncIterator[Event]:

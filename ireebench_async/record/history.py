@@ -14,13 +14,11 @@ from msgspec.structs import replace
 from ireebench_async.core.case import Recipe
 from ireebench_async.core.provenance import Provenance
 from ireebench_async.core.result import LATENCY, Interval, Result
-from ireebench_async.metrics.table import conditions_of
+from ireebench_async.metrics.table import conditions_of, sample_count
 from ireebench_async.record import history_schema
 from ireebench_async.record.history_alerts import IS_NIGHT, Alerts
 from ireebench_async.record.history_database import Database, open_database
-
-# These measure other bytes on purpose, so their results are kept but are no part of any trend.
-_EXPERIMENTS = ("ab", "bisect", "replay", "kernel")
+from ireebench_async.record.history_runs import EXPERIMENTS, Runs
 
 
 class Series(Struct, frozen=True):
@@ -106,10 +104,13 @@ def _as_json(mapping: dict[str, str]) -> str:
 
 
 class History:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, path: Path) -> None:
+        # For a command that is to find this history.
+        self.flags = [] if path == default_path() else ["--history", str(path.absolute())]
         self._rows = database.rows
         self.writing = database.writing
         self.alerts = Alerts(database)
+        self.runs = Runs(database)
         self._provenances: dict[bytes, int] = {}
 
     # Runs
@@ -141,7 +142,7 @@ class History:
 
     def _series_for(self, run: RunRecord, result: Result, metric: str) -> int:
         """Made if it is new, and marked for its steps to be found again."""
-        is_watched = run.command not in _EXPERIMENTS
+        is_watched = run.command not in EXPERIMENTS
         conditions = conditions_of(result, metric)
         if not is_watched:
             conditions = conditions | {"command": run.command}
@@ -183,12 +184,13 @@ class History:
             key = (result.device, result.case, metric)
             # The same number keeps its verdict. A new one needs a new verdict.
             self._rows(
-                """INSERT INTO points VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+                """INSERT INTO points VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
                 ON CONFLICT (series, run) DO UPDATE SET status = excluded.status,
                     median = excluded.median, low = excluded.low, high = excluded.high,
                     fingerprint = excluded.fingerprint, software = excluded.software,
                     confirmed = excluded.confirmed, standing = excluded.standing,
-                    provenance = excluded.provenance
+                    provenance = excluded.provenance, samples = excluded.samples,
+                    cause = NULL, error = NULL
                 WHERE excluded.median IS NOT NULL AND excluded.median IS NOT median""",
                 self._series_for(run, result, metric),
                 run_id,
@@ -199,6 +201,9 @@ class History:
                 run.confirmed.get(key),
                 run.was_judged and key not in run.undecided,
                 provenance,
+                sample_count(result, metric),
+                result.cause,
+                result.error,
             )
         if result.recipe:
             recipe = msgspec.json.encode(result.recipe)
@@ -211,6 +216,10 @@ class History:
         rows = self._rows(f"SELECT {columns} FROM series WHERE {condition}", *values)
         return [Series(*row) for row in rows]
 
+    def series(self, series_id: int) -> Series:
+        (series,) = self._series_where("id = ?", series_id)
+        return series
+
     def series_of(self, result: Result, metric: str = LATENCY) -> Series | None:
         matching = self._series_where(
             "device = ? AND name = ? AND conditions = ? AND metric = ?",
@@ -220,6 +229,21 @@ class History:
             metric,
         )
         return next(iter(matching), None)
+
+    def latest_conditions(self, device: str, case: str, *, before: int) -> dict[str, str]:
+        """Of the case's last timing before that run. Empty if it has none."""
+        rows = self._rows(
+            """SELECT conditions FROM series JOIN points ON series = series.id
+                JOIN runs ON runs.id = run
+            WHERE device = ? AND series.name = ? AND metric = ? AND watched AND median > 0
+                AND time < (SELECT time FROM runs WHERE id = ?)
+            ORDER BY time DESC LIMIT 1""",
+            device,
+            case,
+            LATENCY,
+            before,
+        )
+        return dict(msgspec.json.decode(rows[0][0])) if rows else {}
 
     def with_twins(self, series: Series) -> list[Series]:
         """Any twin may get a pool's case, so their series are judged as one."""
@@ -350,4 +374,4 @@ def open_history(
     path = path or default_path()
     with open_database(path, say, keep_waiting) as database:
         history_schema.bring_up_to_date(database, path)
-        yield History(database)
+        yield History(database, path)

@@ -47,6 +47,7 @@ class Alert(Struct, frozen=True):
     fixed_time: float | None
     told_in: str | None  # None while it is news
     attempts: int  # to tell it
+    good_run: str | None
 
     @property
     def is_unresolved(self) -> bool:
@@ -87,7 +88,7 @@ class Alerts:
             """SELECT alerts.id, state, series, device, pool, series.name, metric,
                 first.name, first.label, first.time, ratio, low, high, before, good.label, baseline,
                 confirming.name, confirming.source, coalesce(fixing.label, fixing.name),
-                fixing.time, telling.name, attempts
+                fixing.time, telling.name, attempts, good.name
             FROM alerts JOIN series ON series.id = series JOIN runs first ON first.id = run
                 LEFT JOIN runs good ON good.id = good_run
                 LEFT JOIN runs confirming ON confirming.id = confirming_run

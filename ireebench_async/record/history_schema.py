@@ -58,6 +58,12 @@ MIGRATIONS = (
     CREATE INDEX series_by_pool ON series (pool, name) WHERE pool IS NOT NULL;
     UPDATE series SET analysed = 0
     """,
+    """
+    ALTER TABLE points ADD COLUMN samples INTEGER;
+    ALTER TABLE points ADD COLUMN cause TEXT;
+    ALTER TABLE points ADD COLUMN error TEXT;
+    CREATE INDEX runs_by_label ON runs (label)
+    """,
 )
 
 

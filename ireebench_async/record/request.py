@@ -68,6 +68,17 @@ class _Version(Struct):
     format: int
 
 
+class _Id(Struct):
+    id: str = ""
+
+
+def run_id_in(folder: Path) -> str | None:
+    try:
+        return msgspec.json.decode((folder / REQUEST).read_bytes(), type=_Id).id
+    except (OSError, msgspec.DecodeError, UnicodeDecodeError):
+        return None
+
+
 def write_request(folder: Path, request: Request) -> None:
     hider = Hider()
     night = request.night

@@ -10,6 +10,7 @@ import msgspec
 from ireebench_async.core.result import LATENCY
 from ireebench_async.device.selection import matches
 from ireebench_async.record.history import Change, History, Point, Series, StoredStep
+from ireebench_async.record.history_alerts import Alert
 
 _SERIES_IN_A_TRANSACTION = 500  # so that other writers get their turn
 _POINTS_BEFORE = 3
@@ -120,3 +121,11 @@ def accept(
             pools = {frozenset(history.with_twins(series)) for series in chosen}
             counts.append(sum(len(twins) for twins in pools if _accept(history, list(twins))))
     return max(counts)
+
+
+def accept_alerts(history: History, alerts: Iterable[Alert]) -> int:
+    """Those that are still waiting. Returns how many series that was."""
+    waiting = {alert.series for alert in alerts if alert.state not in ("fixed", "accepted")}
+    with history.writing():
+        pools = {frozenset(history.with_twins(history.series(each))) for each in waiting}
+        return sum(len(twins) for twins in pools if _accept(history, list(twins)))

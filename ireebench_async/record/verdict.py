@@ -1,23 +1,18 @@
 """`nightly.json`: what a nightly concluded, kept in its run folder."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
+from ireebench_async.core.difference import Difference, Growth
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.result import LATENCY, RUN_FORMAT, Ratio
 
 VERDICT = "nightly.json"
-
-
-class Growth(Struct, frozen=True):
-    """One dispatch, in the last good build and tonight's. Zero where a build does not have it."""
-
-    name: str
-    before_ns: float
-    after_ns: float
 
 
 Outcome = Literal[
@@ -31,6 +26,10 @@ Outcome = Literal[
     "improved",
     "unconfirmed",
 ]
+_GRAVEST_FIRST = (
+    *("confirmed", "known", "inconclusive", "environment", "cleared"),
+    *("fixed", "improved", "unconfirmed"),
+)
 
 
 class Suspect(Struct, kw_only=True):
@@ -50,10 +49,34 @@ class Suspect(Struct, kw_only=True):
     confirmed_in: str | None = None  # the run
     repeat: bool = False  # an earlier try to announce it may have arrived
     metric: str = LATENCY
+    other_metrics: tuple["Suspect", ...] = ()  # of the same case, which a list holds only once
 
     @property
     def key(self) -> tuple[str, str, str]:
         return self.device, self.case, self.metric
+
+
+class Affected(Struct, frozen=True):
+    device: str
+    case: str
+    metric: str
+    ratio: float
+    alert: int  # its own id in the history
+
+
+class AlertGroup(Struct, frozen=True, kw_only=True):
+    """One cause, with all that it made worse, the worst first."""
+
+    id: int
+    commit: str | None
+    since: str  # the commit, or else the run
+    last_good: str | None
+    cause: str  # in one line
+    differences: tuple[Difference, ...] = ()
+    unchanged: tuple[str, ...] = ()
+    cases: tuple[Affected, ...] = ()
+    accept_command: str = ""
+    next_command: str = ""
 
 
 class NightlyVerdict(Struct, kw_only=True):
@@ -61,17 +84,44 @@ class NightlyVerdict(Struct, kw_only=True):
     status: int | None = None  # these two are there once the night has ended
     headline: str | None = None
     is_whole: bool = True  # false until every result has had its turn
+    alerts: list[AlertGroup] = []  # the confirmed among the suspects, by their causes
     suspects: list[Suspect] = []
     improvements: list[Suspect] = []
     expected_failures: list[tuple[str, str]] = []
     warnings: list[str] = []
 
+    @property
+    def lines(self) -> list[Suspect]:
+        """One for each metric of each case."""
+        cases = self.suspects + self.improvements
+        return [line for case in cases for line in (case, *case.other_metrics)]
+
     def with_outcome(self, outcome: Outcome) -> list[Suspect]:
-        return [each for each in self.suspects + self.improvements if each.outcome == outcome]
+        return [line for line in self.lines if line.outcome == outcome]
 
     @property
     def confirmed(self) -> list[Suspect]:
         return self.with_outcome("confirmed")
+
+    @property
+    def worse(self) -> list[str]:
+        """The leading metric of each alert. An earlier release did not group them."""
+        if self.alerts:
+            return [alert.cases[0].metric for alert in self.alerts]
+        return [line.metric for line in self.confirmed]
+
+
+def by_case(lines: Iterable[Suspect]) -> list[Suspect]:
+    """Each case's gravest line, or of those its latency's, with its other lines inside it."""
+    cases: dict[tuple[str, str, int | None], list[Suspect]] = {}
+    for line in sorted(
+        lines, key=lambda it: (_GRAVEST_FIRST.index(it.outcome), it.metric != LATENCY)
+    ):
+        own = cases.setdefault((line.device, line.case, None), [])
+        if any(each.metric == line.metric for each in own):  # a second alert on one series
+            own = cases.setdefault((line.device, line.case, line.alert), [])
+        own.append(replace(line, other_metrics=()))
+    return [replace(first, other_metrics=tuple(others)) for first, *others in cases.values()]
 
 
 def read_verdict(folder: Path) -> NightlyVerdict | None:

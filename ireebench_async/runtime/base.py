@@ -119,6 +119,7 @@ class Prepared:
     # For tools that may not work on the device at all: a tiny case that shows whether they do.
     proof: Case | None = None
     provenance: Provenance = field(default_factory=Provenance)
+    compile_seconds: float | None = None
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ NO_COMPILER = "none"
 def tool_version(tool: Tool, package: str) -> str:
     """A program of the user's has no way to say its version, so its files stand for that."""
     if tool.flavour in ("custom", "native"):
-        return f"{tool.flavour} ({tool.bundles['tool'].id[:12]})"
+        return f"{tool.version or tool.flavour} ({tool.bundles['tool'].id[:12]})"
     return package_version(package) or "unknown"
 
 

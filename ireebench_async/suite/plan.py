@@ -14,6 +14,7 @@ from ireebench_async.core.device import Device
 from ireebench_async.core.errors import Unsupported
 from ireebench_async.core.hardware import Profile
 from ireebench_async.core.key import CaseKey, gpu_place
+from ireebench_async.device.selection import fits
 from ireebench_async.runtime.base import ANY_GPU, Backend, Runtime
 from ireebench_async.runtime.needs import unmet_need
 from ireebench_async.runtime.table import RUNTIMES
@@ -33,6 +34,10 @@ Ready = Mapping[str, ModuleInfo]  # what each compiled model was built for, by i
 
 def plan(suite: Suite, ready: Ready, device: Device, profile: Profile | None) -> list[Group]:
     """Without a profile, it names the cases that the device owes."""
+    folders = (folder for pattern, folder in reversed(suite.tools.items()) if fits(device, pattern))
+    tools = next(folders, None)
+    if tools:
+        device = device.with_tools(tools)
     cases: dict[str, Case] = {}
     for entry in suite.entries:
         if is_for(entry.matrix, device):
@@ -43,7 +48,7 @@ def plan(suite: Suite, ready: Ready, device: Device, profile: Profile | None) ->
     groups: dict[tuple[object, ...], list[Case]] = {}
     for case in cases.values():
         place = (case.model.name, case.model.shape, case.lane, case.cpus, case.threads)
-        groups.setdefault(place, []).append(case)
+        groups.setdefault(place, []).append(replace(case, tools=tools) if tools else case)
     return [Group(tuple(members)) for members in groups.values()]
 
 

@@ -26,6 +26,7 @@ from ireebench_async.support.tasks import gather
 
 Shard = tuple[int, int]  # I of N, counted from 1
 _MODULES_READ_AT_ONCE = 16
+_NO_PARTNER = "the other side has no such case"
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,7 @@ class PairPlan(Struct, frozen=True, tag="pairs"):
     a: Suite
     b: Suite
     shard: Shard | None = None
+    titles: tuple[str, str] = ("A", "B")  # what each side is, for people
 
     async def planner(self, workshop: Workshop) -> Planner:
         ready = await _ready_modules(workshop, self.a) | await _ready_modules(workshop, self.b)
@@ -117,6 +119,8 @@ class PairPlan(Struct, frozen=True, tag="pairs"):
             a = self._by_place(Side.A, plan(self.a, ready, device, profile))
             b = self._by_place(Side.B, plan(self.b, ready, device, profile))
             pairs = [pair for place in a | b for pair in _pairs(a.get(place, []), b.get(place, []))]
+            if self.a != self.b:  # otherwise the noise is what was asked for
+                pairs = [replace(pair, spares_same_bytes=True) for pair in pairs]
             return _share_of(pairs, self.shard)
 
         return Planner(plan_for, max(gpu_need(self.a, ready), gpu_need(self.b, ready)))
@@ -126,18 +130,22 @@ class PairPlan(Struct, frozen=True, tag="pairs"):
         one_model_each = all(
             len({entry.model.name for entry in either.entries}) == 1 for either in (self.a, self.b)
         )
+        a_runtimes, b_runtimes = (
+            {name for entry in either.entries for name in entry.matrix.runtimes}
+            for either in (self.a, self.b)
+        )
         cases: dict[object, list[Case]] = {}
         for case in (case for group in groups for case in group.cases):
             model = "" if one_model_each else case.model.name
-            place = (
+            place: tuple[object, ...] = (
                 model,
                 case.model.shape,
-                case.runtime,
-                case.driver,
                 case.lane,
                 case.cores,
                 case.threads,
             )
+            if a_runtimes & b_runtimes:  # otherwise it is the runtimes that are compared
+                place += (case.runtime, case.driver)
             cases.setdefault(place, []).append(replace(case.plain, key=side.tag(case.key)))
         return cases
 
@@ -159,7 +167,7 @@ def _pairs(a: list[Case], b: list[Case]) -> list[Group]:
 
 
 def _alone(case: Case) -> Group:
-    return Group((replace(case, skip=case.skip or "the other side has no such case"),))
+    return Group((replace(case, skip=case.skip or _NO_PARTNER),))
 
 
 class StoredPlan(Struct, frozen=True, tag="stored"):

@@ -44,6 +44,7 @@ class Suite(Struct, frozen=True, kw_only=True):
     variants: tuple[Variant, ...] = VARIANTS
     iree_build: str | None = None
     only: tuple[str, ...] = ()  # patterns for the cases that are to run
+    tools: dict[str, str] = {}  # folders by patterns of devices, for one side of a comparison
 
     def chosen_variants(self, entry: Entry) -> list[Variant]:
         by_name = {variant.name: variant for variant in (*self.variants, *entry.variants)}

@@ -1,5 +1,6 @@
 """A case that is ready to launch, and what it has yielded so far."""
 
+import dataclasses
 from dataclasses import dataclass, field
 
 import anyio.to_thread
@@ -38,6 +39,7 @@ class Job:
     check: Check | None = None
     proof: Case | None = None  # to be run first, on a device that has not shown its tools to work
     provenance: Provenance = field(default_factory=Provenance)
+    compile_seconds: float | None = None
     has_passed: bool = False  # its check
     verified: bool | None = None
     verification: str | None = None
@@ -110,8 +112,11 @@ async def prepare_job(order: Order) -> Job:
             provenance=case.provenance or Provenance(),
             verification="stored bytes were run again, unchecked",
         )
+    if case.tools:
+        order = dataclasses.replace(order, device=order.device.with_tools(case.tools))
     prepared = await runtime.prepare(order)
     job = Job(case, prepared.recipe, proof=prepared.proof, provenance=prepared.provenance)
+    job.compile_seconds = prepared.compile_seconds
     if isinstance(prepared.check, str):
         job.verification = f"{NOT_CHECKED}: {prepared.check}"
     else:
@@ -122,9 +127,13 @@ async def prepare_job(order: Order) -> Job:
 class Work:
     """The jobs of one group, as prepared for one device."""
 
-    def __init__(self, jobs: list[Job], paired: bool = False) -> None:
+    def __init__(
+        self, jobs: list[Job], paired: bool = False, spares_same_bytes: bool = False
+    ) -> None:
         self.jobs = jobs  # the ledger takes out those that have ended
         self.paired = paired
+        is_whole_pair = spares_same_bytes and len(jobs) == 2
+        self.is_moot = is_whole_pair and jobs[0].recipe == jobs[1].recipe
         # Loading and power are the whole machine's, and the CPU's lane has that to itself.
         self.lane = CPU_LANE if any(job.studies for job in jobs) else jobs[0].case.lane
 

@@ -108,6 +108,9 @@ class Lane:
 
     async def _measure(self, work: Work) -> None:
         session = self._session
+        if work.is_moot and len(self._open(work)) == 2:
+            self._call_same(work)
+            return
         async with AsyncExitStack() as files:
             for job in list(work.jobs):
                 with self._blaming(job):
@@ -125,6 +128,15 @@ class Lane:
                     await self._sample(work)
                 await self._study(work)
             await self._conclude(work)
+
+    def _call_same(self, work: Work) -> None:
+        name = self._device.name
+        for metric in pairing.judged_metrics(work.jobs):
+            self._sweep.emit(Compared(pairing.same_bytes(work.jobs, metric, name), device=name))
+        for job in self._open(work):
+            self._fail(
+                job, Failure(Cause.SAME_BYTES, "both sides have the same bytes and settings")
+            )
 
     async def _prove_tools(self, job: Job) -> None:
         if job.proof and not self._tools_are_proved:

@@ -126,3 +126,16 @@ def _why_no_ratio(jobs: Sequence[Job], metric: str) -> str:
     if not METRICS[metric].is_exact and not _sides(jobs, study).clean_pairs:
         reasons.append("each pair had a throttled launch")
     return next(filter(None, reasons), "it is not known for both sides")
+
+
+def same_bytes(jobs: Sequence[Job], metric: str, device: str) -> Comparison:
+    a, b = jobs
+    return Comparison(
+        device=device,
+        verdict="same",
+        ratio=Ratio(1.0, 1.0, 1.0),
+        case=b.case.key,
+        baseline=a.case.key,
+        metric=metric,
+        has_same_bytes=True,
+    )

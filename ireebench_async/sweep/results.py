@@ -58,6 +58,7 @@ def _with_job(result: Result, job: Job) -> Result:
         built_with=job.provenance.built_with,
         dims=job.provenance.dims,
         notes=job.provenance.notes,
+        compile_seconds=job.compile_seconds,
     )
 
 

@@ -93,7 +93,7 @@ class Supply:
         else:
             prepared = await gather(self._job_for, group.cases)
         if jobs := [job for job in prepared if job]:
-            self._board.offer(self._device.name, Work(jobs, group.paired))
+            self._board.offer(self._device.name, Work(jobs, group.paired, group.spares_same_bytes))
         self._has_built.set()
         await anyio.lowlevel.checkpoint()  # with a warm cache nothing above lets the lanes start
 

@@ -8,6 +8,7 @@ from ireebench_async.core.case import DEFAULT_RUNTIME
 from ireebench_async.core.result import Result
 from ireebench_async.core.secrets import without_secrets
 from ireebench_async.record.request import Request
+from ireebench_async.views.ranking import family_of
 
 _OPTIMISING = re.compile(r"opt-level=O[1-3]|data-tiling(?!=false)")
 _MOST_SOURCES = 3
@@ -24,8 +25,8 @@ def is_unoptimised(result: Result) -> bool:
 def beside_other_runtimes(results: Iterable[Result]) -> list[Result]:
     """Those that are unoptimised, and whose model another runtime ran too."""
     timed = [result for result in results if result.status == "ok"]
-    contested = {result.model for result in timed if result.runtime != DEFAULT_RUNTIME}
-    return [result for result in timed if result.model in contested and is_unoptimised(result)]
+    contested = {family_of(each.model) for each in timed if each.runtime != DEFAULT_RUNTIME}
+    return [each for each in timed if family_of(each.model) in contested and is_unoptimised(each)]
 
 
 def _is_plain(request: Request | None, results: Sequence[Result]) -> bool:

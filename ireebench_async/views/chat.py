@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from urllib.parse import urlsplit
 
 from ireebench_async.core.text import printable
+from ireebench_async.views.alerts import alert_views
 from ireebench_async.views.report import Report, night_items
 
 Body = dict[str, object]
@@ -26,10 +27,14 @@ def _one_line(text: str) -> str:
 
 def night_lines(report: Report) -> list[str]:
     """The headline, the worst changes, what else went wrong, and where the report is."""
-    items = sorted(night_items(report.verdict), key=lambda item: (not item.alarming, -item.ratio))
+    verdict = report.verdict
+    alerts = alert_views(verdict)
+    items = sorted(night_items(verdict), key=lambda item: (not item.alarming, -item.ratio))
+    items = [item for item in items if not (item.alarming and alerts)]
     findings = [f"{item.change} {item.case} on {item.device}: {item.label}" for item in items]
     alarms = sum(item.alarming for item in items)
     findings[alarms:alarms] = report.conclusion.details
+    findings[:0] = (line for alert in alerts for line in (alert.title, *alert.causes[:2]))
     lines = [f"ireebench: {report.headline}", *findings[:_MOST_FINDINGS]]
     if findings[_MOST_FINDINGS:]:
         lines.append(f"and {len(findings) - _MOST_FINDINGS} more")

@@ -1,23 +1,27 @@
 """The dispatches that explain a change, in words."""
 
+from collections.abc import Sequence
 
+from ireebench_async.analysis.dispatches import explaining
+from ireebench_async.core.difference import Growth
 from ireebench_async.core.text import latency
-from ireebench_async.record.verdict import Growth
-from ireebench_async.views.report import Item
 
-_MOST_GROWN_DISPATCHES = 3
+GROWTH_COLUMNS = ("dispatches", "before", "after", "change")
 
 
-def _describe_growth(growth: Growth) -> str:
-    before = latency(growth.before_ns) if growth.before_ns else "new"
-    return f"{growth.name}: {before} -> {latency(growth.after_ns)}"
+def _time(ns: float, otherwise: str) -> str:
+    return latency(ns) if ns else otherwise
 
 
-def grown_dispatches(item: Item) -> list[str]:
-    """The dispatches that explain more than a twentieth of what was added."""
-    added_ns = sum(max(growth.after_ns - growth.before_ns, 0) for growth in item.dispatches)
-    return [
-        _describe_growth(growth)
-        for growth in item.dispatches[:_MOST_GROWN_DISPATCHES]
-        if growth.after_ns - growth.before_ns > added_ns / 20
-    ]
+def growth_rows(dispatches: Sequence[Growth]) -> list[list[str]]:
+    rows = []
+    for each in explaining(dispatches):
+        change = each.after_ns - each.before_ns
+        sign = "-" if change < 0 else "+"
+        times = [_time(each.before_ns, "new"), _time(each.after_ns, "gone")]
+        rows.append([each.name, *times, sign + latency(abs(change))])
+    return rows
+
+
+def growth_lines(dispatches: Sequence[Growth]) -> list[str]:
+    return [f"{name}: {before} -> {after}" for name, before, after, _ in growth_rows(dispatches)]

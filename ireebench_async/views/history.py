@@ -9,6 +9,7 @@ from ireebench_async.metrics.table import title_of
 from ireebench_async.record.describe import maker
 from ireebench_async.record.history import Change, Point
 from ireebench_async.record.history_alerts import Alert
+from ireebench_async.record.verdict import AlertGroup
 from ireebench_async.views.table import table
 
 
@@ -68,16 +69,23 @@ def points_table(
 
 def _alert_row(alert: Alert) -> list[object]:
     state = f"fixed at {alert.fixed_at}" if alert.state == "fixed" else alert.state
-    place = [
-        title_of(alert.metric),
-        alert.device,
-        alert.case,
-        alert.commit or "",
-        alert.last_good or "",
-    ]
-    return [alert.id, state, f"{alert.ratio - 1:+.1%}", *place, _minute(alert.time)]
+    return [state, f"{alert.ratio - 1:+.1%}", title_of(alert.metric), alert.device, alert.case]
 
 
-def alerts_table(alerts: Iterable[Alert]) -> str:
-    header = ["id", "state", "change", "in", "device", "case", "commit", "last good", "when"]
-    return table(header, map(_alert_row, alerts), right=["id", "change"])
+def alerts_listing(alerts: Iterable[Alert], groups: Mapping[int, AlertGroup]) -> str:
+    """A block for each cause. `groups` are by their alerts' ids."""
+    by_group: dict[int, list[Alert]] = {}
+    for alert in alerts:
+        by_group.setdefault(groups[alert.id].id, []).append(alert)
+    blocks = []
+    for own in by_group.values():
+        group = groups[own[0].id]
+        title = f"Alert {group.id}, since {group.since} ({_minute(own[0].time)})"
+        if group.last_good:
+            title += f". Last good: {group.last_good}"
+        order = [each.alert for each in group.cases]
+        own.sort(key=lambda alert: order.index(alert.id))
+        header = ["state", "change", "in", "device", "case"]
+        body = table(header, map(_alert_row, own), right=["change"], indent="    ")
+        blocks.append(f"{title}\n  Cause: {group.cause}\n{body}\n  Next: {group.next_command}")
+    return "\n\n".join(blocks)

@@ -13,17 +13,24 @@ import jinja2
 import orjson
 from markupsafe import Markup
 
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.result import LATENCY, Result
 from ireebench_async.instruments.memory import PEAK_MEMORY
 from ireebench_async.metrics.table import METRICS, STUDIES
 from ireebench_async.record.describe import fed, maker, remarks, spread
 from ireebench_async.record.trends import software_notes
+from ireebench_async.views.alerts import AlertView, alert_views
+from ireebench_async.views.contest import contests
+from ireebench_async.views.contrast import headline as contrast_headline
+from ireebench_async.views.growth import growth_rows
 from ireebench_async.views.metrics import shown, study_tables
+from ireebench_async.views.page_data import contest_data, contrast_data, grid_data
 from ireebench_async.views.report import Item, Report
 from ireebench_async.views.shapes import shape_tables
+from ireebench_async.views.troubles import state_of
 
 _ASSETS = Path(__file__).with_name("assets")
-_SCRIPTS = ("elements.js", "plots.js", "report.js")
+_SCRIPTS = ("elements.js", "plots.js", "answers.js", "report.js")
 _MOST_DISPATCHES = 15
 _MOST_LAUNCHES = 200
 Json = dict[str, object]
@@ -38,6 +45,7 @@ def html_report(report: Report, written_in: Path) -> str:
     return templates.get_template("report.html").render(
         report=report,
         devices=len(devices),
+        headline=contrast_headline(report.contrast) if report.contrast else report.headline,
         data=Markup(data),
         style=Markup((_ASSETS / "report.css").read_text()),
         script=Markup("".join((_ASSETS / name).read_text(encoding="utf-8") for name in _SCRIPTS)),
@@ -53,18 +61,40 @@ class _PageData:
     def whole(self) -> Json:
         report = self._report
         results = sorted(report.results, key=lambda result: (result.device, result.case))
-        return {
-            "results": [self._result(result) for result in results],
-            "changed": [self._change(item) for item in report.changed],
+        shared: Json = {
+            "results": [self._result(each) for each in results if each.cause != Cause.SAME_BYTES],
             "devices": {
                 name: f"{profile.model}, {profile.os_build}"
                 for name, profile in report.profiles.items()
             },
-            "shapes": [list(each) for each in shape_tables(results)],
             "metrics": {name: [each.title, each.unit] for name, each in METRICS.items()},
             "studies": [list(each) for each in study_tables(results)],
-            "failedDevices": report.failed_devices,
-            "neverRun": report.never_run,
+            "troubles": [[*each[:3], each.places] for each in report.troubles],
+        }
+        if report.contrast:
+            return shared | {"contrast": contrast_data(report.contrast)}
+        return shared | {
+            "alerts": [self._alert(alert) for alert in alert_views(report.verdict)],
+            "changed": [self._change(item) for item in report.other_changes],
+            "grid": grid_data(report.grid),
+            "contests": [contest_data(each) for each in contests(results)],
+            "shapes": [list(each) for each in shape_tables(results)],
+        }
+
+    def _alert(self, alert: AlertView) -> Json:
+        worst = alert.group.cases[0]
+        return {
+            "title": alert.title,
+            "causes": alert.causes,
+            "context": alert.context,
+            "rows": alert.rows,
+            "metric": worst.metric,
+            "history": list(self._history(worst.device, worst.case, worst.metric)),
+            "dispatchTitle": alert.dispatch_title,
+            "dispatches": alert.dispatch_rows,
+            "trace": self._link(next(filter(None, (line.trace for line in alert.lines)), None)),
+            "accept": alert.group.accept_command,
+            "next": alert.group.next_command,
         }
 
     def _result(self, result: Result) -> Json:
@@ -75,8 +105,8 @@ class _PageData:
             "status": result.status,
             "error": result.error or result.trace_error,
         }
-        if (result.device, result.case) in self._expected_failures:
-            fields["status"] = "expected failure"
+        if result.status != "ok":
+            fields["status"] = state_of(result, self._expected_failures)
         if result.latency_ns:
             fields["median"] = result.latency_ns.median
             fields["interval"] = [result.latency_ns.low, result.latency_ns.high]
@@ -133,12 +163,9 @@ class _PageData:
             "metric": item.metric,
             "history": list(self._history(item.device, item.case, item.metric)),
             "label": item.label,
-            "alarming": item.alarming,
+            "tone": item.tone,
             "detail": item.detail,
-            "dispatches": [
-                [growth.name, growth.before_ns, growth.after_ns]
-                for growth in item.dispatches[:_MOST_DISPATCHES]
-            ],
+            "dispatches": growth_rows(item.dispatches),
             "trace": self._link(item.trace),
         }
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Literal
 from xml.etree import ElementTree
 
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.text import printable
 from ireebench_async.record.describe import in_words
-from ireebench_async.views.growth import grown_dispatches
+from ireebench_async.views.growth import growth_lines
 from ireebench_async.views.report import Item, Report
 
 _NOT_IN_XML = re.compile("[\ufffe\uffff]")
@@ -64,7 +65,7 @@ def _tests_of_cases(report: Report) -> Iterator[_TestCase]:
         seconds = result.latency_ns.median / 1e9 if result.latency_ns else 0
         if key in slowdowns:
             yield _TestCase(*key, seconds, "failure", "\n".join(slowdowns[key]))
-        elif result.status == "ok":
+        elif result.status == "ok" or result.cause == Cause.SAME_BYTES:
             yield _TestCase(*key, seconds)
         elif result.status == "skipped" or key in expected_failures:
             yield _TestCase(*key, seconds, "skipped", result.error)
@@ -76,7 +77,7 @@ def _tests_of_cases(report: Report) -> Iterator[_TestCase]:
 
 def _describe_slowdown(item: Item) -> str:
     change = f"{abs(item.ratio - 1):.1%} {in_words('slower', item.metric)}"
-    return "; ".join(filter(None, [change, item.detail, *grown_dispatches(item)]))
+    return "; ".join(filter(None, [change, item.detail, *growth_lines(item.dispatches)]))
 
 
 def _element(test: _TestCase) -> ElementTree.Element:

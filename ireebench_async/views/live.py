@@ -1,12 +1,11 @@
 """The live table: a row for each device, with results scrolling above it."""
 
-import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TextIO
 
 from rich.console import Console
 from rich.live import Live
@@ -15,10 +14,10 @@ from rich.table import Table
 from rich.text import Text
 
 from ireebench_async.core import events
-from ireebench_async.core.events import Emit, Event, Level
+from ireebench_async.core.events import Emit, Event
 from ireebench_async.core.text import duration, latency, printable
 from ireebench_async.record.state import RunState
-from ireebench_async.views.lines import lines_of
+from ireebench_async.views.lines import Lines
 
 _LEVEL_STYLES = {"warning": "yellow", "error": "red", "debug": "dim"}
 # Those that need attention come first, and so stay in sight when the terminal is short.
@@ -63,7 +62,8 @@ class _Pace:
 class Progress:
     """What the table shows: the run's state, and what each device is doing just now."""
 
-    def __init__(self, earlier: RunState) -> None:
+    def __init__(self, earlier: RunState, shows: Callable[[str], bool] = lambda _: True) -> None:
+        self._shows = shows  # is asked of each device
         self.rows: defaultdict[str, _Row] = defaultdict(_Row)
         # Its own, because a nightly or a bisection shows several sweeps in turn.
         self._state = RunState()
@@ -116,7 +116,7 @@ class Progress:
         table = Table(box=None, expand=True, pad_edge=False, header_style="bold")
         for name in _COLUMNS:
             table.add_column(name, no_wrap=True, ratio=1 if name == "case" else None)
-        rows = list(self.rows.items())
+        rows = [(name, row) for name, row in list(self.rows.items()) if self._shows(name)]
         if len(rows) > height:
             rows.sort(key=lambda named: list(_STATE_STYLES).index(named[1].state))
             table.caption = f"and {len(rows) - height} more devices"
@@ -136,12 +136,14 @@ class Progress:
 
 
 @contextmanager
-def live_view(progress: Board, least: Level) -> Iterator[Emit]:
-    console = Console(file=sys.stderr, highlight=False)
+def live_view(
+    progress: Board, lines_for: Callable[[Event], Lines | None], stream: TextIO
+) -> Iterator[Emit]:
+    console = Console(file=stream, highlight=False)
 
     def show(event: Event) -> None:
         progress.observe(event)
-        if described := lines_of(event, least):
+        if described := lines_for(event):
             level, text = described
             with suppress(OSError):
                 console.print(Text(text, _LEVEL_STYLES.get(level, "")), soft_wrap=True)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ireebench_async.artifacts.formats.table import ENDINGS
 from ireebench_async.core.result import Result
 
 FEWEST_TO_WIN = 3  # below that, two ranges miss each other by chance a third of the time or more
@@ -59,7 +60,7 @@ def _keeps_up(result: Result, fastest: Result) -> bool:
 
 
 def rank(results: Iterable[Result]) -> Ranking:
-    ordered = sorted(results, key=_median)
+    ordered = sorted(results, key=lambda result: (_median(result), result.status, result.case))
     leaders = [result for result in ordered if _keeps_up(result, fastest=ordered[0])]
     return Ranking(ordered, leaders)
 
@@ -69,12 +70,20 @@ def in_order(text: str) -> list[tuple[str, int]]:
     return [(word, int(size or 0)) for word, size in re.findall(r"(?s)(.+?)(?:=(\d+)|$)", text)]
 
 
+def family_of(model: str) -> str:
+    """One model's files, such as m.onnx and m.tflite, are named with their endings."""
+    stem, dot, ending = model.rpartition(".")
+    if stem and dot + ending.lower() in ENDINGS:
+        return stem
+    return model
+
+
 def rankings(results: Iterable[Result]) -> dict[tuple[str, str], Ranking]:
     """By slot (a device or a pool) and model. Each size of a model is a model of its own."""
     groups: defaultdict[tuple[str, str], list[Result]] = defaultdict(list)
     for result in results:
         slot, _ = result.identity
-        groups[slot, f"{result.model} {result.shape}".strip()].append(result)
+        groups[slot, f"{family_of(result.model)} {result.shape}".strip()].append(result)
     return {
         key: rank(groups[key]) for key in sorted(groups, key=lambda key: (key[0], in_order(key[1])))
     }

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ireebench_async.core.difference import Contrast, Growth
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.events import Conclusion, Problem
 from ireebench_async.core.hardware import Profile
@@ -17,10 +18,15 @@ from ireebench_async.record.conclusion import Findings, conclude
 from ireebench_async.record.describe import in_words
 from ireebench_async.record.history import Change, History, Point
 from ireebench_async.record.journal import JOURNAL, read_state
+from ireebench_async.record.pairs import contrast_of_pairs
 from ireebench_async.record.request import Request, read_request
 from ireebench_async.record.state import RunState
-from ireebench_async.record.verdict import Growth, NightlyVerdict, Suspect, read_verdict
+from ireebench_async.record.verdict import NightlyVerdict, Suspect, read_verdict
+from ireebench_async.suite.plans import PairPlan
 from ireebench_async.views.advice import tuning_advice
+from ireebench_async.views.contrast import Tone
+from ireebench_async.views.grid import Grid, grid_of
+from ireebench_async.views.troubles import Trouble, troubles
 
 # In the order in which they are listed.
 _OUTCOMES = {
@@ -32,6 +38,13 @@ _OUTCOMES = {
     "improved": "faster, by A/B",
     "unconfirmed": "faster, not confirmed",
     "cleared": "cleared by A/B",
+}
+# What no A/B has decided has no colour.
+_TONES: dict[str, Tone] = {
+    "confirmed": "worse",
+    "known": "worse",
+    "fixed": "better",
+    "improved": "better",
 }
 _RECENT_POINTS = 60
 
@@ -49,12 +62,15 @@ class Item:
     dispatches: tuple[Growth, ...] = ()
     trace: str | None = None
     metric: str = LATENCY
+    tone: Tone = ""
 
     @property
     def change(self) -> str:
         """It names its metric, unless that is the latency."""
         percent = f"{self.ratio - 1:+.1%}"
-        return percent if self.metric == LATENCY else f"{percent} {title_of(self.metric)}"
+        if self.metric == LATENCY:
+            return percent
+        return f"{percent} {title_of(self.metric)}"
 
 
 @dataclass
@@ -69,6 +85,7 @@ class Report:
     verdict: NightlyVerdict = field(default_factory=NightlyVerdict)
     changed: list[Item] = field(default_factory=list)
     advice: str = ""
+    contrast: Contrast | None = None  # if it is of a comparison
     # These two are by device, case and metric.
     series: dict[tuple[str, str, str], list[Point]] = field(default_factory=dict)
     steps: dict[tuple[str, str, str], list[Change]] = field(default_factory=dict)
@@ -79,6 +96,20 @@ class Report:
 
     def count(self, status: str) -> int:
         return sum(result.status == status for result in self.results)
+
+    @property
+    def other_changes(self) -> list[Item]:
+        """Those that no alert tells of."""
+        return [item for item in self.changed if not (item.alarming and self.verdict.alerts)]
+
+    @property
+    def troubles(self) -> list[Trouble]:
+        expected = self.verdict.expected_failures
+        return troubles(self.results, self.failed_devices, self.never_run, expected)
+
+    @property
+    def grid(self) -> Grid | None:
+        return grid_of(self.results, self.never_run, self.verdict.expected_failures)
 
     @property
     def headline(self) -> str:
@@ -118,6 +149,7 @@ def _suspect_item(suspect: Suspect) -> Item:
         label=_label(suspect),
         metric=suspect.metric,
         alarming=suspect.outcome == "confirmed",
+        tone=_TONES.get(suspect.outcome, ""),
         detail="; ".join(details),
         dispatches=suspect.dispatches,
         trace=suspect.trace,
@@ -126,7 +158,7 @@ def _suspect_item(suspect: Suspect) -> Item:
 
 def night_items(verdict: NightlyVerdict) -> list[Item]:
     order = list(_OUTCOMES)
-    lines = verdict.suspects + verdict.improvements
+    lines = verdict.lines
     return [_suspect_item(line) for line in sorted(lines, key=lambda it: order.index(it.outcome))]
 
 
@@ -199,6 +231,10 @@ def report_of(
         for comparison in state.comparisons
         if comparison.ratio
     ]
+    request = _request_of(folder)
+    contrast = None
+    if request and (state.comparisons or isinstance(request.plan, PairPlan)):
+        contrast = contrast_of_pairs(request, state)
     return Report(
         folder,
         conclusion,
@@ -209,7 +245,8 @@ def report_of(
         comparisons=state.comparisons,
         verdict=verdict,
         changed=night_items(verdict) + compared,
-        advice=tuning_advice(_request_of(folder), state.results),
+        advice=tuning_advice(request, state.results),
+        contrast=contrast,
     )
 
 
@@ -219,9 +256,7 @@ def _conclusion_of(folder: Path, state: RunState, verdict: NightlyVerdict | None
         return state.conclusion
     findings = None
     if verdict:
-        findings = Findings(
-            [line.metric for line in verdict.confirmed], expected_failures=verdict.expected_failures
-        )
+        findings = Findings(verdict.worse, expected_failures=verdict.expected_failures)
     if not state.conclusion and (folder / JOURNAL).exists():
         state.apply(Problem("unfinished", "The run is still going on, or was killed"))
     return conclude(_request_of(folder), state, findings)

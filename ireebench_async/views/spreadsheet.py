@@ -3,7 +3,8 @@
 import csv
 import io
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 
 from ireebench_async.core.result import LATENCY, Result
 from ireebench_async.instruments.memory import PEAK_MEMORY
@@ -12,6 +13,7 @@ from ireebench_async.record.describe import fed
 from ireebench_async.views.ranking import Ranking, rankings
 
 _OTHER_METRICS = [name for name in METRICS if name not in (LATENCY, PEAK_MEMORY)]
+_WITH_INTERVALS = [name for name in _OTHER_METRICS if not METRICS[name].is_exact]
 _COLUMNS = (
     "device",
     "model",
@@ -45,6 +47,13 @@ _COLUMNS = (
     "model_sha256",
     "repository",
     *_OTHER_METRICS,
+    "run",
+    "commit",
+    "time",
+    "os",
+    "cause",
+    "compile_seconds",
+    *(f"{name}_{end}" for name in _WITH_INTERVALS for end in ("low", "high")),
 )
 _OLD_COLUMNS = (
     "device",
@@ -125,9 +134,18 @@ def _row(result: Result, ranking: Ranking) -> dict[str, object]:
         "inputs": fed(result),
         "notes": ". ".join(result.notes),
         "repository": result.repository,
+        "commit": result.commit,
+        "os": result.software.get("os"),
+        "cause": result.cause,
+        "compile_seconds": result.compile_seconds,
     }
     for name in result.metrics.keys() & _OTHER_METRICS:
-        row[name] = _rounded(result.metrics[name].median)
+        interval = result.metrics[name]
+        row[name] = _rounded(interval.median)
+        row[f"{name}_low"] = _rounded(interval.low)
+        row[f"{name}_high"] = _rounded(interval.high)
+    if result.finished:
+        row["time"] = datetime.fromtimestamp(result.finished, UTC).isoformat(timespec="seconds")
     if built_with := result.built_with:
         row["compiler"] = built_with.compiler
         row["runtime_version"] = built_with.runtime
@@ -145,14 +163,17 @@ def _row(result: Result, ranking: Ranking) -> dict[str, object]:
     return row
 
 
-def results_csv(results: Iterable[Result]) -> str:
-    """By device and model, fastest first."""
-    rows = (
-        _row(result, ranking)
-        for ranking in rankings(results).values()
-        for result in ranking.results
-    )
-    return _by_name(_COLUMNS, rows)
+def result_rows(run: str, results: Iterable[Result]) -> Iterator[dict[str, object]]:
+    """By device and model, fastest first. Each has every column."""
+    for ranking in rankings(results).values():
+        for result in ranking.results:
+            row = _row(result, ranking) | {"run": run}
+            yield {column: row.get(column) for column in _COLUMNS}
+
+
+def runs_csv(runs: Iterable[tuple[str, Iterable[Result]]]) -> str:
+    """Each run with its name."""
+    return _by_name(_COLUMNS, (row for run in runs for row in result_rows(*run)))
 
 
 def _old_row(result: Result) -> dict[str, object]:

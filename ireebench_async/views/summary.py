@@ -1,18 +1,20 @@
 """What a sweep prints at its end: blocks of text, of which the empty ones are left out."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from ireebench_async.core.key import CaseKey
+from msgspec.structs import replace
+
 from ireebench_async.core.result import Result
 from ireebench_async.core.text import latency, plural, printable, size
 from ireebench_async.record.describe import remarks, spread
-from ireebench_async.views.advice import beside_other_runtimes
+from ireebench_async.views.contest import Contest, contest_of, place_of
 from ireebench_async.views.metrics import study_tables
 from ireebench_async.views.origins import origins, versions
-from ireebench_async.views.ranking import FEWEST_TO_WIN, Ranking, is_sure, rankings
+from ireebench_async.views.ranking import Ranking, rankings
 from ireebench_async.views.shapes import shape_tables
 from ireebench_async.views.table import table
+from ireebench_async.views.troubles import FAILED, NOT_RUN, SKIPPED, Trouble, troubles
 
 _MOST_ROWS = 400
 _MOST_DISPATCHES = 8
@@ -21,15 +23,18 @@ _NUMBERS = (*_MEASUREMENTS, "threads", "vs best", "calls", "time", "share")
 
 
 def summarize(results: Sequence[Result], failed_devices: Mapping[str, str]) -> str:
-    skipped = [(result, result.error) for result in results if result.status == "skipped"]
-    untraced = [(result, result.trace_error) for result in results]
-    failed = [(result, result.error) for result in results if result.status == "failed"]
+    found = troubles(results, failed_devices)
+    untraced = [
+        replace(each, status="failed", error=each.trace_error)
+        for each in results
+        if each.trace_error
+    ]
     blocks = [
         *_timings(results),
-        _problems("Skipped", skipped),
-        _problems("No trace", untraced),
-        _problems("Failed", failed),
-        _device_failures(results, failed_devices),
+        _problems("Skipped", (each for each in found if each.state == SKIPPED)),
+        _problems("Not run", (each for each in found if each.state == NOT_RUN)),
+        _problems("No trace", troubles(untraced, {})),
+        _problems("Failed", (each for each in found if each.state == FAILED)),
         _totals(results, failed_devices),
     ]
     return printable("\n\n".join(block for block in blocks if block))
@@ -47,7 +52,7 @@ def _timings(results: Sequence[Result]) -> Iterator[str]:
     yield _uncontested_table(ranked.values())
     for (slot, model), ranking in ranked.items():
         if ranking.is_contest:
-            yield _contest(slot, model, ranking)
+            yield _contest(contest_of(slot, model, ranking))
     for result in results:
         if result.dispatches:
             yield dispatch_table(result)
@@ -79,42 +84,23 @@ def _uncontested_table(ranked: Iterable[Ranking]) -> str:
     return table(["device", "case", *_MEASUREMENTS, "notes"], rows, right=_NUMBERS)
 
 
-def _contest(slot: str, model: str, ranking: Ranking) -> str:
-    setup = ["runtime", "variant", "driver", "cores", "threads"]
+def _contest(contest: Contest) -> str:
+    setup = ["file", "runtime", "variant", "driver", "cores", "threads"]
     header = [*setup, *_MEASUREMENTS, "vs best", "notes"]
-    unoptimised = {result.case for result in beside_other_runtimes(ranking.results)}
-    rows = [_contest_row(result, ranking, result.case in unoptimised) for result in ranking.results]
+    rows = []
+    for result, _, versus_best, _, notes in contest.entrants:
+        file = result.model if contest.has_several_files else ""
+        own = [
+            file,
+            result.runtime,
+            result.variant,
+            result.driver,
+            place_of(result),
+            result.threads,
+        ]
+        rows.append([*own, *_measurements(result), versus_best, notes])
     body = table(header, rows, right=_NUMBERS, indent="  ")
-    return f"{model} on {slot}\n{body}\n  {_verdict(ranking)}"
-
-
-def _contest_row(result: Result, ranking: Ranking, is_unoptimised: bool) -> list[object]:
-    setup = [result.runtime, result.variant, result.driver, _place(result), result.threads]
-    ratio = ranking.ratio(result)
-    versus_best = f"{ratio:.2f}x" if ratio else ""
-    notes = [ranking.standing(result)]
-    if result.latency_ns:
-        notes += remarks(result)
-    if is_unoptimised:
-        notes.append("unoptimised")
-    return [*setup, *_measurements(result), versus_best, ", ".join(filter(None, notes))]
-
-
-def _place(result: Result) -> str:
-    """Its cores, or which GPU it had, which only the end of its key tells."""
-    key = CaseKey.parse(result.case)
-    if result.gpu:
-        return key.place if key else result.case.rpartition("/")[2]
-    return result.cores
-
-
-def _verdict(ranking: Ranking) -> str:
-    names = [leader.case.removeprefix(f"{leader.model}/") for leader in ranking.leaders]
-    if len(names) == 1:
-        return f"winner: {names[0]}"
-    if not all(map(is_sure, ranking.leaders)):
-        return f"tie: naming a winner takes at least {FEWEST_TO_WIN} launches of each"
-    return f"tie, within the noise: {', '.join(names)}"
+    return f"{contest.title}\n{body}\n  {contest.verdict}"
 
 
 def dispatch_table(result: Result) -> str:
@@ -138,29 +124,15 @@ def _origins(results: Sequence[Result]) -> str:
     return "\n".join([*lines, *versions(results)])
 
 
-def _problems(title: str, messages: Iterable[tuple[Result, str | None]]) -> str:
-    """Each message once for each device, with the cases that it is about."""
-    cases: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
-    for result, message in messages:
-        if message:
-            cases[result.device, message].append(result.case)
-    if not cases:
+def _trouble_lines(trouble: Trouble) -> list[str]:
+    return [f"  {trouble.why}", *(f"    {place}" for place in trouble.places)]
+
+
+def _problems(title: str, found: Iterable[Trouble]) -> str:
+    lines = [line for trouble in found for line in _trouble_lines(trouble)]
+    if not lines:
         return ""
-    lines = [title]
-    for device, message in sorted(cases):
-        lines.append(f"  {device}: {message}")
-        lines += [f"    {case}" for case in cases[device, message]]
-    return "\n".join(lines)
-
-
-def _device_failures(results: Iterable[Result], failed_devices: Mapping[str, str]) -> str:
-    """Those that are not already listed as the error of a case."""
-    listed = {(result.device, result.error) for result in results}
-    return "\n".join(
-        f"Device {name} failed: {why}"
-        for name, why in failed_devices.items()
-        if (name, why) not in listed
-    )
+    return "\n".join([title, *lines])
 
 
 def _totals(results: Sequence[Result], failed_devices: Mapping[str, str]) -> str:

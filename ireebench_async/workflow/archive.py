@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -11,6 +10,7 @@ from ireebench_async.core.case import digest_of
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.result import Result
 from ireebench_async.legacy.results import read_old_results
+from ireebench_async.record.folders import run_folders_at
 from ireebench_async.record.history import History, RunRecord
 from ireebench_async.record.journal import RESULTS, read_results
 from ireebench_async.record.request import REQUEST, Request, read_request
@@ -63,26 +63,11 @@ def _folder_record(folder: Path) -> RunRecord:
     return record
 
 
-def _age_order(folder: Path) -> tuple[float, str]:
-    with suppress(UsageError):
-        return read_request(folder).created, folder.name
-    return 0, folder.name
-
-
-def _run_folders_at(path: Path) -> list[Path]:
-    if (path / RESULTS).exists():
-        return [path]
-    folders = [results.parent for results in path.glob(f"*/{RESULTS}")]
-    if not folders:
-        raise UsageError(f"{path}: neither a run's folder nor a folder of runs.")
-    return sorted(folders, key=_age_order)
-
-
 def _readers_at(path: Path) -> Iterator[Callable[[], RunRecord]]:
     if path.name in (RESULTS, REQUEST):
         path = path.parent
     if path.is_dir():
-        yield from (partial(_folder_record, folder) for folder in _run_folders_at(path))
+        yield from (partial(_folder_record, folder) for folder in run_folders_at(path))
     else:
         yield partial(read_old_results, path)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -13,8 +14,6 @@ from ireebench_async.record.conclusion import Findings
 from ireebench_async.record.request import Request
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.record.state import RunState
-from ireebench_async.suite.suite import Suite
-from ireebench_async.workflow.ab import pair_request
 from ireebench_async.workflow.builds import BrokenBuild, Builds
 from ireebench_async.workflow.conduct import FrontEnd, Outcome, conduct, side_sweep
 from ireebench_async.workflow.sweeper import Sweeper, open_workshop
@@ -50,13 +49,13 @@ def step_from(state: RunState) -> Step:
 
 
 class _Search:
-    def __init__(self, folder: RunFolder, builds: Builds, sweeper: Sweeper) -> None:
+    def __init__(self, folder: RunFolder, builds: Builds[Any], sweeper: Sweeper) -> None:
         self._folder = folder
         self._builds = builds
         self._sweeper = sweeper
         self._report = Reporter(folder.emit)
         self._workshop = open_workshop(folder.request.settings, folder.emit)
-        self._suites: dict[int, Suite | None] = {}
+        self._built: dict[int, object] = {}
         self._metric = only_metric(folder.request.settings)
         self._steps = 0
         self.finding = Finding()
@@ -69,20 +68,20 @@ class _Search:
         worse = [self._metric] if self.finding.first_slow else []
         return Findings(worse, is_clear=True)
 
-    async def _suite(self, position: int) -> Suite | None:
+    async def _build(self, position: int) -> object:
         """Built once. None for a build that is broken."""
-        if position not in self._suites:
+        if position not in self._built:
             try:
-                suite = await self._builds.suite(position, self._workshop, self._folder.path)
+                built = await self._builds.build(position, self._workshop, self._folder.path)
             except BrokenBuild as error:
                 self._report.note("warning", str(error))
-                suite = None
-            self._suites[position] = suite
-        return self._suites[position]
+                built = None
+            self._built[position] = built
+        return self._built[position]
 
     async def _compare(self, earlier: int, later: int, margin: float) -> Step:
-        a = await self._suite(earlier)
-        b = await self._suite(later)
+        a = await self._build(earlier)
+        b = await self._build(later)
         if not a or not b:
             return Step("broken")
         self._steps += 1
@@ -90,13 +89,13 @@ class _Search:
         self._report.note("info", f"step {self._steps}: {names[later]} against {names[earlier]}")
         whole = self._folder.request
         settings = replace(whole.settings, margins={self._metric: margin}, capture_tarball=None)
-        request = pair_request(replace(whole, settings=settings), a, b)
+        request = self._builds.pair(replace(whole, settings=settings), a, b)
         sweep = await side_sweep(self._folder, f"step{self._steps}", request, self._sweeper)
         return step_from(sweep.state)
 
 
 async def bisect(
-    request: Request, builds: Builds, out: Path | None, front_end: FrontEnd
+    request: Request, builds: Builds[Any], out: Path | None, front_end: FrontEnd
 ) -> Bisected:
     folder = RunFolder.create(out, request)
     search = _Search(folder, builds, front_end.sweeper)

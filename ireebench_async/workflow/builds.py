@@ -1,21 +1,31 @@
-"""The builds that a bisection chooses among: ready ones, or the commits of a git range."""
+"""The builds that a bisection chooses among: ready ones, earlier runs, or a git range."""
 
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
+
+from msgspec.structs import replace
 
 from ireebench_async.artifacts.formats.table import is_model
 from ireebench_async.artifacts.toolchain import BENCHMARK_TOOL, in_build
 from ireebench_async.artifacts.workshop import Workshop
+from ireebench_async.core.case import Group, Recipe
 from ireebench_async.core.errors import UsageError
+from ireebench_async.core.key import Side
+from ireebench_async.core.result import Identity, Result
+from ireebench_async.record.request import Request
 from ireebench_async.suite.own_dims import with_own_dims
+from ireebench_async.suite.plans import StoredPlan, stored_case
 from ireebench_async.suite.suite import Suite
 from ireebench_async.support.files import write_atomically
 from ireebench_async.support.process import run_program
+from ireebench_async.workflow.ab import pair_request
 from ireebench_async.workflow.requests import SuiteOptions
+from ireebench_async.workflow.sides import RunSide
 
+Built = TypeVar("Built")
 _GIT_SECONDS = 600
 
 
@@ -23,26 +33,79 @@ class BrokenBuild(UsageError):
     """A bisection skips it."""
 
 
-class Builds(Protocol):
+class Builds(Protocol[Built]):
     @property
     def names(self) -> Sequence[str]:
         """Oldest first."""
 
-    @property
-    def example(self) -> Suite:
-        """The cases that each is measured on, as far as is known before any is built."""
-
-    async def suite(self, position: int, workshop: Workshop, folder: Path) -> Suite:
+    async def build(self, position: int, workshop: Workshop, folder: Path) -> Built:
         """Raises `BrokenBuild`. `folder` is the run's, to build in."""
 
+    def pair(self, request: Request, a: Built, b: Built) -> Request:
+        """For one step of the search."""
 
-class ReadyBuilds:
+
+class _Suites:
+    def pair(self, request: Request, a: Suite, b: Suite) -> Request:
+        return pair_request(request, a, b)
+
+
+class RunBuilds:
+    """What earlier runs measured, from the cache."""
+
+    def __init__(self, names: Sequence[str], sides: Sequence[RunSide]) -> None:
+        self.names = names
+        self._sides = sides
+        ends = [_timed(side) for side in (sides[0], sides[-1])]
+        self._identities = sorted(ends[0].keys() & ends[1].keys())
+        if not self._identities:
+            raise UsageError(f"no case on any device was timed in both {names[0]} and {names[-1]}.")
+        # A pool's case goes to the twin that ran it last.
+        self.newest = [ends[1][identity] for identity in self._identities]
+
+    async def build(self, position: int, workshop: Workshop, folder: Path) -> list[Recipe]:
+        recipes = self.recipes(position)
+        if not all(workshop.cache.has(digest) for recipe in recipes for digest in recipe.digests):
+            raise BrokenBuild(f"{self.names[position]} is skipped: it has left the cache")
+        return recipes
+
+    def recipes(self, position: int) -> list[Recipe]:
+        timed = _timed(self._sides[position])
+        recipes = []
+        for identity in self._identities:
+            recipe = timed[identity].recipe if identity in timed else None
+            if not recipe:
+                raise BrokenBuild(f"{self.names[position]} is skipped: it has no {identity[1]}")
+            recipes.append(recipe)
+        return recipes
+
+    def pair(self, request: Request, a: list[Recipe], b: list[Recipe]) -> Request:
+        groups: dict[str, list[Group]] = {}
+        for result, older, newer in zip(self.newest, a, b, strict=True):
+            cases = (stored_case(result, older, Side.A), stored_case(result, newer, Side.B))
+            groups.setdefault(result.device, []).append(
+                Group(cases, paired=True, spares_same_bytes=True)
+            )
+        plan = StoredPlan(groups)
+        settings = replace(request.settings, comparisons=len(self.newest))
+        return replace(
+            request, plan=plan, settings=settings, devices=plan.devices_among(request.devices)
+        )
+
+
+def _timed(side: RunSide) -> dict[Identity, Result]:
+    return {
+        identity: each for identity, each in side.measured.results.items() if each.status == "ok"
+    }
+
+
+class ReadyBuilds(_Suites):
     def __init__(self, sources: Sequence[str], suites: Sequence[Suite]) -> None:
         self.names = sources
         self._suites = suites
         self.example = self._suites[-1]
 
-    async def suite(self, position: int, workshop: Workshop, folder: Path) -> Suite:
+    async def build(self, position: int, workshop: Workshop, folder: Path) -> Suite:
         return self._suites[position]
 
 
@@ -71,7 +134,7 @@ async def commits_in(repo: Path, span: str) -> list[str]:
 
 
 @dataclass(frozen=True)
-class GitBuilds:
+class GitBuilds(_Suites):
     """Built in a clone that is reused from commit to commit. The user's checkout is left alone."""
 
     repo: Path
@@ -82,9 +145,10 @@ class GitBuilds:
 
     @property
     def example(self) -> Suite:
+        """The cases that each is measured on, as far as is known before any is built."""
         return self.options.load(self.sources)
 
-    async def suite(self, position: int, workshop: Workshop, folder: Path) -> Suite:
+    async def build(self, position: int, workshop: Workshop, folder: Path) -> Suite:
         commit = self.names[position]
         short = commit[:12]
         clone = folder.absolute() / "checkout"

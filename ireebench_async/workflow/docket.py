@@ -19,9 +19,10 @@ from ireebench_async.workflow.suspects import Inquiry, Rules
 class Docket:
     inquiries: list[Inquiry] = field(default_factory=list)
     first_points: list[Point] = field(default_factory=list)  # of their series
-    # These two are by device and case.
+    # These are by device and case.
     first_timers: set[tuple[str, str]] = field(default_factory=set)
     superseded: set[tuple[str, str]] = field(default_factory=set)  # a later night has been judged
+    new_conditions: dict[tuple[str, str], str] = field(default_factory=dict)  # of first-timers
 
 
 def recipe_at_hand(history: History, fingerprint: str | None) -> Recipe | None:
@@ -78,6 +79,25 @@ class _Clerk:
         # What comes unasked is no cause for a warning, as on the first night after an upgrade.
         if metric.name == LATENCY or metric.name in STUDY_OF:
             self.docket.first_timers.add((result.device, result.case))
+        if metric.name != LATENCY:
+            return
+        if change := self._change_of_conditions(result):
+            self.docket.new_conditions[result.device, result.case] = change
+
+    def _change_of_conditions(self, result: Result) -> str:
+        """Since the case's last night, which is then in another series."""
+        earlier = self._history.latest_conditions(result.device, result.case, before=self._run)
+        if not earlier:
+            return ""
+        names = (name for name in earlier | result.conditions if name != "inputs")
+        changes = [
+            f"{name} {earlier.get(name, 'none')} -> {result.conditions.get(name, 'none')}"
+            for name in names
+            if earlier.get(name) != result.conditions.get(name)
+        ]
+        if earlier.get("inputs") != result.conditions.get("inputs"):
+            changes.append("other inputs")
+        return ", ".join(changes)
 
     def _enter_inquiry(self, inquiry: Inquiry) -> None:
         self.docket.inquiries.append(inquiry)

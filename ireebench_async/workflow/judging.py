@@ -16,12 +16,13 @@ from ireebench_async.core.errors import UsageError
 from ireebench_async.core.events import Reporter
 from ireebench_async.core.result import LATENCY
 from ireebench_async.core.text import plural
+from ireebench_async.record.causes import group_alerts
 from ireebench_async.record.conclusion import Findings
 from ireebench_async.record.describe import in_words
 from ireebench_async.record.history import History
 from ireebench_async.record.history_alerts import Alert
 from ireebench_async.record.run_folder import RunFolder
-from ireebench_async.record.verdict import VERDICT, NightlyVerdict, Suspect, read_verdict
+from ireebench_async.record.verdict import VERDICT, NightlyVerdict, Suspect, by_case, read_verdict
 from ireebench_async.support.files import to_json, write_atomically
 from ireebench_async.workflow.docket import (
     Docket,
@@ -71,8 +72,7 @@ def _earlier_lines(folder: Path) -> dict[_Key, Suspect]:
     """What a night that is resumed had found. Its other lines come from the history."""
     with suppress(UsageError):
         if verdict := read_verdict(folder):
-            lines = verdict.suspects + verdict.improvements
-            return {line.key: line for line in lines if line.outcome != "known"}
+            return {line.key: line for line in verdict.lines if line.outcome != "known"}
     return {}
 
 
@@ -125,6 +125,8 @@ class Judge:
         if docket.first_timers:  # a history that is lost each night would otherwise pass for ever
             count = plural(len(docket.first_timers), "result")
             warnings.append(f"{count} had nothing earlier in the history to be compared with")
+        for change, cases in Counter(docket.new_conditions.values()).items():
+            warnings.append(f"{plural(cases, 'case')} began a new series: {change}")
         if docket.superseded:
             count = plural(len(docket.superseded), "result")
             warnings.append(f"{count} went unjudged, because a later night has been judged")
@@ -141,6 +143,7 @@ class Judge:
                     self._lines[inquiry.key] = inquiry.ruling.suspect
         news = News(self._request, self._folder.state, history.alerts.all())
         self._compose(news)
+        self.verdict.alerts = group_alerts(history, news.confirmed)
         self.save()
         return news
 
@@ -162,8 +165,10 @@ class Judge:
                 improvements.append(line)
             elif line.outcome not in ("confirmed", "fixed"):
                 suspects.append(line)
-        self.verdict.suspects = sorted(suspects, key=lambda line: -line.against_history)
-        self.verdict.improvements = sorted(improvements, key=lambda line: line.against_history)
+        self.verdict.suspects = sorted(by_case(suspects), key=lambda line: -line.against_history)
+        self.verdict.improvements = sorted(
+            by_case(improvements), key=lambda line: line.against_history
+        )
 
     def save(self) -> None:
         write_atomically(self._folder.path / VERDICT, to_json(self.verdict, indent=True))
@@ -221,14 +226,19 @@ class Judge:
         )
         doubts["not compared"] = len(docket.first_timers | docket.superseded)
         good_news = Counter(fixed=len(verdict.with_outcome("fixed")))
-        good_news.update(_in_words(line, "faster") for line in verdict.with_outcome("improved"))
+        improved = verdict.with_outcome("improved")
+        good_news["faster"] = sum(line.metric == LATENCY for line in improved)
+        good_news["better in other ways"] = len(
+            {line.key[:2] for line in improved if line.metric != LATENCY}
+        )
         return Findings(
-            worse=[line.metric for line in verdict.confirmed],
+            worse=verdict.worse,
+            worse_cases=len({(line.device, line.case) for line in verdict.confirmed}),
             is_clear=verdict.is_whole and not doubts.total(),
             remarks=tuple(f"{count:,} {words}" for words, count in (doubts + good_news).items()),
             expected_failures=verdict.expected_failures,
         )
 
 
-def _in_words(line: Suspect, verdict: str, pattern: str = "{}") -> str:
+def _in_words(line: Suspect, verdict: str, pattern: str) -> str:
     return pattern.format(in_words(verdict, line.metric))

@@ -16,7 +16,7 @@ from ireebench_async.core.events import Conclusion
 from ireebench_async.record.history import History
 from ireebench_async.record.request import NightOptions, Request
 from ireebench_async.record.run_folder import RunFolder
-from ireebench_async.record.verdict import NightlyVerdict, Suspect
+from ireebench_async.record.verdict import NightlyVerdict, Suspect, by_case
 from ireebench_async.views.chat import Body, night_lines
 from ireebench_async.views.night import remove_reports, write_reports
 from ireebench_async.views.report import Report, add_history, report_of
@@ -144,7 +144,8 @@ class _NightWatch:
             "status": report.conclusion.status,
             "headline": report.conclusion.headline,
             "run": self._folder.request.id,
-            "confirmed": self._verdict.confirmed,
+            "alerts": self._verdict.alerts,
+            "confirmed": by_case(self._verdict.confirmed),
             "improvements": self._verdict.improvements,
         }
         self._webhook_error = await post(self._options, message, night_lines(report))

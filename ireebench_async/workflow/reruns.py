@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ireebench_async.analysis.dispatches import growth
 from ireebench_async.core.case import Group, Recipe
+from ireebench_async.core.difference import Growth
 from ireebench_async.core.key import Side
 from ireebench_async.core.result import Identity, Result
 from ireebench_async.core.settings import Settings
 from ireebench_async.record.run_folder import RunFolder
-from ireebench_async.record.verdict import Growth
 from ireebench_async.suite.plans import StoredPlan, stored_case
 from ireebench_async.workflow.conduct import SideSweep, side_sweep
 from ireebench_async.workflow.suspects import Answer
@@ -29,16 +30,6 @@ class Explanation(NamedTuple):
     trace: str | None
 
 
-def growth(before: Result | None, after: Result | None) -> tuple[Growth, ...]:
-    """Each dispatch in both builds, the one that grew most first."""
-    if not (before and before.dispatches and after and after.dispatches):
-        return ()
-    old = {dispatch.name: dispatch.time_ns for dispatch in before.dispatches}
-    new = {dispatch.name: dispatch.time_ns for dispatch in after.dispatches}
-    rows = [Growth(name, old.get(name, 0), new.get(name, 0)) for name in new | old]
-    return tuple(sorted(rows, key=lambda row: row.before_ns - row.after_ns))
-
-
 def _why_no_ratio(sides: Sequence[Result | None], failed_devices: dict[str, str]) -> str:
     ended = [result for result in sides if result and result.error]
     # The partner of a failed case is skipped, and has less to say.
@@ -47,7 +38,9 @@ def _why_no_ratio(sides: Sequence[Result | None], failed_devices: dict[str, str]
 
 
 class Reruns:
-    def __init__(self, folder: RunFolder, sweeper: Sweeper) -> None:
+    def __init__(
+        self, folder: RunFolder, sweeper: Sweeper, pair_budget: float | None = None
+    ) -> None:
         self._folder = folder
         self._sweeper = sweeper
         self._slots = {device.name: device.slot for device in folder.request.devices}
@@ -57,7 +50,7 @@ class Reruns:
             capture_tarball=None,
             trace=(),
             dispatches=False,
-            case_budget=None,
+            case_budget=pair_budget,
             metrics=(),
         )
 
@@ -118,5 +111,6 @@ class Reruns:
         explanations = []
         for before, after in self._sides(rerun, pairs):
             path = f"{rerun.name}/{after.trace}" if after and after.trace else None
-            explanations.append(Explanation(growth(before, after), path))
+            rows = growth(before.dispatches, after.dispatches) if before and after else ()
+            explanations.append(Explanation(rows, path))
         return explanations

@@ -3,16 +3,13 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import anyio
-
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import DeviceError, UsageError, suggest
 from ireebench_async.core.events import Emit, Reporter, RunFinished
 from ireebench_async.device.logcat import follow_logcat
 from ireebench_async.device.selection import matches
 from ireebench_async.platforms.table import ADB_PLATFORM
-from ireebench_async.record.follow import follow
-from ireebench_async.record.journal import JOURNAL
+from ireebench_async.record.follow import follow, wait_for_journal
 from ireebench_async.record.request import read_request
 from ireebench_async.support.tasks import task_group
 from ireebench_async.transport.connections import Connections
@@ -43,14 +40,12 @@ async def _follow_phone(connections: Connections, device: Device, emit: Emit) ->
 
 async def tail(
     folder: Path, patterns: Sequence[str], emit: Emit, idle: Callable[[], object], *, logcat: bool
-) -> bool:
-    """Emit the run's events until its writer has gone. Returns whether the run was closed."""
-    with anyio.move_on_after(3):  # started together with the sweep, this may get here first
-        while not (folder / JOURNAL).exists():
-            await anyio.sleep(0.1)
+) -> RunFinished | None:
+    """Emit the run's events until its writer has gone. Returns its end, if it was closed."""
+    await wait_for_journal(folder)
     request = read_request(folder)
     devices = _chosen(request.devices, patterns, folder)
-    closed = False
+    ending = None
     async with Connections(request.workstations) as connections, task_group() as phones:
         if logcat and not request.settings.logcat:  # otherwise the journal has it
             for device in devices:
@@ -58,6 +53,6 @@ async def tail(
                     phones.start_soon(_follow_phone, connections, device, emit)
         async for event in follow(folder, idle):
             emit(event)
-            closed = isinstance(event, RunFinished)
+            ending = event if isinstance(event, RunFinished) else None
         phones.cancel_scope.cancel()
-    return closed
+    return ending

@@ -17,6 +17,7 @@ def test_only_what_does_not_apply_or_was_not_wanted_is_a_skip():
         "unsupported",
         "budget",
         "stopped",
+        "same_bytes",
     }
     assert Unsupported("").failure.is_skip
     assert not CaseError(Cause.BUSY, "").failure.is_skip

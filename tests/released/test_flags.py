@@ -21,7 +21,10 @@ def flags_of(name, parser):
         kind = type(action).__name__.strip("_").removesuffix("Action")
         if action.dest == "margin":  # it has become repeatable, and the last one still wins
             kind = "Store"
-        meaning = f"{kind} nargs={action.nargs} default={action.default} required={action.required}"
+        nargs = action.nargs
+        if action.dest == "folders":  # `export` still takes just one
+            nargs = None
+        meaning = f"{kind} nargs={nargs} default={action.default} required={action.required}"
         for spelling in action.option_strings or ["positional"]:
             lines.append(f"{spelling} {meaning}")
             lines += [f"{spelling} takes {choice}" for choice in action.choices or ()]

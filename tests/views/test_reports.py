@@ -51,7 +51,13 @@ def test_the_page_works_offline_with_5000_results_and_keeps_text_as_text(cli, ne
         page.on("request", lambda request: requests.append(request.url))
         page.goto(address)
         headings = page.locator("h2").all_inner_texts()
-        assert headings == ["What changed", "Cases by device", "Timeline", "What is missing"]
+        assert headings == [
+            "What is missing",
+            "Models against devices",
+            "Which is fastest",
+            "Cases by device",
+            "Timeline",
+        ]
         assert page.locator("tr.case").count() == 200
         assert page.locator("img").count() == 0
         assert "</script><img src=x" in page.locator("#missing").inner_text()
@@ -72,7 +78,7 @@ def test_markdown_and_junit_keep_text_as_text(cli):
     assert len(markdown) < 65_000
     html = MarkdownIt("commonmark").enable("table").render(markdown)
     assert "&lt;img src=x" in html
-    for live in ("@team", "<img", "<a ", "<strong", "<code", "<h1"):
+    for live in ("@team", "<img", "<a ", "<strong>b", "<code", "<h1"):
         assert live not in html
 
     root = ElementTree.parse("r.xml").getroot()

@@ -4,10 +4,9 @@ import io
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from msgspec.structs import replace
 
 from ireebench_async.core.result import Interval
-from ireebench_async.views.spreadsheet import old_results_csv, results_csv, to_csv
+from ireebench_async.views.spreadsheet import old_results_csv, runs_csv, to_csv
 from tests.samples import result
 
 
@@ -40,22 +39,39 @@ def test_any_text_reads_back_whole_and_never_as_a_formula(text):
     assert not cell.lstrip().startswith(("=", "+", "-", "@"))
 
 
-def test_a_row_has_every_column_with_times_in_milliseconds():
+def results_csv(results):
+    return runs_csv([("night1", results)])
+
+
+def test_a_row_keeps_the_released_columns_in_place_with_times_in_milliseconds():
     timed = result(2e6, cores="big", mask="c0", threads=2, cpu_time_ns=4e6, peak_memory_bytes=99)
-    timed = replace(timed, metrics={"load_ns": Interval(2500.2, 2400, 2600)})
-    assert results_csv([timed]).splitlines() == [
+    header, row = results_csv([timed]).splitlines()
+    assert header.startswith(
         "device,model,case,runtime,variant,driver,cores,mask,threads,status,"
         "latency_ms,low_ms,high_ms,cpu_time_ms,peak_memory_bytes,"
         "ratio_to_best,standing,verified,noisy,pinned,error,"
-        "check,shape,items_per_s,inputs,notes,"
-        "compiler,runtime_version,flags,model_sha256,repository,"
-        "module_bytes,dispatch_count,load_ns,cold_load_ns,first_call_ns,p99_ns,p90_ns,"
-        "energy_j,power_w,idle_power_w,sustained_ns",
+    )
+    assert row.startswith(
         "phone,m,m/iree/default/local-task/big,iree,default,local-task,big,0xc0,2,ok,"
         "2.0,1.98,2.02,4.0,99,"
-        "1.0,,,false,false,,,,,,,,,,,"
-        ",,,2500,,,,,,,,",
-    ]
+        "1.0,,,false,false,,"
+    )
+
+
+def test_a_row_says_which_run_it_is_of_and_has_every_metric():
+    metrics = {"load_ns": Interval(2500.2, 2400, 2600), "energy_j": Interval(0.00123, 0.001, 0.002)}
+    (row,) = rows_of(results_csv([result(2e6, metrics=metrics, commit="abc", finished=86400.5)]))
+    assert (row["run"], row["commit"], row["time"]) == (
+        "night1",
+        "abc",
+        "1970-01-02T00:00:00+00:00",
+    )
+    assert (row["load_ns"], row["load_ns_low"], row["energy_j"], row["p99_ns"]) == (
+        "2500",
+        "2400",
+        "0.00123",
+        "",
+    )
 
 
 def test_rows_are_ranked_and_a_failure_has_no_numbers():

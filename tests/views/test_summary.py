@@ -73,27 +73,29 @@ def test_dispatches_after_the_eighth_are_added_up():
     ]
 
 
-def test_problems_are_grouped_by_device_and_message_with_failures_last():
+def test_problems_are_grouped_by_their_cause_with_failures_last():
     results = [
         result(case="a", status="failed", error="crashed"),
         result(case="b", status="skipped", error="no GPU"),
         result(case="c", status="failed", error="crashed"),
-        result(case="a", status="failed", error="\x1b[2Jcrashed", device="host"),
+        result(case="a", status="failed", error="crashed", device="host"),
+        result(case="e", status="skipped", error="out of time", cause="budget"),
         result(100, case="d", trace_error="cut short"),
     ]
     assert blocks(results)[1:] == [
-        "Skipped\n  phone: no GPU\n    b",
-        "No trace\n  phone: cut short\n    d",
-        "Failed\n  host: crashed\n    a\n  phone: crashed\n    a\n    c",
-        "1 ok, 3 failed, 1 skipped on 2 devices.",
+        "Skipped\n  no GPU\n    b on phone",
+        "Not run\n  out of time\n    e on phone",
+        "No trace\n  cut short\n    d on phone",
+        "Failed\n  crashed\n    a on host and phone\n    c on phone",
+        "1 ok, 3 failed, 2 skipped on 2 devices.",
     ]
+    assert blocks(results[::-1]) == blocks(results)
 
 
 def test_a_failed_device_is_named_once():
     lost = result(case="a", status="failed", error="unplugged")
     assert blocks([lost], {"phone": "unplugged", "host": "no route"}) == [
-        "Failed\n  phone: unplugged\n    a",
-        "Device host failed: no route",
+        "Failed\n  no route\n    everything on host\n  unplugged\n    a on phone",
         "0 ok, 1 failed, 0 skipped on 2 devices.",
     ]
 
@@ -111,6 +113,27 @@ def test_too_many_timings_are_not_listed_but_failures_still_are():
     results = [result(100)] * 401 + [result(case="a", status="failed", error="crashed")]
     assert blocks(results) == [
         "401 timings are too many to list here. See `ireebench report` or `ireebench export`.",
-        "Failed\n  phone: crashed\n    a",
+        "Failed\n  crashed\n    a on phone",
         "401 ok, 1 failed, 0 skipped on 1 device.",
     ]
+
+
+def test_one_models_files_share_a_table():
+    results = [
+        result(
+            median,
+            model=model,
+            runtime=runtime,
+            case=f"{model}/{runtime}/default/cpu/big",
+            status=status,
+        )
+        for median, model, runtime, status in [
+            (300, "m.onnx", "iree", "ok"),
+            (100, "m.tflite", "litert", "ok"),
+            (None, "m.onnx", "litert", "skipped"),
+        ]
+    ]
+    title, _, *rows, _ = blocks(results)[0].splitlines()
+    assert title == "m on phone"
+    assert [row.split()[:2] for row in rows] == [["m.tflite", "litert"], ["m.onnx", "iree"]]
+    assert "3.00x" in rows[1]

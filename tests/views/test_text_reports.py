@@ -5,11 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from msgspec.structs import replace
 
+from ireebench_async.core.difference import Difference, Growth
 from ireebench_async.core.events import Conclusion
-from ireebench_async.core.result import Ratio
+from ireebench_async.core.result import Launch, Ratio
 from ireebench_async.record.conclusion import ALL_CLEAR
-from ireebench_async.record.verdict import Growth, NightlyVerdict, Suspect
+from ireebench_async.record.verdict import Affected, AlertGroup, NightlyVerdict, Suspect
 from ireebench_async.views.junit import junit_report
 from ireebench_async.views.report import Report, night_items
 from ireebench_async.views.text_reports import markdown_report, night_summary
@@ -24,7 +26,9 @@ SLOWDOWN = Suspect(
     dispatches=(Growth("conv", 100, 500), Growth("pack", 0, 95), Growth("add", 10, 15)),
 )
 MEASURED = Conclusion(0, "1 case measured")
-DETAILS = "between +40.0% and +60.0%; conv: 100 ns -> 500 ns; pack: new -> 95 ns"
+DETAILS = (
+    "between +40.0% and +60.0%; conv: 100 ns -> 500 ns; pack: new -> 95 ns; add: 10 ns -> 15 ns"
+)
 
 
 @pytest.fixture
@@ -65,18 +69,30 @@ def test_markdown_says_what_changed_what_is_missing_and_the_timings(night):
         "|---|---|---|---|---|",
         f"| +50.0% | phone | slow | confirmed by A/B | {DETAILS.replace('>', '&gt;')} |",
         "### What is missing",
-        "| device | case | status | why |",
+        "| status | cause | why | cases |",
         "|---|---|---|---|",
-        "| tablet |  | device failed | unplugged |",
-        "| phone | known | expected failure | as ever |",
-        "| phone | broken | failed | crashed |",
-        "| phone | gpu | skipped | no GPU |",
-        "| tablet | late | never run |  |",
-        "### Timings",
+        "| **FAILED** | device | unplugged | everything on tablet |",
+        "| **FAILED** |  | crashed | broken on phone |",
+        "| expected failure |  | as ever | known on phone |",
+        "| not run |  | the run ended first | late on tablet |",
+        "### Models against devices",
+        "| case | host | phone | tablet |",
+        "|---|--:|--:|--:|",
+        "| broken |  | **FAILED** |  |",
+        "| fine | 2.000 s |  |  |",
+        "| known |  | expected failure |  |",
+        "| late |  |  | not run |",
+        "| slow |  | 1.500 us |  |",
+        "<details><summary>Each timing, with its interval and its notes</summary>",
         "| device | case | latency | interval | notes |",
         "|---|---|---|---|---|",
-        "| phone | slow | 1.500 us | ±1.0% | verified |",
         "| host | fine | 2.000 s |  | not verified |",
+        "| phone | slow | 1.500 us | ±1.0% | verified |",
+        "</details>",
+        "### What does not fit",
+        "| status | cause | why | cases |",
+        "|---|---|---|---|",
+        "| skipped |  | no GPU | gpu on phone |",
     ]
 
 
@@ -86,7 +102,9 @@ def test_markdown_has_no_empty_sections():
 
 
 def test_a_long_section_is_cut_and_counts_what_it_left_out():
-    text = markdown_report(Report(Path("run"), MEASURED, results=[result(100)] * 1000))
+    text = markdown_report(
+        Report(Path("run"), MEASURED, results=[result(100, model=f"m{n}") for n in range(1000)])
+    )
     shown = text.count("| phone |")
     assert len(text) < 16_000
     assert text.endswith(f"|\n\n{1000 - shown} more are in the HTML report.\n")
@@ -101,7 +119,7 @@ def test_names_numbers_and_addresses_do_not_become_links():
 def test_any_text_shows_in_markdown_as_itself(text):
     parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
     tokens = parser.parse(markdown_report(failing_with(text)))
-    last_cell = [token for token in tokens if token.type == "inline"][-1]
+    last_cell = [token for token in tokens if token.type == "inline"][-2]
     assert {child.type for child in last_cell.children} <= {"text"}
     shown = "".join(child.content for child in last_cell.children)
     assert shown.replace("\N{ZERO WIDTH SPACE}", "") == " ".join(text.split())
@@ -142,15 +160,57 @@ def test_junit_drops_only_the_characters_that_xml_cannot_hold():
     assert root.find(".//failure").get("message") == '<a b="&"> é'
 
 
-def test_the_nights_summary_names_the_dispatches_that_grew_most():
-    assert night_summary(NightlyVerdict(suspects=[SLOWDOWN])).splitlines() == [
-        "change  device  case  finding           details",
-        "+50.0%  phone   slow  confirmed by A/B  between +40.0% and +60.0%",
-        "",
-        "slow on phone grew in:",
-        "  conv: 100 ns -> 500 ns",
-        "  pack: new -> 95 ns",
+def alerted(next_command="ireebench compare a b"):
+    differences = (Difference("compiler", "1 -> 2"), Difference("OS build", "14 -> 15", False))
+    group = AlertGroup(
+        id=7,
+        commit="new",
+        since="new",
+        last_good="old",
+        cause="compiler: 1 -> 2",
+        differences=differences,
+        unchanged=("model", "inputs"),
+        cases=(Affected("phone", "slow", "latency_ns", 1.5, 7),),
+        accept_command="ireebench history accept alert:7",
+        next_command=next_command,
+    )
+    return NightlyVerdict(alerts=[group], suspects=[replace(SLOWDOWN, alert=7)])
+
+
+def test_an_alert_begins_with_its_cause_and_ends_with_a_command():
+    assert night_summary(alerted()).splitlines() == [
+        "Alert 7: latency +50.0% in slow on phone",
+        "  Cause: compiler: 1 -> 2",
+        "  Since new. Last good: old",
+        "  Also changed, but not the cause: OS build: 14 -> 15",
+        "  The same: model and inputs",
+        "    change  case  device  range",
+        "    +50.0%  slow  phone   +40.0% to +60.0%",
+        "  Where slow on phone changed:",
+        "    dispatches  before   after   change",
+        "    conv        100 ns  500 ns  +400 ns",
+        "    pack           new   95 ns   +95 ns",
+        "    add          10 ns   15 ns    +5 ns",
+        "  If it is intended: ireebench history accept alert:7",
+        "  Next: ireebench compare a b",
     ]
+
+
+def test_a_case_cannot_break_out_of_the_next_command():
+    command = "ireebench compare --only '\n```\n# @team'"
+    tokens = MarkdownIt().parse(markdown_report(Report(Path(), MEASURED, verdict=alerted(command))))
+    assert [token.content for token in tokens if token.type == "fence"] == [f"{command}\n"]
+
+
+def test_markdown_names_the_winner_with_bars():
+    launches = (Launch(latency_ns=1),) * 3
+    results = [
+        result(ns, case=f"m/{name}", launches=launches) for name, ns in {"a": 400, "b": 100}.items()
+    ]
+    text = markdown_report(Report(Path(), MEASURED, results=results))
+    assert "**winner: b**" in text
+    assert f"| 1.00x | {'█' * 5} |" in text
+    assert f"| 4.00x | {'█' * 20} |" in text
 
 
 def test_a_quiet_night_still_shows_its_warnings():

@@ -40,7 +40,9 @@ class Rails(Source):
         names = {
             rail["name"] for rail in _RAIL.finditer(listing) if _COMPUTING.search(rail["name"])
         }
-        return _Rails(names) if names else None
+        if not names:
+            return None
+        return _Rails(names)
 
 
 SOURCE: Source = Rails()

@@ -55,7 +55,9 @@ class Rapl(Source):
     def meter(self, listing: str, placement: Placement) -> Meter | None:
         files = parse_files(listing)
         zones = _separate_zones(files)
-        return _Zones(zones, files) if zones else None
+        if not zones:
+            return None
+        return _Zones(zones, files)
 
 
 SOURCE: Source = Rapl()

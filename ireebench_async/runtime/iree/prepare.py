@@ -199,7 +199,7 @@ async def _check(order: Order, built: Built) -> Check | str:
     case = order.case
     try:
         tool = await tool_for(
-            order.workshop, order.device, order.profile, RUN_TOOL, case.iree_build
+            order.workshop, order.device, order.profile, RUN_TOOL, case.tools_build
         )
     except CaseError as error:
         return str(error)
@@ -241,7 +241,7 @@ async def _build_for_device(order: Order) -> Built:
 async def prepare(order: Order) -> Prepared:
     case = order.case
     workshop = order.workshop
-    tool = await tool_for(workshop, order.device, order.profile, BENCHMARK_TOOL, case.iree_build)
+    tool = await tool_for(workshop, order.device, order.profile, BENCHMARK_TOOL, case.tools_build)
     flags = _compile_flags(case)
     notes = batch_notes(_run_flags(case), flags, is_ours=bool(flags) and not case.as_given)
     built = await _build_for_device(order)
@@ -258,4 +258,6 @@ async def prepare(order: Order) -> Prepared:
     check = await _check(order, built) if order.verify else None
     provenance = run_by(built.provenance, tool_version(tool, "iree-base-runtime"))
     provenance = replace(provenance, notes=(*provenance.notes, *notes))
-    return Prepared(recipe, check, proof_for(tool, order.profile, case.cpus), provenance)
+    proof = proof_for(tool, order.profile, case.cpus)
+    compile_seconds = round(built.compiled.compile_seconds, 2) or None
+    return Prepared(recipe, check, proof, provenance, compile_seconds)

@@ -12,7 +12,7 @@ function launchPlot(result, large) {
   const x = scaleOver(result.launches.map(([ns]) => ns), 4, width - 4);
   const [low, high] = result.interval.map(x);
   const tall = large ? 40 : height;
-  return s("svg", { width, height, role: "img", "aria-label": "launches" },
+  return s("svg", { viewBox: `0 0 ${width} ${height}`, width, role: "img", "aria-label": "launches" },
     s("line", { class: "axis", x1: 0, x2: width, y1: tall / 2, y2: tall / 2 }),
     s("rect", { class: "band", x: low - 1, width: high - low + 2, y: 0, height: tall, rx: 2 }),
     result.launches.map(([ns, throttled], at) =>
@@ -24,13 +24,13 @@ function launchPlot(result, large) {
 function historyPlot(points, large, unit = "ns") {
   const time = (value) => amount(value, unit);
   if (!points || points.length < 2) return null;
-  const [width, height, left, bottom] = large ? [480, 130, 62, 108] : [130, 18, 0, 17];
+  const [width, height, left, bottom] = large ? [480, 130, 78, 108] : [130, 18, 0, 17];
   const y = scaleOver(points.map(([ns]) => ns), bottom, large ? 8 : 1);
   const x = (at) => left + (at * (width - left - 4)) / (points.length - 1);
   const mark = (kind, at, text) =>
     s("line", { class: kind, x1: x(at - 0.5), x2: x(at - 0.5), y1: 0, y2: bottom }, s("title", {}, text));
   const label = (at) => (points[at][1] || "").slice(0, 14);
-  return s("svg", { width, height, role: "img", "aria-label": "history" },
+  return s("svg", { viewBox: `0 0 ${width} ${height}`, width, role: "img", "aria-label": "history" },
     large && [y.low, y.high].flatMap((ns) => [
       s("line", { class: "axis", x1: left, x2: width, y1: y(ns), y2: y(ns) }), s("text", { x: 0, y: y(ns) + 4 }, time(ns))]),
     points.flatMap(([, commit, step, software], at) =>

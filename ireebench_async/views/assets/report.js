@@ -2,21 +2,48 @@ const data = JSON.parse(document.getElementById("data").textContent);
 const PAGE = 200;
 const byId = (id) => document.getElementById(id);
 
-function showChanges() {
-  const section = byId("changed");
-  if (!data.changed.length) return section.append(h("p", { class: "muted" }, "No change is on record."));
-  paged(section.appendChild(h("div", {})), section, data.changed, 10, (item) => {
-    const [title, unit] = data.metrics[item.metric] || [item.metric, ""];
-    const grown = item.dispatches.map(([name, before, after]) => h("tr", {}, h("td", {}, name),
-      number(before ? time(before) : "–"), number(after ? time(after) : "–"),
-      number(!before ? "new" : !after ? "gone" : percent(after / before), after > 1.1 * before ? "slower" : "")));
-    return h("div", { class: item.alarming ? "card alarming" : "card" },
-      h("h3", {}, h("b", { class: item.alarming ? "slower" : item.ratio < 0.98 ? "faster" : "" }, percent(item.ratio)),
-        `${item.metric === "latency_ns" ? "" : `${title} of `}${item.case} on ${item.device}`),
-      h("p", { class: "muted" }, [item.label, item.detail].filter(Boolean).join(" · "), " ", traceLink(item.trace)),
-      h("div", { class: "pair" }, historyPlot(item.history, true, unit),
-        grown.length > 0 && table(["dispatch", ">last good", ">now", ">change"], grown)));
-  });
+// Fills a section, or takes it and its link away.
+function show(id, ...content) {
+  const parts = content.flat().filter(Boolean);
+  if (parts.length) return byId(id).append(...parts);
+  byId(id).remove();
+  document.querySelector(`nav a[href="#${id}"]`)?.remove();
+}
+
+function pagedList(items, size, build) {
+  if (!items?.length) return null;
+  const list = h("div", {});
+  paged(list.appendChild(h("div", {})), list, items, size, build);
+  return list;
+}
+
+const unitOf = (metric) => data.metrics[metric]?.[1];
+
+function alertCard(alert) {
+  const MOST_ROWS = 12;
+  const header = [">change", "in", "case", "device", "range"];
+  const rest = alert.rows.slice(MOST_ROWS);
+  return h("div", { class: "card worse-card" }, h("h3", {}, alert.title), bullets(alert.causes, "causes"), bullets(alert.context, "muted"),
+    textTable(header, alert.rows.slice(0, MOST_ROWS)),
+    rest.length > 0 && h("details", {}, h("summary", {}, `${rest.length} more`), textTable(header, rest)),
+    h("div", { class: "pair" },
+      titled("The worst one's history", historyPlot(alert.history, true, unitOf(alert.metric))),
+      alert.dispatches.length > 0 && h("div", {}, h("p", { class: "muted" }, alert.dispatchTitle, " ", traceLink(alert.trace)), growthTable(alert.dispatches))),
+    h("p", { class: "muted" }, "If it is intended: ", h("code", {}, alert.accept), ". Next:"), command(alert.next));
+}
+
+function changeRows(item) {
+  const metric = item.metric === "latency_ns" ? "" : `${data.metrics[item.metric]?.[0] || item.metric} of `;
+  const row = h("tr", {}, number(percent(item.ratio), item.tone), h("td", {}, metric + item.case), h("td", { class: "word" }, item.device),
+    h("td", {}, item.label), h("td", {}, historyPlot(item.history)), h("td", { class: "muted" }, item.detail, " ", traceLink(item.trace)));
+  return item.dispatches.length ? [row, h("tr", { class: "detail" }, h("td", { colspan: 6 }, growthTable(item.dispatches)))] : [row];
+}
+
+function changesTable(items) {
+  if (!items?.length) return null;
+  const view = h("div", {}, table([">change", "case", "device", "finding", "history", "details"], []));
+  paged(view.querySelector("tbody"), view, items, 30, changeRows);
+  return view;
 }
 
 function detailRow(result) {
@@ -35,7 +62,7 @@ function detailRow(result) {
 
 function caseRow(result) {
   const row = h("tr", { class: "case", tabindex: 0 }, h("td", {}, result.case),
-    result.median ? number(time(result.median)) : number(result.status, result.status), number(result.spread),
+    result.median ? number(time(result.median)) : number(stateBadge(result.status)), number(result.spread),
     h("td", {}, launchPlot(result)), h("td", {}, historyPlot(result.history)),
     number(result.memory && `${(result.memory / 1e6).toFixed(1)} MB`),
     h("td", { class: "muted" }, result.notes || (result.error || "").replace(/^(.{44}).+/s, "$1…"), " ", traceLink(result.trace)));
@@ -62,7 +89,7 @@ function showCases() {
 
 function showStudies() {
   const section = byId("studies");
-  if (!data.studies.length) return section.remove();
+  if (!data.studies.length) return show("studies");
   for (const [title, header, rows] of data.studies) {
     const block = section.appendChild(h("div", {}, h("h3", {}, title), table(header.map((name, at) => (at > 1 ? `>${name}` : name)), [])));
     paged(block.querySelector("tbody"), block, rows, PAGE, ([device, key, ...cells]) =>
@@ -75,14 +102,7 @@ function showStudies() {
       h("div", { class: "pair" }, (result.charts || []).map(studyChart))));
 }
 
-function showShapes() {
-  const section = byId("shapes");
-  if (!data.shapes.length) return section.remove();
-  paged(section.appendChild(h("div", {})), section, data.shapes, 10, ([title, [first, ...setups], rows]) => [
-    h("h3", {}, title),
-    table([first, ...setups.map((setup) => `>${setup}`)],
-      rows.map(([shape, ...cells]) => h("tr", {}, h("td", {}, shape), cells.map((cell) => number(cell)))))]);
-}
+const shapeTable = ([title, [first, ...setups], rows]) => [h("h3", {}, title), textTable([first, ...setups.map((setup) => `>${setup}`)], rows)];
 
 function showTimeline() {
   const timed = data.results.filter((result) => result.span);
@@ -101,28 +121,32 @@ function showTimeline() {
       s("title", {}, `${result.case}: ${(result.span[1] - result.span[0]).toFixed(1)} s`));
   });
   const tick = (seconds) => (length > 600 ? `${Math.round(seconds / 60)} min` : `${seconds.toFixed(1)} s`);
-  byId("timeline").append(s("svg", { viewBox: `0 0 1180 ${22 + 16 * lanes.size}`, role: "img", "aria-label": "timeline" },
+  byId("timeline").append(h("div", { class: "scroll" }, s("svg", { class: "timeline", viewBox: `0 0 1180 ${22 + 16 * lanes.size}`, role: "img", "aria-label": "timeline" },
     [0, 1, 2, 3, 4].map((at) => s("text", { x: 140 + 255 * at, y: 10, "text-anchor": at ? "end" : "start" }, tick((length * at) / 4))),
-    [...lanes].map(([name, at]) => s("text", { x: 0, y: 28 + 16 * at }, name.slice(0, 22))), bars));
+    [...lanes].map(([name, at]) => s("text", { x: 0, y: 28 + 16 * at }, name.slice(0, 22))), bars)));
 }
 
-function showMissing() {
-  const rows = [
-    ...Object.entries(data.failedDevices).map(([device, why]) => [device, "(the device)", "failed", why]),
-    ...data.results.filter((r) => r.status !== "ok").map((r) => [r.device, r.case, r.status, r.error]),
-    ...data.neverRun.map(([slot, key]) => [slot, key, "never run", "the sweep was interrupted"]),
-  ].sort((a, b) => (b[2] === "failed") - (a[2] === "failed"));
-  const section = byId("missing");
-  if (!rows.length) return section.append(h("p", { class: "muted" }, data.results.length ? "Every planned case has a timing." : "No case was planned."));
-  section.append(table(["device", "case", ">status", "why"], []));
-  paged(section.querySelector("tbody"), section, rows, PAGE, ([device, key, status, why]) =>
-    h("tr", {}, h("td", {}, device), h("td", {}, key), number(status, status), h("td", {}, why)));
+function troubleCard([state, cause, why, places]) {
+  const MOST_PLACES = 8;
+  const rest = places.slice(MOST_PLACES);
+  return h("div", { class: "trouble" }, h("p", {}, stateBadge(state), " ", cause && h("b", {}, `${cause}: `), why),
+    bullets(places.slice(0, MOST_PLACES), "muted"),
+    rest.length > 0 && h("details", {}, h("summary", {}, `${rest.length} more`), bullets(rest.slice(0, 1000), "muted")));
 }
 
-showChanges();
-showCases();
+show("contrast", data.contrast && contrastView(data.contrast));
+show("changed", pagedList(data.alerts, 10, alertCard), changesTable(data.changed));
+show("missing", pagedList(data.troubles.filter(([state]) => state !== "skipped"), 20, troubleCard));
+show("skipped", pagedList(data.troubles.filter(([state]) => state === "skipped"), 20, troubleCard));
+show("grid", data.grid && gridView(data.grid));
+show("contests", pagedList(data.contests, 20, contestView));
+show("shapes", pagedList(data.shapes, 10, shapeTable));
 showStudies();
-showShapes();
-showTimeline();
-showMissing();
-byId("filter").oninput = byId("order").onchange = showCases;
+if (data.results.length) {
+  showCases();
+  showTimeline();
+  byId("filter").oninput = byId("order").onchange = showCases;
+} else {
+  show("cases");
+  show("timeline");
+}
