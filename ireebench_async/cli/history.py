@@ -18,10 +18,12 @@ from ireebench_async.core.result import LATENCY
 from ireebench_async.core.status import Status
 from ireebench_async.core.text import plural, printable, size
 from ireebench_async.metrics.table import METRICS
-from ireebench_async.record import trends
+from ireebench_async.record import trends, triage
 from ireebench_async.record.causes import ALERT, alerts_with, group_alerts
 from ireebench_async.record.history import ExpectedFailure, History, Point, open_history
+from ireebench_async.record.history_decisions import Remark
 from ireebench_async.record.request import KEEP_DAYS
+from ireebench_async.support import controller
 from ireebench_async.views.history import alerts_listing, changes_table, points_table
 from ireebench_async.views.table import table
 from ireebench_async.workflow.archive import import_paths
@@ -38,7 +40,7 @@ class _Answer:
 _Action = Callable[[History, Namespace], _Answer]
 _ALERT_FIELDS = (
     *("id", "state", "device", "case", "metric", "commit", "time"),
-    *("ratio", "low", "high", "last_good", "fixed_at"),
+    *("ratio", "low", "high", "last_good", "fixed_at", "note"),
 )
 
 
@@ -71,9 +73,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     changes = command("changes", _changes, cases="*")
     changes.add_argument("--all", action="store_true", help="accepted ones too")
     alerts = command("alerts", _alerts, cases="*")
-    alerts.add_argument("--all", action="store_true", help="fixed and accepted ones too")
+    alerts.add_argument("--all", action="store_true", help="closed ones too")
     show = command("show", _show, cases="+")
     accept = command("accept", _accept, cases="+")
+    accept.add_argument("--note", default="", help="why")
     for sub in (changes, show):
         options.add_series_metric(sub, LATENCY)
         sub.set_defaults(metric=LATENCY)
@@ -112,7 +115,7 @@ def _alerts(history: History, args: Namespace) -> _Answer:
         for alert in reversed(history.alerts.all(args.metric))
         if trends.is_selected(alert.device, args.device)
         and trends.is_selected(alert.case, args.cases)
-        and (args.all or alert.state not in ("fixed", "accepted"))
+        and (args.all or not alert.is_closed)
     ]
     groups = {each.alert: group for group in group_alerts(history, alerts) for each in group.cases}
     document = [
@@ -163,7 +166,7 @@ def _show(history: History, args: Namespace) -> _Answer:
     return _Answer(document, "\n\n".join(blocks))
 
 
-def _accept_alerts(history: History, ids: list[int]) -> _Answer:
+def _accept_alerts(history: History, ids: list[int], remark: Remark) -> _Answer:
     alerts = []
     for alert_id in ids:
         own = alerts_with(history, alert_id)
@@ -172,16 +175,21 @@ def _accept_alerts(history: History, ids: list[int]) -> _Answer:
                 f"the history has no alert {alert_id}. See `ireebench history alerts`."
             )
         alerts += own
-    count = trends.accept_alerts(history, alerts)
+    count = 0
+    if not all(alert.is_closed for alert in alerts):
+        count = triage.decide(history, alerts, "accept", remark).series
     return _Answer({"series": count}, f"Accepted the latest night of {count:,} series.")
 
 
 def _accept(history: History, args: Namespace) -> _Answer:
     """take a case's latest numbers as its new baseline"""
+    remark = Remark(controller.person(), args.note)
     if all(re.fullmatch(rf"{ALERT}\d{{1,15}}", case) for case in args.cases):
-        return _accept_alerts(history, [int(case.removeprefix(ALERT)) for case in args.cases])
+        ids = [int(case.removeprefix(ALERT)) for case in args.cases]
+        with history.writing():
+            return _accept_alerts(history, ids, remark)
     metrics = [args.metric] if args.metric else list(METRICS)
-    count = trends.accept(history, args.device, args.cases, metrics)
+    count = triage.accept_cases(history, args.device, args.cases, metrics, remark)
     if not count:
         raise _no_such_case(history, args.cases[0], metrics[0])
     return _Answer({"series": count}, f"Accepted the latest timing of {count:,} series.")

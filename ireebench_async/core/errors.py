@@ -16,6 +16,10 @@ class UsageError(IreebenchError):
     """A wrong flag or a bad file: exit status 2."""
 
 
+class Conflict(UsageError):
+    """It could be done, but not as things stand now."""
+
+
 class NewerFormat(UsageError):
     """A stored file is from a later release, and is left as it is."""
 

@@ -16,8 +16,9 @@ from ireebench_async.core.provenance import Provenance
 from ireebench_async.core.result import LATENCY, Interval, Result
 from ireebench_async.metrics.table import conditions_of, sample_count
 from ireebench_async.record import history_schema
-from ireebench_async.record.history_alerts import IS_NIGHT, Alerts
+from ireebench_async.record.history_alerts import CLOSED, IS_NIGHT, Alerts
 from ireebench_async.record.history_database import Database, open_database
+from ireebench_async.record.history_decisions import Decisions
 from ireebench_async.record.history_runs import EXPERIMENTS, Runs
 
 
@@ -110,6 +111,7 @@ class History:
         self._rows = database.rows
         self.writing = database.writing
         self.alerts = Alerts(database)
+        self.decisions = Decisions(database)
         self.runs = Runs(database)
         self._provenances: dict[bytes, int] = {}
 
@@ -308,7 +310,9 @@ class History:
     def changes(self, metric: str) -> list[Change]:
         rows = self._rows(
             """SELECT device, series.name, label, steps.ratio, steps.before, time, note,
-                time <= accepted, metric, confirmed IS NOT NULL, (
+                time <= accepted OR (steps.series, steps.run) IN (
+                    SELECT series, run FROM alerts WHERE state = 'noise'),
+                metric, confirmed IS NOT NULL, (
                     SELECT coalesce(fixing.label, fixing.name)
                     FROM alerts JOIN runs fixing ON fixing.id = fixing_run
                     WHERE alerts.series = steps.series AND alerts.run = steps.run)
@@ -336,13 +340,13 @@ class History:
     def needed_recipes(self, since: float, last_of_each_series: int) -> Iterator[Recipe]:
         """Those of recent points, of each baseline, and of the builds that open alerts go by."""
         rows = self._rows(
-            """SELECT recipe FROM recipes WHERE fingerprint IN (
+            f"""SELECT recipe FROM recipes WHERE fingerprint IN (
                 SELECT fingerprint FROM (
                     SELECT fingerprint, time, watched, row_number() OVER (
                         PARTITION BY series, standing ORDER BY time DESC) AS age
                     FROM points JOIN runs ON runs.id = run JOIN series ON series.id = series)
                 WHERE time >= ? OR (watched AND age <= ?)
-                UNION SELECT baseline FROM alerts WHERE state NOT IN ('fixed', 'accepted'))""",
+                UNION SELECT baseline FROM alerts WHERE state NOT IN {CLOSED})""",
             since,
             last_of_each_series,
         )

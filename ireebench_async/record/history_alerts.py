@@ -1,9 +1,10 @@
 """Alerts, and their life in the history.
 
-    suspect -> confirmed -> announced -> open -> fixed or accepted
+    suspect -> confirmed -> announced -> open -> fixed, accepted or noise
 
-A suspect that is cleared is removed. An alert is news, when it is confirmed and again when it is
-fixed, until a night's reports and webhook have carried it.
+A person may make it `acknowledged`, or `claimed` as fixed. Nights treat both as open, and so check
+the claim. A suspect that is cleared is removed. An alert is news, when it is confirmed and again
+when it is fixed, until a night's reports and webhook have carried it.
 """
 
 from collections.abc import Iterable
@@ -16,8 +17,19 @@ from ireebench_async.core.result import Ratio
 from ireebench_async.metrics.table import METRICS
 from ireebench_async.record.history_database import Database
 
-State = Literal["suspect", "confirmed", "announced", "open", "fixed", "accepted"]
-_UNRESOLVED = ("confirmed", "announced", "open")
+State = Literal[
+    "suspect",
+    "confirmed",
+    "announced",
+    "open",
+    "acknowledged",
+    "claimed",
+    "fixed",
+    "accepted",
+    "noise",
+]
+_UNRESOLVED = ("confirmed", "announced", "open", "acknowledged", "claimed")
+CLOSED = ("fixed", "accepted", "noise")
 # A run from the first release whose folder has gone has no command.
 IS_NIGHT = "coalesce(command, 'nightly') = 'nightly'"
 
@@ -48,6 +60,11 @@ class Alert(Struct, frozen=True):
     told_in: str | None  # None while it is news
     attempts: int  # to tell it
     good_run: str | None
+    note: str | None = None  # the last that a person has left
+
+    @property
+    def is_closed(self) -> bool:
+        return self.state in CLOSED
 
     @property
     def is_unresolved(self) -> bool:
@@ -88,7 +105,10 @@ class Alerts:
             """SELECT alerts.id, state, series, device, pool, series.name, metric,
                 first.name, first.label, first.time, ratio, low, high, before, good.label, baseline,
                 confirming.name, confirming.source, coalesce(fixing.label, fixing.name),
-                fixing.time, telling.name, attempts, good.name
+                fixing.time, telling.name, attempts, good.name, (
+                    SELECT note FROM decided JOIN decisions ON decisions.id = decision
+                    WHERE alert = alerts.id AND note != '' AND NOT is_undone
+                    ORDER BY decision DESC LIMIT 1)
             FROM alerts JOIN series ON series.id = series JOIN runs first ON first.id = run
                 LEFT JOIN runs good ON good.id = good_run
                 LEFT JOIN runs confirming ON confirming.id = confirming_run
@@ -123,16 +143,19 @@ class Alerts:
     def fix(self, alert_id: int, run: int) -> None:
         self._rows(
             """UPDATE alerts SET state = 'fixed', fixing_run = ?, telling_run = NULL, attempts = 0
-            WHERE id = ? AND state != 'accepted'""",
+            WHERE id = ? AND state NOT IN ('accepted', 'noise')""",
             run,
             alert_id,
         )
 
     def accept(self, series_id: int) -> int:
         """Returns how many were waiting for a fix or a verdict."""
-        query = """UPDATE alerts SET state = 'accepted'
-            WHERE series = ? AND state NOT IN ('fixed', 'accepted') RETURNING 1"""
+        query = f"""UPDATE alerts SET state = 'accepted'
+            WHERE series = ? AND state NOT IN {CLOSED} RETURNING 1"""
         return len(self._rows(query, series_id))
+
+    def set_state(self, alert_id: int, state: State) -> None:
+        self._rows("UPDATE alerts SET state = ? WHERE id = ?", state, alert_id)
 
     def count_attempt(self, alert_ids: Iterable[int]) -> None:
         """Before they are sent. If that is cut short, nobody knows whether they arrived."""

@@ -62,7 +62,16 @@ MIGRATIONS = (
     ALTER TABLE points ADD COLUMN samples INTEGER;
     ALTER TABLE points ADD COLUMN cause TEXT;
     ALTER TABLE points ADD COLUMN error TEXT;
-    CREATE INDEX runs_by_label ON runs (label)
+    CREATE INDEX runs_by_label ON runs (label);
+    CREATE INDEX series_by_name ON series (name, metric);
+    CREATE TABLE decisions (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, person TEXT NOT NULL,
+        kind TEXT NOT NULL, note TEXT NOT NULL, link TEXT NOT NULL,
+        is_undone INTEGER NOT NULL DEFAULT 0, effects BLOB NOT NULL);
+    CREATE TABLE decided (
+        alert INTEGER NOT NULL, decision INTEGER NOT NULL,
+        PRIMARY KEY (alert, decision)) WITHOUT ROWID;
+    CREATE TABLE jobs (id INTEGER PRIMARY KEY AUTOINCREMENT, alert INTEGER, job BLOB NOT NULL)
     """,
 )
 

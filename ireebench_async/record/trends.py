@@ -1,7 +1,7 @@
 """What changed in the history. Steps are stored, and found again where there are new points."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from statistics import median
 
@@ -10,7 +10,6 @@ import msgspec
 from ireebench_async.core.result import LATENCY
 from ireebench_async.device.selection import matches
 from ireebench_async.record.history import Change, History, Point, Series, StoredStep
-from ireebench_async.record.history_alerts import Alert
 
 _SERIES_IN_A_TRANSACTION = 500  # so that other writers get their turn
 _POINTS_BEFORE = 3
@@ -94,38 +93,3 @@ def find_series(
         for series in history.watched_series(metric)
         if is_selected(series.device, devices) and is_selected(series.case, cases)
     ]
-
-
-def _accept(history: History, twins: list[Series]) -> bool:
-    points = [point for series in twins for point in history.points(series.id)]
-    if not points:
-        return False
-    if sum(history.alerts.accept(series.id) for series in twins):
-        # It is the night's slowdown that is meant, and not what someone has tried since.
-        points = [point for point in points if point.is_night]
-    latest = max(points, key=lambda point: point.time)
-    history.let_stand(latest)
-    for series in twins:
-        history.accept(series.id, latest.time)
-    return True
-
-
-def accept(
-    history: History, devices: Sequence[str], cases: Sequence[str], metrics: Iterable[str]
-) -> int:
-    """Make each series' latest result its baseline. Returns how many series one metric had."""
-    counts = [0]
-    with history.writing():
-        for metric in metrics:
-            chosen = find_series(history, devices, cases, metric)
-            pools = {frozenset(history.with_twins(series)) for series in chosen}
-            counts.append(sum(len(twins) for twins in pools if _accept(history, list(twins))))
-    return max(counts)
-
-
-def accept_alerts(history: History, alerts: Iterable[Alert]) -> int:
-    """Those that are still waiting. Returns how many series that was."""
-    waiting = {alert.series for alert in alerts if alert.state not in ("fixed", "accepted")}
-    with history.writing():
-        pools = {frozenset(history.with_twins(history.series(each))) for each in waiting}
-        return sum(len(twins) for twins in pools if _accept(history, list(twins)))

@@ -87,5 +87,7 @@ def alerts_listing(alerts: Iterable[Alert], groups: Mapping[int, AlertGroup]) ->
         own.sort(key=lambda alert: order.index(alert.id))
         header = ["state", "change", "in", "device", "case"]
         body = table(header, map(_alert_row, own), right=["change"], indent="    ")
-        blocks.append(f"{title}\n  Cause: {group.cause}\n{body}\n  Next: {group.next_command}")
+        notes = dict.fromkeys(f"  Note: {alert.note}" for alert in own if alert.note)
+        lines = [title, f"  Cause: {group.cause}", *notes, body, f"  Next: {group.next_command}"]
+        blocks.append("\n".join(lines))
     return "\n\n".join(blocks)

@@ -13,6 +13,11 @@ from ireebench_async.record.run_folder import is_running
 from ireebench_async.record.state import RunState
 from ireebench_async.record.verdict import Outcome, Suspect
 
+_SAID_BY_A_PERSON = {
+    "acknowledged": "acknowledged",
+    "claimed": "marked as fixed, which it is not yet",
+}
+
 
 class News:
     def __init__(self, request: Request, state: RunState, alerts: list[Alert]) -> None:
@@ -76,6 +81,10 @@ class News:
 
     def known_line(self, alert: Alert) -> Suspect:
         note = f"confirmed at {alert.since}. Fix it, or use `ireebench history accept`"
+        if alert.state in _SAID_BY_A_PERSON:
+            note = f"confirmed at {alert.since}, and {_SAID_BY_A_PERSON[alert.state]}"
+        if alert.note:
+            note += f". Note: {alert.note}"
         return replace(self._line(alert, "known"), note=note)
 
     def fixed_line(self, alert: Alert, improvement: Suspect | None) -> Suspect:

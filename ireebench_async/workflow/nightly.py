@@ -16,6 +16,7 @@ from ireebench_async.core.events import Conclusion
 from ireebench_async.record.history import History
 from ireebench_async.record.request import NightOptions, Request
 from ireebench_async.record.run_folder import RunFolder
+from ireebench_async.record.triage import reopen_claims
 from ireebench_async.record.verdict import NightlyVerdict, Suspect, by_case
 from ireebench_async.views.chat import Body, night_lines
 from ireebench_async.views.night import remove_reports, write_reports
@@ -158,7 +159,13 @@ class _NightWatch:
     def _mark_told(self, history: History) -> None:
         with history.writing():
             history.alerts.mark_told(self._news, self._folder.request.id)
-            history.alerts.mark_still_open(_ids(self._verdict.with_outcome("known")))
+            known = self._verdict.with_outcome("known")
+            history.alerts.mark_still_open(_ids(known))
+            timed = {
+                (each.device, each.case): each.intervals for each in self._folder.state.results
+            }
+            seen = [line for line in known if line.metric in timed[line.device, line.case]]
+            reopen_claims(history, _ids(seen), self._folder.request.id)
 
 
 async def _conduct_night(open_folder: Callable[[], RunFolder], front_end: FrontEnd) -> Night:
