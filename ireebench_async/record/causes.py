@@ -4,6 +4,7 @@ import math
 import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from ireebench_async.core.difference import Differences
 from ireebench_async.core.result import LATENCY
@@ -44,10 +45,11 @@ class Explained:
 class _Explainer:
     def __init__(self, history: History) -> None:
         self._runs = history.runs
+        self._run_named = cache(history.runs.named)
         self._known: dict[tuple[object, ...], Differences] = {}  # a case's metrics share theirs
 
     def _differences(self, alert: Alert) -> Differences:
-        runs = [self._runs.named(name or "") for name in (alert.good_run, alert.first_run)]
+        runs = [self._run_named(name or "") for name in (alert.good_run, alert.first_run)]
         a, b = (
             run and self._runs.result(run, alert.case, alert.device, alert.pool) for run in runs
         )

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from functools import lru_cache
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -13,14 +14,17 @@ from ireebench_async.core.difference import CaseChange, CaseVerdict, Change, Con
 from ireebench_async.core.key import CaseKey, without_side
 from ireebench_async.core.result import LATENCY, Identity, Ratio, Result
 from ireebench_async.core.settings import Settings
+from ireebench_async.metrics.base import Metric
 from ireebench_async.metrics.table import METRICS, STUDY_OF, margin_of, sample_count
 from ireebench_async.record.differences import Place, differences, merged
+from ireebench_async.record.history_lines import Outline
 from ireebench_async.record.history_runs import Measured
 
 UNPAIRED = (
     "These runs were not paired, so they are weaker evidence than `ab`: the intervals do not hold "
     "what drifted between them. --confirm reruns the suspects in pairs"
 )
+T = TypeVar("T")
 _ORDER = ("failed", "slower", "inconclusive", "faster", "fixed", "new", "gone", "same")
 _AS_MEASURED = Ratio(1.0, 1.0, 1.0)
 
@@ -42,37 +46,49 @@ def measured_of(results: Iterable[Result]) -> Measured:
 # Which result goes with which
 
 
-def _without_variant(identity: Identity) -> Identity:
-    slot, case = identity
+@lru_cache(maxsize=1 << 14)  # each device has the same ones
+def _without_variant(case: str) -> str:
     key = CaseKey.parse(case)
-    return slot, str(replace(key, variant="")) if key else case
+    if not key:
+        return case
+    return str(replace(key, variant=""))
 
 
-def _unique(results: Mapping[Identity, Result]) -> dict[Identity, Identity]:
+def _unique(results: Iterable[Identity]) -> dict[Identity, Identity]:
     """Their identities, by what is left without the variant, where that is only one's."""
     by_rest: dict[Identity, list[Identity]] = {}
-    for identity in results:
-        by_rest.setdefault(_without_variant(identity), []).append(identity)
+    for slot, case in results:
+        by_rest.setdefault((slot, _without_variant(case)), []).append((slot, case))
     return {rest: own[0] for rest, own in by_rest.items() if len(own) == 1}
 
 
-def match(a: Measured, b: Measured) -> list[Match]:
-    """By device and case. If each has one device, or one variant of a case, those may differ."""
-    before, after = (
-        {identity: each for identity, each in side.results.items() if each.status != "skipped"}
-        for side in (a, b)
-    )
+def partners(
+    before: dict[Identity, T], after: Mapping[Identity, T]
+) -> list[tuple[T | None, T | None]]:
+    """By device and case. If each has one device, or one variant of a case, those may differ.
+
+    It takes those that have a partner out of `before`.
+    """
     a_slots, b_slots = ({slot for slot, _ in side} for side in (before, after))
     if len(a_slots) == len(b_slots) == 1:
         (slot,) = b_slots
         before = {(slot, case): result for (_, case), result in before.items()}
-    partners = {identity: identity for identity in after if identity in before}
-    in_a = _unique(before)
-    for rest, identity in _unique(after).items():
-        if rest in in_a:
-            partners[identity] = in_a[rest]
-    matches = [Match(before.pop(partners.get(key, key), None), each) for key, each in after.items()]
-    return matches + [Match(each, None) for each in before.values()]
+    others = {}
+    if not before.keys() >= after.keys():
+        in_a = _unique(before)
+        others = {own: in_a[rest] for rest, own in _unique(after).items() if rest in in_a}
+    pairs: list[tuple[T | None, T | None]] = [
+        (before.pop(others.get(key, key), None), each) for key, each in after.items()
+    ]
+    return pairs + [(each, None) for each in before.values()]
+
+
+def match(a: Measured, b: Measured) -> list[Match]:
+    before, after = (
+        {identity: each for identity, each in side.results.items() if each.status != "skipped"}
+        for side in (a, b)
+    )
+    return [Match(*pair) for pair in partners(before, after)]
 
 
 # One case
@@ -98,18 +114,17 @@ def _unpaired_changes(
         a_samples = sides[0].samples.get((a.identity, name))
         b_samples = sides[1].samples.get((b.identity, name))
         ratio = unpaired.ratio_of(before[name], after[name], a_samples, b_samples)
-        margin = max(margin_of(name, settings), metric.least_change / before[name].median)
-        changes[name] = Change(
-            verdict_on(ratio, margin, metric.better),
-            ratio,
-            before[name].median,
-            after[name].median,
-            "exact" if metric.is_exact else "unpaired",
-        )
+        margin = margin_of(name, settings)
+        changes[name] = _change(metric, margin, before[name].median, after[name].median, ratio)
     return changes
 
 
-def _state(a: Result | None, b: Result | None) -> CaseVerdict | None:
+def _change(metric: Metric, margin: float, a: float, b: float, ratio: Ratio) -> Change:
+    verdict = verdict_on(ratio, max(margin, metric.least_change / a), metric.better)
+    return Change(verdict, ratio, a, b, "exact" if metric.is_exact else "unpaired")
+
+
+def _state(a: Result | Outline | None, b: Result | Outline | None) -> CaseVerdict | None:
     """None if both have numbers."""
     if not b:
         return "gone"
@@ -153,6 +168,25 @@ def case_change(
     return row, found
 
 
+def outlined_change(a: Outline | None, b: Outline | None, metric: Metric) -> CaseChange:
+    """As `case_change`, for one metric with its usual margin, and with nothing of what differs."""
+    either = b or a
+    assert either
+    verdict = _state(a, b)
+    change = None
+    if a and b and a.median and b.median and a.own_conditions == b.own_conditions:
+        ratio = unpaired.ratio_of(a, b, a.samples, b.samples)
+        change = _change(metric, metric.margin, a.median, b.median, ratio)
+    return CaseChange(
+        device=either.device,
+        case=either.case,
+        verdict=verdict or (change.verdict if change else "inconclusive"),
+        ratio=change.ratio if change and not verdict else None,
+        metrics={metric.name: change} if change else {},
+        failed_before=bool(a and a.status == "failed"),
+    )
+
+
 def judged_in(settings: Settings) -> tuple[str, ...]:
     return settings.metrics or (LATENCY,)
 
@@ -177,16 +211,20 @@ def with_pairing(row: CaseChange, metric: str, paired: Change) -> CaseChange:
 
 
 def _worst_first(row: CaseChange, judged: Sequence[str]) -> tuple[object, ...]:
-    verdicts = [row.verdict, *(row.metrics[name].verdict for name in judged if name in row.metrics)]
+    rank = _ORDER.index(row.verdict)
+    for name in judged:
+        if name in row.metrics:
+            rank = min(rank, _ORDER.index(row.metrics[name].verdict))
     cost = METRICS[judged[0]].cost(row.ratio.estimate) if row.ratio else math.inf
     is_compared = row.verdict != "same" or not row.has_same_bytes
-    return min(map(_ORDER.index, verdicts)), not is_compared, -cost, row.case, row.device
+    return rank, not is_compared, -cost, row.case, row.device
 
 
 def _geomeans(rows: Sequence[CaseChange]) -> dict[str, Ratio]:
     """A case with the same bytes on both sides counts as 1, in what others have measured."""
     geomeans = {}
-    for name in METRICS:
+    known = {name for row in rows for name in row.metrics}
+    for name in filter(known.__contains__, METRICS):
         changes = (row.metrics[name] for row in rows if name in row.metrics)
         ratios = [change.ratio for change in changes if change.ratio]
         unmeasured = sum(
@@ -197,19 +235,16 @@ def _geomeans(rows: Sequence[CaseChange]) -> dict[str, Ratio]:
     return geomeans
 
 
-def _place(row: CaseChange) -> Place:
-    return Place.of(row.device, row.case)
-
-
 def summed_up(
     titles: tuple[str, str],
-    rows: Sequence[tuple[CaseChange, Differences]],
+    rows: Sequence[tuple[CaseChange, Differences | None]],
     settings: Settings,
     notes: Sequence[str] = (),
 ) -> Contrast:
     judged = judged_in(settings)
     cases = sorted((row for row, _ in rows), key=lambda row: _worst_first(row, judged))
-    together = merged([(_place(row), found) for row, found in rows if found != Differences()])
+    known = [(row, found) for row, found in rows if found and found != Differences()]
+    together = merged([(Place.of(row.device, row.case), found) for row, found in known])
     geomeans = _geomeans(cases)
     return Contrast(
         a=titles[0],

@@ -19,6 +19,8 @@ from ireebench_async.record import history_schema
 from ireebench_async.record.history_alerts import CLOSED, IS_NIGHT, Alerts
 from ireebench_async.record.history_database import Database, open_database
 from ireebench_async.record.history_decisions import Decisions
+from ireebench_async.record.history_jobs import Jobs
+from ireebench_async.record.history_lines import Lines
 from ireebench_async.record.history_runs import EXPERIMENTS, Runs
 
 
@@ -112,6 +114,8 @@ class History:
         self.writing = database.writing
         self.alerts = Alerts(database)
         self.decisions = Decisions(database)
+        self.jobs = Jobs(database)
+        self.lines = Lines(database)
         self.runs = Runs(database)
         self._provenances: dict[bytes, int] = {}
 

@@ -63,7 +63,9 @@ class Recorded:
 
 def _phase(state: str) -> str:
     """A night moves an open alert on by telling of it, which is no reason to refuse an undo."""
-    return "open" if state in ("confirmed", "announced") else state
+    if state in ("confirmed", "announced"):
+        return "open"
+    return state
 
 
 class Decisions:

@@ -1,7 +1,7 @@
 """Runs in the history, and their results, as far as the history keeps those."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import groupby
@@ -56,10 +56,20 @@ class Measured:
     results: dict[Identity, Result] = field(default_factory=dict)
     samples: dict[tuple[Identity, str], int | None] = field(default_factory=dict)  # with the metric
 
+    def add(self, result: Result, samples: dict[str, int | None]) -> None:
+        """It replaces an earlier one, unless it was skipped."""
+        identity = result.identity
+        if result.status == "skipped" and identity in self.results:
+            return
+        self.results[identity] = result
+        for metric, count in samples.items():
+            self.samples[identity, metric] = count
+
 
 class _Row(NamedTuple):
     device: str
     case: str
+    run: int
     pool: str | None
     conditions: str
     metric: str
@@ -183,32 +193,46 @@ class Runs:
         return by_label
 
     def _point_rows(self, condition: str, *values: object) -> Iterator[list[_Row]]:
-        """Those of each device and case together."""
+        """Those of each device, case and run together."""
         rows = self._rows(
-            f"""SELECT device, series.name, pool, conditions, metric, status, median, low, high,
-                samples, cause, error, points.fingerprint, software,
+            f"""SELECT device, series.name, run, pool, conditions, metric, status, median,
+                low, high, samples, cause, error, points.fingerprint, software,
                 iif(metric = '{LATENCY}', provenances.json, NULL),
                 iif(metric = '{LATENCY}', recipe, NULL)
             FROM points JOIN series ON series.id = series
                 LEFT JOIN provenances ON provenances.id = provenance
                 LEFT JOIN recipes ON recipes.fingerprint = points.fingerprint
-            WHERE {condition} ORDER BY device, series.name""",
+            WHERE {condition} ORDER BY device, series.name, run""",
             *values,
         )
-        for _, own in groupby(map(_Row._make, rows), key=lambda row: row[:2]):
+        for _, own in groupby(map(_Row._make, rows), key=lambda row: row[:3]):
             yield list(own)
 
-    def measured(self, runs: Sequence[Run]) -> Measured:
-        """Each case's latest result among these runs."""
+    def measured(
+        self, runs: Sequence[Run], only: Collection[tuple[str, str]] | None = None
+    ) -> Measured:
+        """Each case's latest result among these runs. `only` are devices with their cases."""
+        condition = "run = ?"
+        values = []
+        if only is not None:
+            condition += """ AND series IN (SELECT series.id FROM json_each(?) CROSS JOIN series
+                ON device = json_extract(value, '$[0]') AND name = json_extract(value, '$[1]'))"""
+            values.append(msgspec.json.encode(list(only)).decode())
         measured = Measured()
         for run in sorted(runs, key=lambda run: run.time):
-            for rows in self._point_rows("run = ?", run.id):
-                result = _result(run, rows)
-                if result.status == "skipped" and result.identity in measured.results:
-                    continue
-                measured.results[result.identity] = result
-                measured.samples |= {(result.identity, row.metric): _samples(row) for row in rows}
+            for rows in self._point_rows(condition, run.id, *values):
+                measured.add(_result(run, rows), {row.metric: _samples(row) for row in rows})
         return measured
+
+    def over_time(self, device: str, case: str, metric: str) -> list[tuple[Run, Result]]:
+        """Oldest first, with that metric and the latency. Experiments are left out."""
+        own = """series IN (
+            SELECT id FROM series WHERE device = ? AND name = ? AND metric IN (?, ?) AND watched)"""
+        groups = list(self._point_rows(own, device, case, metric, LATENCY))
+        numbers = msgspec.json.encode([rows[0].run for rows in groups]).decode()
+        runs = self._where("id IN (SELECT value FROM json_each(?)) ORDER BY id", numbers)
+        results = [(run, _result(run, rows)) for run, rows in zip(runs, groups, strict=True)]
+        return sorted(results, key=lambda pair: pair[0].time)
 
     def result(self, run: Run, case: str, device: str, pool: str | None = None) -> Result | None:
         """Of that device, or else of a twin in its pool."""

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.events import CaseFinished, Emit, Event, Problem, RunStarted
+from ireebench_async.record import running
 from ireebench_async.record.journal import JOURNAL, RESULTS, read_and_mend
 from ireebench_async.record.logs import Logs
 from ireebench_async.record.privacy import Scrubber
@@ -112,6 +113,7 @@ class RunFolder:
             _append(self._journal, to_json(CaseFinished(result, device=result.device)))
         self._results = _open_to_append(path / RESULTS)
         self._results_are_stale = False
+        running.announce(path)
 
     @classmethod
     def create(cls, path: Path | None, request: Request, under: Path = RUNS) -> Self:
@@ -187,4 +189,5 @@ class RunFolder:
         self.settle()
         self.logs.close()
         os.close(self._results)
+        running.withdraw(self.path)
         os.close(self._journal)

@@ -43,9 +43,15 @@ def _some(devices: Sequence[str]) -> str:
 
 def state_of(result: Result, expected_failures: Collection[tuple[str, str]] = ()) -> str:
     """Of one that is not ok. A skip does not apply, and what is not run still might."""
-    if result.status == "failed":
-        return EXPECTED if (result.device, result.case) in expected_failures else FAILED
-    if result.cause in _LEFT_FOR_LATER:
+    if result.status == "failed" and (result.device, result.case) in expected_failures:
+        return EXPECTED
+    return state_without_number(result.status, result.cause)
+
+
+def state_without_number(status: str, cause: str | None) -> str:
+    if status == "failed":
+        return FAILED
+    if cause in _LEFT_FOR_LATER:
         return NOT_RUN
     return SKIPPED
 

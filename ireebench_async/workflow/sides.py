@@ -74,7 +74,8 @@ def _runs_of_commit(history: History, name: str) -> list[Run]:
     return [run for run in runs if run.is_night] or runs
 
 
-def side_in_history(history: History, name: str) -> RunSide:
+def runs_called(history: History, name: str) -> tuple[str, list[Run]]:
+    """A title, and the run of that name or else the runs of that commit."""
     named = history.runs.named(name)
     runs = [named] if named else _runs_of_commit(history, name)
     title = f"commit {runs[0].commit}"
@@ -82,6 +83,11 @@ def side_in_history(history: History, name: str) -> RunSide:
         title = f"run {name} ({title})" if named.commit else f"run {name}"
     elif len(runs) > 1:
         title += f" (each case's latest of {len(runs)} runs)"
+    return title, runs
+
+
+def side_in_history(history: History, name: str) -> RunSide:
+    title, runs = runs_called(history, name)
     folders = list(filter(None, (run.folder for run in runs)))
     return RunSide(title, history.runs.measured(runs), folders)
 

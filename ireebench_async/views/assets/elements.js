@@ -2,7 +2,7 @@
 // Strings become text nodes, so no name or log is ever parsed as markup.
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children.flat().filter((child) => child));
+  node.append(...children.flat(3).filter((child) => child));
   return node;
 }
 const h = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
