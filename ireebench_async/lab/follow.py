@@ -34,7 +34,7 @@ async def _status(client: Client, job_id: str) -> WorkflowExecutionStatus | None
         return WorkflowExecutionStatus.RUNNING  # a restarting server loses nothing
 
 
-async def _log_entries(
+async def log_entries(
     client: Client, store: SharedStore, job: QueuedJob
 ) -> AsyncIterator[list[Event]]:
     """Each slot's log as it grows, until the job ends."""
@@ -63,7 +63,7 @@ async def follow(client: Client, store: SharedStore, job: QueuedJob, folder: Run
     names = tuple(device.name for device in job.request.devices)
     folder.emit(RunStarted(folder.request.id, names, folder.resumed))
     already_here = set(folder.state.by_identity)
-    async for entry in _log_entries(client, store, job):
+    async for entry in log_entries(client, store, job):
         finished = {event.result.identity for event in entry if isinstance(event, CaseFinished)}
         if finished and finished <= already_here:
             continue
@@ -98,7 +98,7 @@ async def follow_plan(client: Client, store: SharedStore, job: QueuedJob) -> Pre
     """For a job that only plans. The preview is by slot."""
     slots = {device.name: device.slot for device in job.request.devices}
     problems = {}
-    async for entry in _log_entries(client, store, job):
+    async for entry in log_entries(client, store, job):
         for event in entry:
             if isinstance(event, CaseFinished):
                 raise IreebenchError(f"{event.device} has no plan: {event.result.error}")

@@ -30,17 +30,20 @@ from ireebench_async.workflow.webhook import post_no_night
 class QueueSweeper:
     """Makes a job of each sweep of one night."""
 
-    def __init__(self, client: Client, store: SharedStore, night: QueuedJob) -> None:
+    def __init__(
+        self, client: Client, store: SharedStore, night: QueuedJob, priority: str = "nightly"
+    ) -> None:
         self._client = client
         self._store = store
         self._night = night
+        self._priority = priority
 
     async def __call__(self, folder: RunFolder) -> None:
         job = self._night
         if isinstance(folder.request.plan, StoredPlan):
             job = await self._rerun_job(folder.request, folder.request.plan)
         job = await _as_first_submitted(self._store, job)
-        await queue.submit(self._client, self._store, job, "nightly")
+        await queue.submit(self._client, self._store, job, self._priority)
         await follow(self._client, self._store, job, folder)
 
     async def _rerun_job(self, request: Request, plan: StoredPlan) -> QueuedJob:

@@ -175,3 +175,40 @@ class GitBuilds(_Suites):
         if not in_build(str(out), "iree-compile") and not in_build(str(out), BENCHMARK_TOOL):
             raise UsageError("the build left neither a model nor IREE's programs in $IREEBENCH_OUT")
         return dataclasses.replace(self.options, iree_build=str(out)).load(self.sources)
+
+
+@dataclass(frozen=True)
+class StoredSuiteBuilds(GitBuilds):
+    """A git range, measured on one case of a suite that a run has stored."""
+
+    suite: Suite
+
+    @classmethod
+    def of(
+        cls, repo: Path, commits: Sequence[str], command: str, suite: Suite, result: Result
+    ) -> "StoredSuiteBuilds":
+        entries = tuple(entry for entry in suite.entries if entry.model.name == result.model)
+        if not entries:
+            raise UsageError(f"the run's suite has no model {result.model}.")
+        own = replace(suite, entries=entries, only=(result.case,))
+        return cls(repo, commits, command, (), SuiteOptions(), own)
+
+    @property
+    def example(self) -> Suite:
+        return self.suite
+
+    def _suite_of(self, out: Path) -> Suite:
+        model = self.suite.entries[0].model
+        namesakes = [path for path in out.iterdir() if path.name == Path(model.source).name]
+        if namesakes:
+            entries = (
+                replace(entry, model=replace(entry.model, source=str(namesakes[0]), sha256=None))
+                for entry in self.suite.entries
+            )
+            return replace(self.suite, entries=tuple(entries))
+        if not in_build(str(out), "iree-compile") and not in_build(str(out), BENCHMARK_TOOL):
+            wanted = Path(model.source).name
+            raise UsageError(
+                f"the build left neither {wanted} nor IREE's programs in $IREEBENCH_OUT"
+            )
+        return replace(self.suite, iree_build=str(out))
