@@ -89,7 +89,9 @@ def main() -> None:
     if sys.version_info < (3, 11):  # noqa: UP036 (an old Python must get this far)
         sys.exit(f"ireebench needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
     extras = set(os.environ.get("IREEBENCH_EXTRAS", "").replace(",", " ").split())
-    if sys.argv[1:2] == ["lab"]:
+    if sys.argv[1:2] == ["lab"] or (
+        sys.argv[1:2] == ["serve"] and "--server" in " ".join(sys.argv)
+    ):
         extras.add("lab")
     if not is_current(extras):
         with open(VENV + ".lock", "w") as lock:

@@ -46,7 +46,7 @@ else
   install_debian_packages
   install_servers
 fi
-IREEBENCH_EXTRAS=dev,lab,torch python3 bench.py --version
+IREEBENCH_EXTRAS=dev,lab,serve,torch python3 bench.py --version
 
 ruff check .
 ruff format --check .

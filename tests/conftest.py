@@ -16,8 +16,8 @@ settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=
 settings.load_profile("seeded")
 _NO_TESTBED = pytest.StashKey[str | None]()
 _OUTER_NETWORK = pytest.StashKey[list]()
-# The testbed, the command in a process of its own, the network, and programs from Debian.
-_SLOW_FIXTURES = {"lab", "cli", "online", "needs"}
+# The testbed, the command in a process of its own, the network, Debian's programs, 30 nights.
+_SLOW_FIXTURES = {"lab", "cli", "online", "needs", "month"}
 
 
 def pytest_addoption(parser):

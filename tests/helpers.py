@@ -10,6 +10,7 @@ import threading
 from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
 import pytest
 
 from ireebench_async.artifacts.toolchain import runtime_folder
@@ -28,6 +29,7 @@ WHEEL_TOOLS, TRACED_TOOLS, STAND_IN = (
 MATMUL = BUILTIN / "matmul.mlir"
 QUICK = ["--launches=1", "--repetitions=1", "--min-time=2ms", "--cooldown=0"]
 SIMULATED = [*QUICK, "--no-verify"]
+BROWSER_FLAGS = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
 CPUFREQ = "sys/devices/system/cpu/cpufreq"
 ARM_PHONE = {
     "files": {"/proc/cpuinfo": "processor: 0\nFeatures: fp asimd asimddp\n"},
@@ -153,6 +155,30 @@ class Cli:
         for run in self._runs:
             run.process.kill()
             run.process.wait()
+
+
+class Served:
+    """`ireebench serve`, once it listens."""
+
+    def __init__(self, run):
+        self.run = run
+        wait_until(lambda: "\n" in run.stdout or run.process.poll(), "the server's address")
+        self.address = run.stdout.splitlines()[0]
+        self.root, _, token = self.address.partition("/?token=")
+        headers = {"authorization": f"Bearer {token}"}
+        self.http = httpx.Client(base_url=self.root, headers=headers, trust_env=False, timeout=60)
+
+    def get(self, path, **query):
+        return self.http.get(f"/api/{path}", params=query).raise_for_status().json()
+
+    def start(self, action, **subject):
+        answer = self.http.post("/api/jobs", json={"action": action, **subject})
+        assert answer.is_success, answer.text
+        return answer.json()["id"]
+
+    def ended(self, job):
+        wait_until(lambda: self.get(f"jobs/{job}")["state"] != "running", "the job's end", 120)
+        return self.get(f"jobs/{job}")
 
 
 def daemon(*command, log=None):

@@ -1,19 +1,22 @@
-"""Start throw-away phones (real adbd) and hosts (real sshd), and sweep them. Needs root on
-Debian 12."""
+"""Start throw-away phones (real adbd) and hosts (real sshd), and sweep them. That needs root on
+Debian 12. --serve shows the dashboard, and needs neither."""
 
 import os
 import signal
 import subprocess
 import sys
+import tempfile
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from itertools import cycle, islice
+from pathlib import Path
 
 from ireebench_async.artifacts.formats.table import open_source
 from ireebench_async.artifacts.workshop import Workshop
-from ireebench_async.cli import values
+from ireebench_async.cli import serve, values
 from ireebench_async.cli.running import run_async
 from ireebench_async.core.errors import CaseError, UsageError
+from ireebench_async.server.jobs import JobOptions
 from ireebench_async.suite.suite import load_suite
 from ireebench_async.testbed.devices import Testbed, enter_private_network
 from ireebench_async.testbed.dumps import phone_from
@@ -46,6 +49,27 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="-- COMMAND",
         help="run this in place of the default suite; the devices are in $LAB/devices.toml",
     )
+    parser.add_argument(
+        "--serve", action="store_true", help="show the dashboard, with a month of simulated nights"
+    )
+    serve.add_listening(parser)
+
+
+def _serve(args: Namespace) -> int:
+    if args.command or args.phone_from:
+        raise UsageError("--serve has simulated devices of its own, and runs no command.")
+    rules = serve.rules_for(args)
+    from ireebench_async.server.app import Setup
+    from ireebench_async.testbed import story_lab
+
+    with tempfile.TemporaryDirectory(prefix="ireebench-demo-", ignore_cleanup_errors=True) as work:
+        os.environ["IREEBENCH_CACHE"] = f"{work}/cache"
+        history = Path(work, "simulated.db")
+        print("Simulating a month of nights.", file=sys.stderr)
+        run_async(lambda: story_lab.simulate_month(history))
+        lookout = story_lab.StoryLookout(Path(work, "today"))
+        jobs = JobOptions(history=str(history))
+        return serve.serve(args, Setup(rules, jobs, lookout, story_lab.__name__, is_simulated=True))
 
 
 async def _download_default_suite() -> None:
@@ -68,6 +92,8 @@ def _ask_first(packages: list[str]) -> None:
 
 
 def main(args: Namespace) -> int:
+    if args.serve:
+        return _serve(args)
     dumped = [phone_from(path) for path in args.phone_from]
     images = dumped or list(islice(cycle(assorted()), args.phones))
     install(_ask_first)

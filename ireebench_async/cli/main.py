@@ -27,6 +27,7 @@ COMMANDS = {
     "tune": "find the fastest correct build of a model, for each kind of device",
     "nightly": "sweep, confirm what got slower, and report: the one line for cron or CI",
     "history": "find changes over many runs; import, accept, prune",
+    "serve": "a dashboard: triage alerts, browse series, watch the lab",
     "bisect": "find the first slow build",
     "replay": "repeat a stored result with the same bytes",
     "report": "write a run's HTML, Markdown or JUnit report",

@@ -17,6 +17,7 @@ class Extra:
     name: str
     packages: dict[str, str]  # with their versions, as pyproject.toml has them
     size: str
+    otherwise: str = "Run"  # what leads up to the command that installs it
 
     @property
     def is_installed(self) -> bool:
@@ -38,8 +39,12 @@ TORCH = Extra(
         "iree-turbine": ">=3.9",
     },
     "1 GB with torch's CPU build, and 5.5 GB with its CUDA build, which is the default on Linux",
+    "Give your own with --torch-python, or run",
 )
-EXTRAS = {TORCH.name: TORCH}
+SERVE = Extra(
+    "serve", {"starlette": ">=1.11,<2", "uvicorn": ">=0.58", "plotly": ">=7.3,<8"}, "70 MB"
+)
+EXTRAS = {extra.name: extra for extra in (TORCH, SERVE)}
 
 
 def install_or_refuse(extra: Extra, user: str) -> None:
@@ -50,9 +55,7 @@ def install_or_refuse(extra: Extra, user: str) -> None:
     launcher = os.environ.get(_LAUNCHER)
     wanted = os.environ.get(_WANTED, "").replace(",", " ").split()
     if not launcher or extra.name in wanted:
-        raise UsageError(
-            f"{need} Give your own with --torch-python, or run: {extra.install_command}"
-        )
+        raise UsageError(f"{need} {extra.otherwise}: {extra.install_command}")
     print(f"ireebench: {need} Installing them.", file=sys.stderr, flush=True)
     environment = os.environ | {_WANTED: ",".join([*wanted, extra.name])}
     os.execve(sys.executable, [sys.executable, launcher, *sys.argv[1:]], environment)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -15,6 +16,7 @@ from tests.helpers import (
     QUICK,
     SIMULATED,
     STAND_IN,
+    Served,
     elementwise,
     modules,
     tools_with,
@@ -182,6 +184,16 @@ def test_a_scheduled_nightly_confirms_a_slowdown(cli, server, workstation):
     run_night(2, latency_us=1500)
     headlines = [path.read_text().splitlines()[0] for path in reports("report.md")]
     assert headlines == ["## 1 case measured; 1 not compared", "## 1 confirmed slowdown"]
+
+    # The dashboard runs beside the keeper, and its jobs go through the queue as the nights did.
+    keepers_cache = ["env", f"IREEBENCH_CACHE={Path('cache-a').absolute()}"]
+    served = Served(cli.spawn("serve", "--port=0", server.flag, prefix=keepers_cache))
+    jobs = [served.start(action, alert=1) for action in ("confirm", "rerun")]
+    wait_until(lambda: column(served.get("lab")["devices"], "name") == ["a"], "the worker's device")
+    texts = [served.ended(job)["findings"][0]["text"] for job in jobs]
+    assert re.match(r"slower: \+[45]\d.* latency: 1\.[45]\d+ ms now", " ".join(texts)), texts
+    assert len(list(Path("store").glob("jobs/*/job.json"))) >= 7
+
     assert column(status_of(cli, server)["schedules"], "name") == ["nightly"]
     cli("lab", "schedule", server.flag, "--delete")
     assert "Temporal says" in cli("lab", "cancel", "nothing", server.flag, status=2).stderr

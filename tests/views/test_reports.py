@@ -10,11 +10,11 @@ from playwright.sync_api import sync_playwright
 from ireebench_async.core.events import CaseFinished
 from ireebench_async.core.result import Interval, Launch
 from ireebench_async.support.files import to_json
+from tests.helpers import BROWSER_FLAGS
 from tests.samples import result
 
 HOSTILE = "</script><img src=x onerror=alert(1)> | **b** [l](http://x) @team `c`\n# h \x1b[2J\x00"
 SPAN = {"started": 1.0, "finished": 2.0}
-BROWSER_FLAGS = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
 
 
 def timing(number):

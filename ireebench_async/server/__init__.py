@@ -1,0 +1,1 @@
+"""The dashboard. Only `app`, `guard` and `serving` know the web framework."""
