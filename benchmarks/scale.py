@@ -1,31 +1,33 @@
 """Start-up time, and how time and memory grow with the results in a run and in the history.
 
-    python benchmarks/scale.py
+    python benchmarks/scale.py [--history-only]
 
 The large runs are made of simulated results with real plans and fingerprints, so that a resume
 finds them all done.
 """
 
 import json
-import random
 import statistics
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
-from measure import IREEBENCH, first_output_time, measure, median_cost, private_state
+from dashboard_scale import show_dashboard, write_history
+from measure import (
+    IREEBENCH,
+    argument_parser,
+    first_output_time,
+    measure,
+    median_cost,
+    private_state,
+)
 from msgspec.structs import replace
 
 from ireebench_async.core.events import CaseFinished, RunFinished
-from ireebench_async.core.result import Interval, Result
-from ireebench_async.record.history import RunRecord, open_history
 from ireebench_async.record.journal import read_results
 from ireebench_async.suite.suite import BUILTIN
 from ireebench_async.support.files import to_json
 
 RUN_SIZES = (10_000, 100_000)
-NIGHTS = 100
-SERIES = 10_000
 MATMUL = BUILTIN / "matmul.mlir"
 
 
@@ -93,39 +95,28 @@ def show_large_run(work: Path, real_run: Path, count: int) -> None:
     show(f"{count:,} results: HTML, Markdown and JUnit", ["report", run, *reports], env)
 
 
-def simulate_night(night: int, sample: Result, rng: random.Random) -> Iterator[Result]:
-    """With 2% noise. One series in a hundred is 10% slower after night 60."""
-    for series in range(SERIES):
-        latency = rng.gauss(1e6, 2e4)
-        if series % 100 == 0 and night > 60:
-            latency *= 1.1
-        interval = Interval(latency, latency, latency)
-        yield replace(sample, case=f"m{series}", latency_ns=interval, recipe=None)
-
-
 def show_large_history(work: Path, real_run: Path) -> None:
     (sample,) = read_results(real_run)
-    rng = random.Random(0)
     database = work / "million.db"
-    with open_history(database) as history:
-        for night in range(NIGHTS):
-            results = simulate_night(night, sample, rng)
-            history.add(RunRecord(f"n{night}", night, "run", f"c{night}", "", results, {}))
-
+    write_history(database, sample)
     env = private_state(work) | {"IREEBENCH_HISTORY": str(database)}
-    size = f"{NIGHTS * SERIES:,} results"
+    size = "1,000,000 results"
+    show_dashboard(env, only_local(work))
     # The first `changes` analyses every series, and the second finds that done.
-    show(f"{size}: analyse all {SERIES:,} series", ["history", "changes"], env)
+    show(f"{size}: analyse all 10,000 series", ["history", "changes"], env)
     show(f"{size}: history changes", ["history", "changes"], env)
-    show(f"{size}: history show", ["history", "show", "m500"], env)
+    show(f"{size}: history show", ["history", "show", "m50", "--device=d7"], env)
 
 
 def main() -> None:
+    parser = argument_parser(__doc__)
+    parser.add_argument("--history-only", action="store_true", help="leave out the large runs")
+    sizes = () if parser.parse_args().history_only else RUN_SIZES
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         show_start_up(work)
         real_run = work / "warm0"
-        for count in RUN_SIZES:
+        for count in sizes:
             show_large_run(work, real_run, count)
         show_large_history(work, real_run)
 
