@@ -3,7 +3,7 @@
 # With --quick it installs only Python packages, needs no root, and leaves out the slow tests.
 set -euo pipefail
 cd "$(dirname "$0")"
-export PATH="$PWD/.venv/bin:$PWD/.tools/servers/bin:$PATH:/usr/sbin:/sbin" ADB_MDNS=0
+export PATH="$PWD/.venv/bin:$PWD/.tools/servers/bin:$PATH:/usr/sbin:/sbin:$PWD/.tools/llama/bin" ADB_MDNS=0
 # The tests start the command hundreds of times, and each start would compile it again.
 unset PYTHONDONTWRITEBYTECODE
 
@@ -27,16 +27,20 @@ install_debian_packages() {
   fi
 }
 
-install_servers() {
+# Takes a folder under .tools, and the packages for it.
+from_conda_forge() {
   local conda
-  if { command -v temporal && command -v weed && command -v nginx; } >/dev/null; then
-    return
-  elif conda=$(command -v micromamba || command -v mamba || command -v conda); then
-    "$conda" create -q -y -p "$PWD/.tools/servers" -c conda-forge temporalio-cli seaweedfs nginx
+  if conda=$(command -v micromamba || command -v mamba || command -v conda); then
+    "$conda" create -q -y -p "$PWD/.tools/$1" -c conda-forge "${@:2}"
   else
-    echo "No micromamba or conda to install Temporal, SeaweedFS and nginx with:" \
-      "the shared queue's tests will be skipped." >&2
+    echo "No micromamba or conda to install ${*:2} with: their tests will be skipped." >&2
   fi
+}
+
+install_programs() {
+  { command -v temporal && command -v weed && command -v nginx; } >/dev/null ||
+    from_conda_forge servers temporalio-cli seaweedfs nginx
+  { command -v llama-bench && command -v llama-debug; } >/dev/null || from_conda_forge llama llama.cpp
 }
 
 if [[ " $* " == *" --quick "* ]]; then
@@ -44,7 +48,7 @@ if [[ " $* " == *" --quick "* ]]; then
 else
   workers=3 # most of these tests wait on devices, so more workers than cores is faster
   install_debian_packages
-  install_servers
+  install_programs
 fi
 IREEBENCH_EXTRAS=dev,lab,serve,torch python3 bench.py --version
 

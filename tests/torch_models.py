@@ -105,6 +105,57 @@ def save_transformer(architecture, folder=None, **options):
     return folder
 
 
+_DECODER = {
+    "vocab_size": 96,
+    "hidden_size": 64,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "max_position_embeddings": 64,
+    "initializer_range": 0.2,  # with the usual, attention is even, and hides a wrong rotation
+    "bos_token_id": 1,
+    "eos_token_id": 2,
+}
+_GROUPED = _DECODER | {"num_key_value_heads": 2, "intermediate_size": 96}
+_GEMMA = _GROUPED | {"head_dim": 32}
+_LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 10000.0,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 16,
+}
+DECODERS = {
+    "llama": _GROUPED | {"tie_word_embeddings": True, "rope_parameters": _LLAMA3_ROPE},
+    "mistral": _GROUPED | {"sliding_window": 9},
+    "qwen2": _GROUPED,
+    "qwen3": _GROUPED | {"head_dim": 32},
+    "gemma": _GEMMA,
+    "gemma2": _GEMMA
+    | {"sliding_window": 5, "query_pre_attn_scalar": 32, "attn_logit_softcapping": 3.0},
+    "gemma3_text": _GEMMA
+    | {"sliding_window": 5, "query_pre_attn_scalar": 32, "num_hidden_layers": 6},
+    "gpt2": _DECODER,
+}
+
+
+def save_decoder(family, folder=None, **changes):
+    need_torch()
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(family, **DECODERS[family] | changes)
+    model = transformers.AutoModelForCausalLM.from_config(config)
+    with torch.no_grad():
+        for parameter in model.parameters():
+            if parameter.ndim == 1:  # biases and norms start as what changes nothing
+                parameter += 0.2 * torch.randn_like(parameter)
+    folder = Path(folder or family).absolute()
+    model.save_pretrained(folder)
+    return folder
+
+
 def edit_config(folder, **changes):
     path = folder / "config.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))

@@ -42,6 +42,13 @@ class _Measuring(Watching, total=False):
     expected_outputs: Texts
     parameters: Texts
     run_flags: Texts
+    # Language models
+    prompt: int | Sequence[int]
+    generate: int | Sequence[int]
+    depth: int | Sequence[int]
+    weights: Texts
+    gguf: Path
+    page_tokens: int
     # Measuring
     repetitions: int
     min_time: Time

@@ -143,7 +143,14 @@ async def prepare_workload(
     if input_files.files:
         bundles["inputs"] = input_files
     args += [given.flag(input_files) for given in inputs]
+    parameters, their_files = await parameter_files(workshop, model)
+    return Workload(function, signature, feed, (*args, *parameters), bundles | their_files)
 
+
+async def parameter_files(workshop: Workshop, model: Model) -> tuple[list[str], dict[str, Bundle]]:
+    """The flags, and their files."""
+    args = []
+    bundles = {}
     for position, spec in enumerate(model.parameters):
         scope, location = split_parameter(spec)
         # IREE picks the reader by the ending.
@@ -151,4 +158,4 @@ async def prepare_workload(
         bundle = await workshop.cache.bundle({name: await fetch(workshop, location)})
         bundles[f"parameters{position}"] = bundle
         args.append(f"--parameters={scope}{bundle.path(name)}")
-    return Workload(function, signature, feed, tuple(args), bundles)
+    return args, bundles

@@ -11,6 +11,7 @@ from ireebench_async.artifacts.formats.table import format_of
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.cli.running import run_async, say, warn
 from ireebench_async.core.errors import UsageError
+from ireebench_async.core.generation import Generation
 from ireebench_async.core.result import LATENCY
 from ireebench_async.core.settings import Settings
 from ireebench_async.device.selection import Choice
@@ -112,6 +113,9 @@ def suite_options(args: Namespace) -> SuiteOptions:
     overrides: Table = {key: flags[flag] for flag, key in _SUITE_KEYS.items() if flags.get(flag)}
     if "dims" in overrides:
         overrides["dims"] = _dims(overrides["dims"])
+    llm = {name: flags[name] for name in Generation.__struct_fields__ if flags.get(name)}
+    if llm or flags.get("is_llm"):
+        overrides["llm"] = llm
     return SuiteOptions(overrides, args.iree_build)
 
 

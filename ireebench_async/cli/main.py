@@ -19,6 +19,7 @@ from ireebench_async.core.status import Status
 
 COMMANDS = {
     "run": "benchmark a suite, or some models (the default command)",
+    "llm": "language models: tokens a second, beside llama.cpp",
     "devices": "list the devices, or write devices.toml with --init",
     "inspect": "show what a model takes and gives, and what it would be fed",
     "doctor": "check each device, and say how to fix what is wrong",

@@ -342,10 +342,23 @@ def add_again(parser: ArgumentParser) -> None:
     )
 
 
+def add_generation(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "language models (N may be a list, such as 128,512)"
+    ).add_argument
+    add("--prompt", action="append", metavar="N", help="tokens to prefill (default 128)")
+    add("--generate", action="append", metavar="N", help="tokens to decode (default 32)")
+    add("--depth", action="append", metavar="N", help="tokens in the cache before both (default 0)")
+    add("--weights", action="append", metavar="TYPE", help="f32 (default), f16 or q8_0; repeatable")
+    add("--gguf", metavar="FILE", help="for llama.cpp, in place of one from the same weights")
+    add("--page-tokens", metavar="N", help="in a page of a ready module's cache (default 32)")
+
+
 def add_sweep(parser: ArgumentParser, *, can_name: bool = True) -> None:
     parser.add_argument(
         "--dry-run", action="store_true", help="print the plan, with the reason for each skip"
     )
     add_devices(parser)
     add_cases(parser, can_name=can_name)
+    add_generation(parser)
     add_measuring(parser)

@@ -57,6 +57,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--dry-run", action="store_true", help="print the searches, and what each may try")
     options.add_devices(parser)
     options.add_cases(parser)
+    options.add_generation(parser)
     options.add_measuring(parser, "about how long it all takes (default: 10m for each search)")
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from ireebench_async.core.generation import Generation, Prefill
 from ireebench_async.core.provenance import Provenance
 from ireebench_async.core.text import cpu_mask
 
@@ -61,10 +62,13 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     absolute_tolerance: Annotated[float, Meta(ge=0)] = 0.0
     flops: Annotated[float, Meta(gt=0)] | None = None
     bytes_moved: Annotated[float, Meta(gt=0)] | None = None
+    llm: Generation | None = None
 
     @property
     def shape(self) -> str:
         """Tells it from the same model at other sizes."""
+        if self.llm:
+            return self.llm.shape
         return ",".join(f"{name.replace('/', '_')}={self.dims[name]}" for name in self.varied)
 
     @property
@@ -114,6 +118,7 @@ class Recipe(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cpus: tuple[int, ...] = ()
     env: dict[str, str] = {}
     flavour: str = "wheel"
+    prefill: Prefill | None = None
 
     @property
     def fingerprint(self) -> str:

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from ireebench_async.core.generation import Generated
+
 # The metrics that a build has without being run.
 MODULE_BYTES = "module_bytes"
 DISPATCH_COUNT = "dispatch_count"
@@ -37,3 +39,4 @@ class Provenance(Struct, frozen=True, omit_defaults=True):
     dims: dict[str, int] = {}
     items: int = 1  # that one call works on
     counts: dict[str, float] = {}  # those of COUNTS that are known
+    llm: Generated | None = None

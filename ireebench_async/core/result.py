@@ -7,6 +7,7 @@ from msgspec import Struct
 from ireebench_async.core.case import Recipe
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import slot_of
+from ireebench_async.core.generation import Generated
 from ireebench_async.core.provenance import COUNTS, BuiltWith, Fed, Provenance
 
 RUN_FORMAT = 1
@@ -152,6 +153,7 @@ class Result(Struct, frozen=True, kw_only=True):
     screen: ScreenState = None
     studies: dict[str, Studied] = {}
     compile_seconds: float | None = None
+    llm: Generated | None = None
 
     @property
     def slot(self) -> str:
@@ -176,7 +178,7 @@ class Result(Struct, frozen=True, kw_only=True):
         of_studies = {note for study in self.studies.values() for note in study.notes}
         notes = tuple(note for note in self.notes if note not in of_studies)
         counts = {name: self.metrics[name].median for name in COUNTS if name in self.metrics}
-        return Provenance(self.inputs, self.built_with, notes, self.dims, items, counts)
+        return Provenance(self.inputs, self.built_with, notes, self.dims, items, counts, self.llm)
 
     @property
     def retryable(self) -> bool:

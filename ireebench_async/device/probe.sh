@@ -24,7 +24,7 @@ echo "HIP_VISIBLE_DEVICES=${HIP_VISIBLE_DEVICES-*}"
 echo "ROCR_VISIBLE_DEVICES=${ROCR_VISIBLE_DEVICES-*}"
 
 section programs
-for name in getprop taskset perl python3 nvidia-smi rocm-smi amd-smi vulkaninfo; do
+for name in getprop taskset perl python3 nvidia-smi rocm-smi amd-smi vulkaninfo llama-bench llama-debug; do
   has $name && echo $name
 done
 for path in /usr/share/vulkan/icd.d/lvp_icd* /dev/dri/renderD*; do

@@ -34,6 +34,8 @@ async def _with_paths(model: Model, change: Callable[[str], Awaitable[str]]) -> 
         specs = [head + await changed(path) for head, path in heads_and_paths]
         return tuple(specs)
 
+    if model.llm and model.llm.gguf:
+        model = replace(model, llm=replace(model.llm, gguf=await changed(model.llm.gguf)))
     return replace(
         model,
         source=await changed(model.source),

@@ -15,6 +15,9 @@ _MODULES = (
     "peak_memory",
     "module_size",
     "dispatch_count",
+    "prefill_rate",
+    "decode_rate",
+    "first_token",
 )
 # In the order in which they are taken: those that heat a device most come last.
 _STUDY_MODULES = (

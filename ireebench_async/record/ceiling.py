@@ -5,6 +5,7 @@ from msgspec.structs import asdict
 
 from ireebench_async.artifacts.cache import Cache
 from ireebench_async.core.case import Case
+from ireebench_async.core.generation import Generated
 from ireebench_async.core.hardware import Gpu, Profile
 
 PEAKS = "peaks"  # the kind of their memos
@@ -48,11 +49,17 @@ def hardware_key(profile: Profile, gpu: Gpu | None, driver: str) -> tuple[object
 
 
 def share_of_ceiling(
-    cache: Cache, case: Case, profile: Profile, gpu: Gpu | None, latency_ns: float
+    cache: Cache,
+    case: Case,
+    profile: Profile,
+    gpu: Gpu | None,
+    latency_ns: float,
+    llm: Generated | None = None,
 ) -> dict[str, float]:
     """The model's rates of work and of traffic over the device's, where both are known."""
     model = case.model
-    if not model.flops and not model.bytes_moved:
+    bytes_moved = model.bytes_moved or (llm and llm.bytes_for_a_token)
+    if not model.flops and not bytes_moved:
         return {}
     peak = cache.recall(PEAKS, hardware_key(profile, gpu, case.driver), Peak)
     if not peak:
@@ -63,6 +70,6 @@ def share_of_ceiling(
         tflops = peak.compute_tflops_fp16
     if model.flops and tflops:
         shares["compute"] = round(model.flops / latency_ns / (tflops * 1e3), 4)
-    if model.bytes_moved and peak.p90_gbps:
-        shares["bandwidth"] = round(model.bytes_moved / latency_ns / peak.p90_gbps, 4)
+    if bytes_moved and peak.p90_gbps:
+        shares["bandwidth"] = round(bytes_moved / latency_ns / peak.p90_gbps, 4)
     return shares

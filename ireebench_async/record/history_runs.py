@@ -150,6 +150,7 @@ def _result(run: Run, rows: Sequence[_Row]) -> Result:
         built_with=provenance.built_with,
         notes=provenance.notes,
         dims=provenance.dims,
+        llm=provenance.llm,
         studies=_studies(rows, conditions),
     )
     return _with_parts_of_its_key(result)

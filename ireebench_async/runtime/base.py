@@ -91,9 +91,13 @@ class Harness:
     output_arguments: Callable[[Sequence[str], Sequence[str]], list[str]] | None = None
     failure: Callable[[Completed], CaseError] = plain_failure  # for a status other than 0
     driller: Driller | None = None  # without one, its cases have no studies
+    # For a launch that is more than one call of the tool. It is given the timing flags.
+    whole_command: Callable[[Recipe, list[str]], list[str]] | None = None
 
     def command(self, recipe: Recipe, settings: Settings) -> list[str]:
         """The user's own flags come last, and so win."""
+        if self.whole_command:
+            return self.whole_command(recipe, self.timing_flags(settings))
         return [*recipe.tool, *self.timing_flags(settings), *recipe.args]
 
 

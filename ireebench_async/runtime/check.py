@@ -33,6 +33,7 @@ class Check:
     outputs: tuple[Slot, ...]
     tolerance: float | None = None
     absolute_tolerance: float = 0.0
+    arguments: tuple[str, ...] = ()  # in place of the recipe's, where it takes other calls
 
     def compare(self, cache: Cache, files: Sequence[Path]) -> Agreement:
         """`files` hold the raw outputs."""

@@ -10,6 +10,7 @@ _MODULES = (
     "litert",
     "onnxruntime",
     "torch",
+    "llama_cpp",
 )
 RUNTIMES: dict[str, Runtime] = load_table(__package__, "RUNTIME", _MODULES)
 HARNESSES: dict[str, Harness] = {

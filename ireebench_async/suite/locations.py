@@ -87,6 +87,9 @@ def with_absolute_paths(table: Table, base: Path, where: str) -> Table:
     located = dict(table)
     if "torch_python" in table:
         located["torch_python"] = locate_python(table["torch_python"], base, where)
+    llm = table.get("llm")
+    if isinstance(llm, dict) and "gguf" in llm:
+        located["llm"] = llm | {"gguf": locate(str(llm["gguf"]), base, f"{where}: gguf")}
     for key, split in _KEYS_WITH_FILES.items():
         if key not in table:
             continue

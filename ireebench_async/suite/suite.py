@@ -22,6 +22,11 @@ from ireebench_async.core.text import cpu_list, is_name, parse_cpu_list, plural
 from ireebench_async.metrics.limits import overlay_limits, read_limits
 from ireebench_async.metrics.table import metric_names
 from ireebench_async.runtime.table import RUNTIMES
+from ireebench_async.suite.generations import (
+    check_language_model,
+    each_generation,
+    generation_count,
+)
 from ireebench_async.suite.locations import as_list, locate_model, with_absolute_paths
 from ireebench_async.suite.only import check_patterns, could_match
 from ireebench_async.suite.shapes import each_shape, shape_count
@@ -62,6 +67,7 @@ _FILE_KEYS = (
     "static",
     "export",
     "torch_python",
+    "llm",
     "compile_flags",
     "run_flags",
     *_MATRIX_KEYS,
@@ -144,7 +150,7 @@ def _rough_count(table: Table) -> int:
     """From lists that nobody has read yet, which is what takes the time."""
     lists = (table.get(key) for key in ("drivers", "variants", "cores", "threads"))
     lengths = (len(items) for items in lists if isinstance(items, list) and items)
-    return math.prod(lengths) * shape_count(table)
+    return math.prod(lengths) * shape_count(table) * generation_count(table)
 
 
 def most_cases(suite: Suite) -> int:
@@ -249,6 +255,8 @@ def _layered(below: Table, above: Table) -> Table:
             merged[key] = as_list(below[key]) + as_list(above[key])
     if isinstance(below.get("dims"), dict) and "dims" in above:
         merged["dims"] = below["dims"] | above["dims"]
+    if isinstance(below.get("llm"), dict) and isinstance(above.get("llm"), dict):
+        merged["llm"] = below["llm"] | above["llm"]
     if isinstance(below.get("limits"), dict) and isinstance(above.get("limits"), dict):
         merged["limits"] = overlay_limits(below["limits"], above["limits"])
     return merged
@@ -265,10 +273,16 @@ def _entries(
             f'{where}: add source = "..." with a path, an https URL or hf://OWNER/REPOSITORY/FILE.'
         )
     table = _layered(with_absolute_paths(table, base, where), overrides)
+    table = {**format_at(source.partition("#")[0]).table_defaults, **table}
     _check_count(_rough_count(table))
-    models = [_model(each, source, base, where) for each in each_shape(table, where)]
+    shapes = (
+        each for shaped in each_shape(table, where) for each in each_generation(shaped, where)
+    )
+    models = [_model(each, source, base, where) for each in shapes]
     own_variants = _custom_variants(table.get("custom_variants", {}), where)
     matrix = _matrix(table, variants | own_variants, where)
+    for model in models:
+        check_language_model(model, matrix.runtimes, where)
     return [Entry(model, matrix, tuple(own_variants.values())) for model in models]
 
 
@@ -280,6 +294,8 @@ def _model(table: Table, source: str, base: Path, where: str) -> Model:
         source = source[: checksum.start()]
     table["source"] = locate_model(source.strip(), base, where)
     table.setdefault("name", format_at(table["source"]).default_name(table["source"]))
+    if "name_suffix" in table:
+        table["name"] = f"{table['name']}{table['name_suffix']}"
     model = convert(
         {key: table[key] for key in Model.__struct_fields__ if key in table}, Model, where
     )

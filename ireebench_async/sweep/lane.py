@@ -295,7 +295,10 @@ class Lane:
     def _finish(self, job: Job) -> None:
         cache = self._sweep.workshop.cache
         profile = self._session.profile
-        ceiling = share_of_ceiling(cache, job.case, profile, self._gpu(job), median(job.latencies))
+        latency = median(job.latencies)
+        ceiling = share_of_ceiling(
+            cache, job.case, profile, self._gpu(job), latency, job.provenance.llm
+        )
         result = measured(job, self._device, profile, self._settings)
         self._board.record(Finished(held_to_limits(replace(result, ceiling=ceiling), job.case)))
         if self._device.pool:

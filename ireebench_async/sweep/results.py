@@ -59,6 +59,7 @@ def _with_job(result: Result, job: Job) -> Result:
         dims=job.provenance.dims,
         notes=job.provenance.notes,
         compile_seconds=job.compile_seconds,
+        llm=job.provenance.llm,
     )
 
 
@@ -88,6 +89,8 @@ def _conditions(job: Job, device: Device, profile: Profile, settings: Settings) 
         "context": f"{device.transport}:{profile.cpuset or ''}",
         "inputs": digest_of(inputs)[:12],
     }
+    if job.provenance.llm:
+        conditions["precision"] = job.provenance.llm.precision
     if gpu:
         conditions["gpu"] = gpu.name
     if job.has_unread_pin:

@@ -1,5 +1,6 @@
 """Running a case once on its device, and checking what it computes."""
 
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 import anyio.to_thread
@@ -21,7 +22,7 @@ _VERDICTS = "verdicts-3"  # the errors of right answers. A stricter check needs 
 
 
 async def fetch_outputs(
-    session: Session, job: Job, tool: Tool, count: int, folder: Path
+    session: Session, job: Job, tool: Tool, count: int, folder: Path, arguments: Sequence[str] = ()
 ) -> list[Path]:
     """Each output's raw bytes, as files in `folder`."""
     recipe = job.recipe
@@ -29,7 +30,7 @@ async def fetch_outputs(
     assert harness.output_arguments, "a runtime offers a check only where it can give outputs"
     mark = session.new_mark()
     names = [f"{mark}{position}.bin" for position in range(count)]
-    argv = [*tool.argv, *harness.output_arguments(recipe.args, names)]
+    argv = [*tool.argv, *harness.output_arguments(arguments or recipe.args, names)]
     async with session.store.holding([*tool.bundles.values(), *job.bundles]):
         observed = await launch(session, job.case.key, argv, recipe.cpus, recipe.env)
     if observed.done.status:
@@ -74,7 +75,7 @@ async def verify(session: Session, workshop: Workshop, job: Job) -> None:
     if error is None:
         with cache.scratch() as folder:
             count = len(check.reference.outputs)
-            files = await fetch_outputs(session, job, check.tool, count, folder)
+            files = await fetch_outputs(session, job, check.tool, count, folder, check.arguments)
             agreement = await anyio.to_thread.run_sync(check.compare, cache, files)
         if agreement.difference:
             job.verified = False

@@ -49,7 +49,10 @@ def tuning_advice(request: Request | None, results: Sequence[Result]) -> str:
         return ""
     if request and request.tune:
         return "IREE's default build is unoptimised (O0). The tuned one is from: ireebench tune"
-    return (
+    advice = (
         "IREE's default build is unoptimised (O0), and often several times slower than its best. "
-        f"Try --variant optimized, or search with: ireebench tune {_sources(request)}"
+        "Try --variant optimized"
     )
+    if any(result.llm for result in results):  # the command would need its lengths too
+        return advice
+    return f"{advice}, or search with: ireebench tune {_sources(request)}"

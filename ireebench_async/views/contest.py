@@ -40,6 +40,16 @@ def _name(result: Result, has_several_files: bool) -> str:
 
 
 def _verdict(ranking: Ranking, has_several_files: bool) -> str:
+    verdict = _verdict_on_latency(ranking, has_several_files)
+    precisions = {each.llm.precision for each in ranking.results if each.llm and each.latency_ns}
+    if len(precisions) > 1:
+        return f"{verdict} (by decode, across precisions: {'; '.join(sorted(precisions))})"
+    if precisions:
+        return f"{verdict} (by decode)"
+    return verdict
+
+
+def _verdict_on_latency(ranking: Ranking, has_several_files: bool) -> str:
     names = [_name(leader, has_several_files) for leader in ranking.leaders]
     if len(names) == 1:
         return f"winner: {names[0]}"

@@ -42,9 +42,11 @@ FOOTNOTE = "* not verified, or only by a weaker check"
 
 
 def shape_tables(results: Iterable[Result]) -> Iterator[ShapeTable]:
+    results = list(results)
+    timed = {result.model for result in results if result.latency_ns and not result.llm}
     by_model: defaultdict[tuple[str, str], dict[tuple[str, str], Result]] = defaultdict(dict)
     for result in results:
-        if result.shape and CaseKey.parse(result.case):
+        if result.shape and not result.llm and result.model in timed and CaseKey.parse(result.case):
             by_model[result.slot, result.model][result.shape, _setup(result)] = result
     for (slot, model), cells in sorted(by_model.items()):
         shapes = sorted({shape for shape, _ in cells}, key=in_order)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import gguf
 import numpy as np
 import pytest
 
@@ -73,6 +74,15 @@ def write_onnx(path, factor):
     onnx.save(model, path, save_as_external_data=True, location="weights", size_threshold=0)
 
 
+def write_gguf(path, factor):
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_tensor("token_embd.weight", np.full((2, 2), factor, np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
 def write_tflite(path, factor):
     schema = pytest.importorskip("ai_edge_litert.schema_py_generated")
     from ai_edge_litert.tools.flatbuffer_utils import write_model
@@ -122,6 +132,7 @@ class Sample:
 
 
 SAMPLES = {
+    "gguf": Sample("m.gguf", write_gguf, (Cause.IMPORT, "cut short")),
     "mlir": Sample("m.mlir", write_mlir, (Cause.COMPILE, "m.mlir:1:1: error")),
     "onnx": Sample(
         "m.onnx",
@@ -152,7 +163,8 @@ SAMPLES = {
 }
 
 
-@pytest.fixture(params=FORMATS)
+# A GGUF never becomes a module. tests/runtime/test_llm.py has it.
+@pytest.fixture(params=[name for name in FORMATS if name != "gguf"])
 def model_format(request):
     return FORMATS[request.param]
 

@@ -12,6 +12,7 @@ from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Recipe
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError
+from ireebench_async.core.generation import Prefill
 from ireebench_async.core.key import CaseKey
 from ireebench_async.core.settings import Settings
 from ireebench_async.device.probe import probe
@@ -80,14 +81,16 @@ def test_garbage_is_an_error_and_never_a_timing(harness, status, stdout, stderr)
 
 @each_harness
 def test_the_users_own_flags_come_last(harness):
-    command = harness.command(samples.recipe(args=("--mine",)), Settings())
-    assert command[0] == "tool"
-    assert command[-1] == "--mine"
+    recipe = samples.recipe(args=("--mine",), prefill=Prefill((), 1))
+    words = " ".join(harness.command(recipe, Settings())).removeprefix("sh -c ").split()
+    assert (words[0], words[-1]) == ("tool", "--mine")
 
 
 @pytest.mark.slow
 @each_runtime
-async def test_a_case_gives_the_same_recipe_twice_and_its_files_are_cached(runtime):
+async def test_a_case_gives_the_same_recipe_twice_and_its_files_are_cached(runtime, needs):
+    if runtime.name == "llama.cpp":
+        needs("llama-bench")
     async with Connections(()) as connections:
         profile = await probe(connections.transport(LOCAL))
     (case,) = cases_in(plan(suite_for(runtime, sample_for(runtime)), {}, LOCAL, profile))

@@ -81,6 +81,12 @@ class Format(Protocol):
     stands_for_its_folder: str | None = None  # a folder with a file of this name is such a model
     converts_to: tuple[str, ...] = ()  # the formats that `converted` gives, for their runtimes
     own_keys: tuple[str, ...] = ()  # of a suite, which other formats do not read
+    table_defaults: Mapping[str, object] = {}  # for the keys that a suite leaves out
+
+    @property
+    def as_language_model(self) -> "Format | None":
+        """What such a file is once it is asked for tokens. None if it cannot be."""
+        return None
 
     @property
     def title(self) -> str:

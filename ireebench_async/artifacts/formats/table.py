@@ -15,6 +15,7 @@ _MODULES = (
     "tflite",
     "vmfb",
     "pt2",
+    "gguf",
 )
 FORMATS: dict[str, Format] = load_table("ireebench_async.artifacts.formats", "FORMAT", _MODULES)
 ENDINGS = tuple(f".{ending}" for known in FORMATS.values() for ending in known.endings)
@@ -25,7 +26,10 @@ def is_model(source: str) -> bool:
 
 
 def format_of(model: Model) -> Format:
-    return format_at(model.source)
+    known = format_at(model.source)
+    if model.llm:
+        return known.as_language_model or known
+    return known
 
 
 def format_at(source: str) -> Format:

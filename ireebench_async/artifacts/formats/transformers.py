@@ -47,6 +47,12 @@ class Transformers(PyTorchFormat):
         return source.rpartition("/")[2] == CONFIG
 
     @property
+    def as_language_model(self) -> Format:
+        from ireebench_async.artifacts.formats.decoder import DECODER  # which builds on this
+
+        return DECODER
+
+    @property
     def title(self) -> str:
         return "transformers models"
 

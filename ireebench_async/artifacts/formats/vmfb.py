@@ -16,6 +16,11 @@ class Vmfb(Format):
     is_compiled = True
     has_signless_integers = True
 
+    @property
+    def as_language_model(self) -> Format:
+        """If it has prefill_bsN and decode_bsN."""
+        return self
+
     async def open(self, workshop: Workshop, model: Model) -> Source:
         path = await fetch(workshop, model.source, model.sha256)
         # The file itself goes to the devices, and they are served from the cache's blobs.

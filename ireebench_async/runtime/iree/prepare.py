@@ -1,6 +1,7 @@
 """From a planned case to IREE's recipe: compile, make inputs, pick tools, find the reference."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,6 +37,7 @@ from ireebench_async.core.provenance import DISPATCH_COUNT, MODULE_BYTES, Proven
 from ireebench_async.platforms.table import platform_of
 from ireebench_async.runtime.base import Order, Prepared
 from ireebench_async.runtime.check import Check, check_for
+from ireebench_async.runtime.iree import llm, llm_harness
 from ireebench_async.runtime.iree.batching import batch_notes
 from ireebench_async.runtime.iree.matching import module_mismatch
 from ireebench_async.runtime.needs import unmet_need
@@ -65,6 +67,7 @@ class Built:
     file_bytes: int
     is_less_precise: bool
     provenance: Provenance
+    generating: llm.Generating | None = None
 
 
 def _counts(workshop: Workshop, module: Module) -> dict[str, float]:
@@ -78,16 +81,21 @@ async def _build(workshop: Workshop, case: Case, flags: tuple[str, ...]) -> Buil
     model = case.model
     label = f"{case.target.name}, {case.variant.name}" if case.target else ""
     feed = None
-    if not case.as_given:
+    if not case.as_given and not model.llm:
         feed = await early_feed(workshop, model, case.iree_build)  # a refusal needs no compile
     module = await build_module(
         workshop, model, flags, build=case.iree_build, label=label, feed=feed
     )
     info = await inspect_module(workshop, module.digest, case.iree_build)
     is_demoted = any("demote-f32" in flag for flag in flags)
-    workload = await prepare_workload(
-        workshop, model, info, feed, demoted=is_demoted, as_given=case.as_given
-    )
+    generating = None
+    if model.llm:
+        generating = await llm.generating(workshop, case, info, module.digest)
+        workload = generating.workload
+    else:
+        workload = await prepare_workload(
+            workshop, model, info, feed, demoted=is_demoted, as_given=case.as_given
+        )
     bundle = Bundle({MODULE_NAME: module.digest})
     file_bytes = sum(
         workshop.cache.blob(digest).stat().st_size
@@ -101,7 +109,13 @@ async def _build(workshop: Workshop, case: Case, flags: tuple[str, ...]) -> Buil
         workshop, model, workload.feed, compiler, flags, route=module.route, notes=module.notes
     )
     provenance = replace(provenance, counts=_counts(workshop, module))
-    return Built(module, bundle, info, workload, file_bytes, lowers_precision(flags), provenance)
+    if generating:
+        provenance = replace(provenance, llm=generating.facts)
+        file_bytes += generating.cache_bytes
+    is_less_precise = lowers_precision(flags)
+    return Built(
+        module, bundle, info, workload, file_bytes, is_less_precise, provenance, generating
+    )
 
 
 def _compile_flags(case: Case) -> tuple[str, ...]:
@@ -170,14 +184,14 @@ def _run_flags(case: Case) -> list[str]:
     return [*(flag for flag in own if flag_name(flag) not in replaced), *case.model.run_flags]
 
 
-def _arguments(case: Case, built: Built, gpu: Gpu | None) -> tuple[str, ...]:
+def _arguments(case: Case, built: Built, gpu: Gpu | None, call: Sequence[str]) -> tuple[str, ...]:
     """A flag that the user gives too is left to the user, since the tool would take both."""
     run_flags = _run_flags(case)
     users_flags = {flag.partition("=")[0] for flag in run_flags}
     arguments = [f"--module={built.module.path(MODULE_NAME)}"]
     if "--device" not in users_flags:
         arguments.append(f"--device={_device_name(case.driver, gpu)}")
-    arguments += built.workload.args
+    arguments += call
     user_sets_threads = any(flag.startswith("--task_topology") for flag in users_flags)
     if case.driver == "local-task" and not user_sets_threads:
         arguments.append(_thread_flag(case))
@@ -195,7 +209,7 @@ def _refuse_if_unfit(order: Order, built: Built) -> None:
         raise Unsupported(need)
 
 
-async def _check(order: Order, built: Built) -> Check | str:
+async def _check(order: Order, built: Built, recipe: Recipe) -> Check | str:
     case = order.case
     try:
         tool = await tool_for(
@@ -203,6 +217,8 @@ async def _check(order: Order, built: Built) -> Check | str:
         )
     except CaseError as error:
         return str(error)
+    if built.generating:
+        return await llm.check_of(order.workshop, case.model, tool, recipe.args, case.iree_build)
     signature = built.workload.signature
     outputs = signature.outputs if signature else ()
     tolerance = _DEMOTED_TOLERANCE if built.is_less_precise else None
@@ -249,13 +265,17 @@ async def prepare(order: Order) -> Prepared:
     recipe = Recipe(
         harness=HARNESS_NAME,
         tool=tool.argv,
-        args=_arguments(case, built, order.gpu),
+        args=_arguments(case, built, order.gpu, built.workload.args),
         bundles={**tool.bundles, "module": built.module, **built.workload.bundles},
         cpus=case.cpus,
         env=_hiding_other_gpus(case.driver, order.gpu),
         flavour=tool.flavour,
     )
-    check = await _check(order, built) if order.verify else None
+    if built.generating:
+        prefill = built.generating.prefill
+        prefill = replace(prefill, args=_arguments(case, built, order.gpu, prefill.args))
+        recipe = replace(recipe, harness=llm_harness.NAME, prefill=prefill)
+    check = await _check(order, built, recipe) if order.verify else None
     provenance = run_by(built.provenance, tool_version(tool, "iree-base-runtime"))
     provenance = replace(provenance, notes=(*provenance.notes, *notes))
     proof = proof_for(tool, order.profile, case.cpus)

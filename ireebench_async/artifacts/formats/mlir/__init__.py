@@ -37,6 +37,11 @@ class Mlir(Format):
     examiner = f"{__name__}.examining:examine"
     examiner_packages = ("iree-base-compiler",)
 
+    @property
+    def as_language_model(self) -> Format:
+        """If it has prefill_bsN and decode_bsN."""
+        return self
+
     async def open(self, workshop: Workshop, model: Model) -> Source:
         source = await super().open(workshop, model)
         return dataclasses.replace(

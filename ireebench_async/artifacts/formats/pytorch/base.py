@@ -30,7 +30,7 @@ class PyTorchFormat(Format):
     importers = ("iree-base-compiler", "onnx")
     reference_name = "PyTorch"
     converts_to = ("onnx",)
-    own_keys = ("export", "torch_python")
+    own_keys: tuple[str, ...] = ("export", "torch_python")
     packages: tuple[str, ...] = ("torch",)  # without which it cannot even be loaded
 
     def extra_for(self, model: Model) -> str | None:

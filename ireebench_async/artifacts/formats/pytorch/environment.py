@@ -46,7 +46,7 @@ class Environment:
 
     @property
     def identity(self) -> object:
-        return self.versions, _digest_of_scripts()
+        return self.versions, digest_of_scripts()
 
     def lacking(self, packages: Iterable[str]) -> CaseError:
         names = list(packages)
@@ -67,7 +67,7 @@ def scripts() -> dict[str, Path]:
 
 
 @cache
-def _digest_of_scripts() -> str:
+def digest_of_scripts() -> str:
     return digest_of([path.read_bytes() for path in scripts().values()])
 
 

@@ -106,3 +106,27 @@ def export(path: str, route: str, names: list[str], specs: list[str] | None) -> 
     shapes = [each.shape for each in loaded.inputs]
     dynamic = [[axis for axis, dim in enumerate(shape) if isinstance(dim, str)] for shape in shapes]
     routes.export(route, loaded.module, loaded.examples, dynamic)
+
+
+# Language models. Their modules need transformers, which a .pt2 does not.
+
+
+@torch.no_grad()  # type: ignore[untyped-decorator]
+def export_decoder(**arguments: Any) -> dict[str, int]:
+    from . import decoder
+
+    return decoder.export(**arguments)
+
+
+@torch.no_grad()  # type: ignore[untyped-decorator]
+def decoder_answers(**arguments: Any) -> list[list[int]]:
+    from . import decoder
+
+    return decoder.answers(**arguments)
+
+
+@torch.no_grad()  # type: ignore[untyped-decorator]
+def write_gguf(**arguments: Any) -> None:
+    from . import decoder_gguf
+
+    decoder_gguf.write(**arguments)

@@ -197,3 +197,12 @@ def load(folder: Path) -> Loaded:
     tried = ", ".join(each.name for each in inputs)
     problem = f"{type(model).__name__} does not run on {tried} alone: {explain(failure)}"
     raise Refusal(f"{problem}. {advice}") from failure
+
+
+def load_decoder(folder: Path, attention: str) -> Any:
+    """With its head, whichever class it was saved from."""
+    settings = pretrained_inputs.read_settings(folder / "config.json")
+    model, report = _with_weights(folder, transformers.AutoModelForCausalLM, settings, attention)
+    if missing := sorted(report["missing_keys"]):
+        raise Refusal(f"its files lack {len(missing)} of a decoder's weights, such as {missing[0]}")
+    return model
