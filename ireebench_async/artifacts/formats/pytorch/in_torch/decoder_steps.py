@@ -19,7 +19,8 @@ class _Step:
 
     def __init__(self, past: Any, start: Any, positions: Any) -> None:
         self.past = past  # [positions, layers, 2, heads, head size]
-        self.start = start
+        # Not in 64 bits, which a Mali cannot compare.
+        self.start = start.int()
         self.positions = positions
         self.written: list[Any] = []
         self._masks: dict[int | None, Any] = {}
@@ -27,7 +28,7 @@ class _Step:
     def mask(self, window: int | None) -> Any:
         """To add to the scores against the past, and then against the new tokens."""
         if window not in self._masks:
-            earlier = torch.arange(self.past.shape[0])
+            earlier = torch.arange(self.past.shape[0], dtype=torch.int32)
             own = self.positions.unsqueeze(1)
             # Rows from `start` on are stale, so they are moved into the future.
             earlier = earlier.masked_fill(earlier >= self.start, _FAR_FUTURE)
@@ -76,7 +77,7 @@ def row_shape(config: Any) -> tuple[int, int, int, int]:
 
 def step(model: Any, tokens: Any, start: Any, cache: Any, reach: int) -> Any:
     """The last token's logits. It can see the cache's first `reach` rows."""
-    positions = start + torch.arange(tokens.shape[1])
+    positions = start.int() + torch.arange(tokens.shape[1], dtype=torch.int32)
     past = cache[:reach].reshape(reach, *row_shape(model.config))
     shared = _Step(past, start, positions)
     logits = model(
