@@ -1,7 +1,7 @@
 """A transformers decoder as a function of some tokens, their position and a key-value cache.
 
 The model's own layers do all but the attention, so each family's variations come with them. The
-cache has a row for each position. It is read where it lies, and written once at the end of a step.
+cache has a row for each position. A step reads it as it is, and writes its rows once, at the end.
 """
 
 from typing import Any
