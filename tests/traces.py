@@ -19,3 +19,11 @@ def trace_bytes(path):
             (length,) = struct.unpack("<I", header)
             blocks.append(next(streams).decompress(file.read(length)))
     return b"".join(blocks)
+
+
+def timeline_slices(path):
+    """The name of each slice that begins, read by Perfetto's own definitions."""
+    from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
+
+    events = (packet.track_event for packet in Trace.FromString(path.read_bytes()).packet)
+    return [event.name for event in events if event.type == TrackEvent.TYPE_SLICE_BEGIN]

@@ -69,6 +69,7 @@ class _Measuring(Watching, total=False):
     capture_tool: Path
     capture_tarball: Path
     dispatches: bool
+    timeline: bool
     logcat: bool
     # Sharing and surviving
     reconnect: Time
@@ -143,6 +144,7 @@ class ReplayOptions(Watching, total=False):
     launches: int
     trace: bool
     dispatches: bool
+    timeline: bool
 
 
 class CompareOptions(Watching, total=False):

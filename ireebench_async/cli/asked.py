@@ -60,6 +60,7 @@ _PLAIN_SETTINGS = (
     "compile_timeout",
     "trace_timeout",
     "dispatches",
+    "timeline",
     "reconnect",
     "lease_wait",
     "skip_busy",

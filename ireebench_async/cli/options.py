@@ -285,6 +285,11 @@ def _add_tracing(parser: ArgumentParser) -> None:
     add("--capture-tool", metavar="PROGRAM", help="default: the wheel's iree-tracy-capture")
     add("--capture-tarball", type=path, metavar="FILE", help="pack the traces into a .tar.gz")
     add("--dispatches", action="store_true", help="a table of where each case's time goes")
+    add(
+        "--timeline",
+        action="store_true",
+        help="a Perfetto trace, from IREE's own profiling: no Tracy",
+    )
 
 
 def _add_sharing(parser: ArgumentParser, budget_help: str) -> None:

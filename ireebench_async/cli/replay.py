@@ -24,6 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--launches", type=values.count(MAX_LAUNCHES), metavar="N", help="default: as in that run")
     add("--trace", action="store_true", help="also capture a Tracy trace")
     add("--dispatches", action="store_true", help="a table of where the time goes")
+    add("--timeline", action="store_true", help="a Perfetto trace, from IREE's own profiling")
     add("--out", type=values.path, metavar="DIR", help="default runs/<time>")
     add("--verbose", "-v", action="store_true", help="show every launch and the tools' own output")
     options.add_devices(parser, "devices (default: those that ran it, reached as they were then)")
@@ -39,6 +40,7 @@ def request_for(args: Namespace) -> Request:
         launches=args.launches,
         trace=args.trace,
         dispatches=args.dispatches,
+        timeline=args.timeline,
     )
 
 

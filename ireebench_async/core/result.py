@@ -154,6 +154,8 @@ class Result(Struct, frozen=True, kw_only=True):
     studies: dict[str, Studied] = {}
     compile_seconds: float | None = None
     llm: Generated | None = None
+    timeline: str | None = None
+    timeline_error: str | None = None
 
     @property
     def slot(self) -> str:
@@ -169,6 +171,12 @@ class Result(Struct, frozen=True, kw_only=True):
         if self.latency_ns:
             return self.metrics | {LATENCY: self.latency_ns}
         return {}
+
+    @property
+    def files(self) -> dict[str, str]:
+        """Those that it names in its run's folder, by their fields."""
+        named = {"trace": self.trace, "timeline": self.timeline}
+        return {field: path for field, path in named.items() if path}
 
     @property
     def provenance(self) -> Provenance:

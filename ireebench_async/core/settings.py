@@ -24,6 +24,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     capture_tool: str | None = None
     capture_tarball: str | None = None
     dispatches: bool = False
+    timeline: bool = False
+    timeline_if_untraced: bool = False  # where a trace is wanted, and fails
     pin_cpu: Clock | None = None
     pin_gpu: Clock | None = None
     reconnect: float = 60.0

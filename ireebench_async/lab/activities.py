@@ -123,16 +123,16 @@ def _owing(planner: Planner, owed: list[Case]) -> Planner:
 
 
 async def _shared(store: SharedStore, workshop: Workshop, event: Event, folder: Path) -> Event:
-    """Uploads what a result names. Its `trace` then holds the digest of that blob."""
+    """Uploads what a result names. Its `files` are then the digests of those blobs."""
     if not isinstance(event, events.CaseFinished):
         return event
     for digest in blobs_of([event.result.recipe]):
         await store.put_blob(digest, workshop.cache.blob(digest))
-    if not event.result.trace:
-        return event
-    digest = await workshop.cache.digest(folder / event.result.trace)
-    await store.put_blob(digest, folder / event.result.trace)
-    return replace(event, result=replace(event.result, trace=digest))
+    digests = {}
+    for field, path in event.result.files.items():
+        digests[field] = await workshop.cache.digest(folder / path)
+        await store.put_blob(digests[field], folder / path)
+    return replace(event, result=replace(event.result, **digests))
 
 
 async def _save(task: Task, store: SharedStore, happened: list[Event], groups: int = 0) -> Attempt:

@@ -117,10 +117,9 @@ async def _with_files(
     result = event.result
     for digest in blobs_of([result.recipe]):
         await store.get_blob(digest, cache)
-    if not result.trace:
-        return event
-    relative = trace_path(result.device, result.case)
-    with replacing(folder / relative) as partial:
-        # In the job's log, `trace` is the digest of its blob.
-        shutil.copyfile(await store.get_blob(result.trace, cache), partial)
-    return replace(event, result=replace(result, trace=str(relative)))
+    paths = {}
+    for field, digest in result.files.items():  # as the job's log has them
+        paths[field] = str(trace_path(result.device, result.case, field))
+        with replacing(folder / paths[field]) as partial:
+            shutil.copyfile(await store.get_blob(digest, cache), partial)
+    return replace(event, result=replace(result, **paths))

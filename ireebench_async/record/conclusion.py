@@ -104,6 +104,8 @@ def _failures(state: RunState, findings: Findings) -> Iterator[_Shortfall]:
     untraced = sum(bool(result.trace_error) for result in state.results)
     if untraced:
         yield _Shortfall(f"{plural(untraced, 'trace')} missing")
+    if undrawn := sum(bool(result.timeline_error) for result in state.results):
+        yield _Shortfall(f"{plural(undrawn, 'timeline')} missing")
 
 
 def _may_measure_nothing(request: Request, results: list[Result]) -> bool:

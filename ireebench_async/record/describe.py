@@ -76,6 +76,8 @@ def remarks(result: Result) -> list[str]:
     notes += circumstances(result)
     if result.trace:
         notes.append("traced")
+    if result.timeline:
+        notes.append("has a timeline")
     if result.ceiling:
         notes.append(f"{max(result.ceiling.values()):.0%} of ceiling")
     return notes

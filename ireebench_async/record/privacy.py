@@ -110,7 +110,9 @@ class Scrubber:
             case events.DeviceState() | events.Problem():
                 return replace(event, detail=self.text(event.detail))
             case events.CaseFinished(result=result):
-                if changes := self._changes(result, ("error", "trace_error", "verification")):
+                if changes := self._changes(
+                    result, ("error", "trace_error", "timeline_error", "verification")
+                ):
                     return replace(event, result=replace(result, **changes))
         return event
 

@@ -50,6 +50,11 @@ class Suspect(Struct, kw_only=True):
     repeat: bool = False  # an earlier try to announce it may have arrived
     metric: str = LATENCY
     other_metrics: tuple["Suspect", ...] = ()  # of the same case, which a list holds only once
+    timeline: str | None = None  # where no trace could be had
+
+    @property
+    def capture(self) -> str | None:
+        return self.trace or self.timeline
 
     @property
     def key(self) -> tuple[str, str, str]:

@@ -143,11 +143,13 @@ class Explanation:
     dispatches: tuple[Dispatch, ...] = ()
     trace: str | None = None  # relative to the run's folder
     trace_tool: str | None = None
+    timeline: str | None = None  # relative too
 
 
-def trace_path(device: str, case: str) -> Path:
-    """Within the run's folder."""
-    return Path("traces", file_name(device), f"{file_name(case)}.tracy")
+def trace_path(device: str, case: str, field: str = "trace") -> Path:
+    """Within the run's folder. `field` is the result's that names it."""
+    ending = {"trace": "tracy", "timeline": "pftrace"}[field]
+    return Path("traces", file_name(device), f"{file_name(case)}.{ending}")
 
 
 # Says where a case's time goes, from launches that never count as timings. Raises `CaseError`.
@@ -162,7 +164,7 @@ class Runtime(Protocol):
     own_keys: tuple[str, ...] = ()  # of a suite, which other runtimes do not read
     has_variants: bool = False  # it compiles, so that variants apply
     harnesses: Mapping[str, Harness]  # by the names that stored recipes give them
-    explainers: Mapping[str, Explainer] = {}  # "dispatches" and "trace", if it has them
+    explainers: Mapping[str, Explainer] = {}  # "dispatches", "trace" and "timeline", if it has them
 
     def backends(
         self, matrix: Matrix, model: Model, module: ModuleInfo | None

@@ -219,7 +219,7 @@ class Dashboard:
     async def _file(self, request: Request) -> Response:
         asked = await _asked(request, files.FileAsked)
         path = await self._with_history(lambda history: files.find_file(history, asked))
-        if path.suffix == ".tracy":
+        if path.suffix in (".tracy", ".pftrace"):
             return FileResponse(path, filename=path.name, media_type="application/octet-stream")
         # A report's scripts run, but in an origin of their own, away from the token.
         headers = {"content-security-policy": "sandbox allow-scripts allow-downloads"}

@@ -14,7 +14,8 @@ Owner = Literal["runs", "jobs"]
 # how devices are reached.
 _OURS = re.compile(
     r"((confirm|explain|step)[\d-]*/)?"
-    r"(traces/.+\.tracy|logs/[^/]+\.log|report\.(html|md)|results\.jsonl|summary\.txt|nightly\.json)"
+    r"(traces/.+\.(tracy|pftrace)|logs/[^/]+\.log"
+    r"|report\.(html|md)|results\.jsonl|summary\.txt|nightly\.json)"
 )
 
 

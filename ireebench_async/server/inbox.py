@@ -157,10 +157,10 @@ def _explanations(history: History, group: Group) -> list[Json]:
                     "device": line.device,
                     "case": line.case,
                     "dispatches": growth_rows(line.dispatches),
-                    "trace": line.trace and address_of("runs", run.id, line.trace),
+                    "trace": line.capture and address_of("runs", run.id, line.capture),
                 }
                 for line in verdict.confirmed
-                if line.alert in ids and (line.dispatches or line.trace)
+                if line.alert in ids and (line.dispatches or line.capture)
             ]
     return found[:_MOST_EXPLAINED]
 

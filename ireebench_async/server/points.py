@@ -70,8 +70,7 @@ def _from_the_folder(run: Run, folder: Path, stored: Result) -> Json:
     if not result:
         return {}
     names = {"log": f"logs/{file_name(result.device)}.log", "report": "report.html"}
-    if result.trace:
-        names["trace"] = result.trace
+    names |= result.files
     replay = ["ireebench", "replay", str(folder), result.case, "--device", result.device]
     return {
         "launches": result.launches,

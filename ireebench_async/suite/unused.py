@@ -32,7 +32,11 @@ def unused_overrides(suite: Suite, overrides: Table) -> Iterator[tuple[str, str]
 
 def unused_settings(suite: Suite, settings: Settings) -> Iterator[str]:
     """Warnings, for what applies to only some of the runtimes. Raises `UsageError` too."""
-    asked_for = {"trace": bool(settings.trace), "dispatches": settings.dispatches}
+    asked_for = {
+        "trace": bool(settings.trace),
+        "dispatches": settings.dispatches,
+        "timeline": settings.timeline,
+    }
     for name in sorted({name for entry in suite.entries for name in entry.matrix.runtimes}):
         for explainer, is_wanted in asked_for.items():
             if is_wanted and explainer not in RUNTIMES[name].explainers:

@@ -1,7 +1,7 @@
 """After a case's timings: the extra launches that say where its time goes."""
 
 from ireebench_async.core.cause import Cause
-from ireebench_async.core.errors import CaseError
+from ireebench_async.core.errors import CaseError, Unsupported
 from ireebench_async.core.settings import Settings
 from ireebench_async.device.selection import matches
 from ireebench_async.device.session import Session
@@ -24,7 +24,7 @@ async def explain(sweep: Sweep, session: Session, job: Job) -> None:
     if sweep.settings.dispatches:
         profiler = runtime_of(job.case).explainers.get("dispatches")
     tracer = wanted_tracer(job, sweep.settings)
-    if not profiler and not tracer:
+    if not profiler and not tracer and not sweep.settings.timeline:
         return
     fastest = min(job.latencies)
     subject = Subject(session, sweep.workshop, job.case, job.recipe, fastest, sweep.folder)
@@ -32,6 +32,10 @@ async def explain(sweep: Sweep, session: Session, job: Job) -> None:
         await _add_dispatches(profiler, subject, job)
     if tracer:
         await _add_trace(tracer, subject, job, sweep.reported_mismatches)
+    drawer = runtime_of(job.case).explainers.get("timeline")
+    is_in_a_traces_place = sweep.settings.timeline_if_untraced and job.trace_error
+    if drawer and (sweep.settings.timeline or is_in_a_traces_place):
+        await _add_timeline(drawer, subject, job)
 
 
 async def _add_dispatches(profiler: Explainer, subject: Subject, job: Job) -> None:
@@ -39,6 +43,18 @@ async def _add_dispatches(profiler: Explainer, subject: Subject, job: Job) -> No
         job.dispatches = (await profiler(subject)).dispatches
     except (CaseError, OSError) as error:
         subject.session.report.note("warning", f"no dispatch table: {error}", job.case.key)
+
+
+async def _add_timeline(drawer: Explainer, subject: Subject, job: Job) -> None:
+    report = subject.session.report
+    try:
+        job.timeline = (await drawer(subject)).timeline
+    except Unsupported as reason:
+        job.note(f"No timeline: {reason}")
+        report.note("warning", f"no timeline: {reason}", job.case.key)
+    except (CaseError, OSError) as error:
+        job.timeline_error = str(error)
+        report.note("error", f"no timeline: {error}", job.case.key)
 
 
 async def _add_trace(tracer: Explainer, subject: Subject, job: Job, reported: set[str]) -> None:

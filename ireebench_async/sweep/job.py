@@ -55,6 +55,8 @@ class Job:
     trace: str | None = None
     trace_error: str | None = None
     trace_tool: str | None = None
+    timeline: str | None = None
+    timeline_error: str | None = None
     dispatches: tuple[Dispatch, ...] = ()
     studies: list[Progress] = field(default_factory=list)
 

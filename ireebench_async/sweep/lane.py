@@ -23,7 +23,7 @@ from ireebench_async.metrics.base import Study
 from ireebench_async.metrics.table import STUDIES, read_metrics
 from ireebench_async.record.ceiling import share_of_ceiling
 from ireebench_async.runtime.base import Timing
-from ireebench_async.runtime.table import HARNESSES
+from ireebench_async.runtime.table import HARNESSES, runtime_of
 from ireebench_async.support import log
 from ireebench_async.sweep import pairing, sampling
 from ireebench_async.sweep.board import Board
@@ -290,6 +290,8 @@ class Lane:
             for job in self._open(work):
                 if wanted_tracer(job, self._settings) and not job.trace:
                     job.trace_error = _TRACE_CUT_SHORT
+                if self._settings.timeline and "timeline" in runtime_of(job.case).explainers:
+                    job.timeline_error = _TRACE_CUT_SHORT
                 self._finish(job)
 
     def _finish(self, job: Job) -> None:

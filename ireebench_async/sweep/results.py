@@ -200,6 +200,8 @@ def measured(job: Job, device: Device, profile: Profile, settings: Settings) -> 
         trace=job.trace,
         trace_error=job.trace_error,
         trace_tool=job.trace_tool,
+        timeline=job.timeline,
+        timeline_error=job.timeline_error,
         dispatches=job.dispatches,
         conditions=_conditions(job, device, profile, settings),
         software=_software(profile, gpu),

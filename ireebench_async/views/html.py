@@ -92,7 +92,7 @@ class _PageData:
             "history": list(self._history(worst.device, worst.case, worst.metric)),
             "dispatchTitle": alert.dispatch_title,
             "dispatches": alert.dispatch_rows,
-            "trace": self._link(next(filter(None, (line.trace for line in alert.lines)), None)),
+            "trace": self._link(next(filter(None, (line.capture for line in alert.lines)), None)),
             "accept": alert.group.accept_command,
             "next": alert.group.next_command,
         }
@@ -103,7 +103,7 @@ class _PageData:
             "device": result.device,
             "case": result.case,
             "status": result.status,
-            "error": result.error or result.trace_error,
+            "error": result.error or result.trace_error or result.timeline_error,
         }
         if result.status != "ok":
             fields["status"] = state_of(result, self._expected_failures)
@@ -135,7 +135,7 @@ class _PageData:
             [dispatch.name, dispatch.calls, dispatch.time_ns, dispatch.share]
             for dispatch in result.dispatches[:_MOST_DISPATCHES]
         ]
-        fields["trace"] = self._link(result.trace)
+        fields |= {field: self._link(path) for field, path in result.files.items()}
         if result.started:
             fields["span"] = [round(result.started, 2), round(result.finished, 2)]
         return {name: value for name, value in fields.items() if value}

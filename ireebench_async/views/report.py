@@ -152,7 +152,7 @@ def _suspect_item(suspect: Suspect) -> Item:
         tone=_TONES.get(suspect.outcome, ""),
         detail="; ".join(details),
         dispatches=suspect.dispatches,
-        trace=suspect.trace,
+        trace=suspect.capture,
     )
 
 

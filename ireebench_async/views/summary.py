@@ -29,11 +29,17 @@ def summarize(results: Sequence[Result], failed_devices: Mapping[str, str]) -> s
         for each in results
         if each.trace_error
     ]
+    undrawn = [
+        replace(each, status="failed", error=each.timeline_error)
+        for each in results
+        if each.timeline_error
+    ]
     blocks = [
         *_timings(results),
         _problems("Skipped", (each for each in found if each.state == SKIPPED)),
         _problems("Not run", (each for each in found if each.state == NOT_RUN)),
         _problems("No trace", troubles(untraced, {})),
+        _problems("No timeline", troubles(undrawn, {})),
         _problems("Failed", (each for each in found if each.state == FAILED)),
         _totals(results, failed_devices),
     ]

@@ -151,7 +151,7 @@ class OpenRun:
         tarball = folder.request.settings.capture_tarball
         if not tarball:
             return
-        traces = filter(None, (result.trace for result in folder.state.results))
+        traces = (path for result in folder.state.results for path in result.files.values())
         try:
             pack_traces(Path(tarball), {trace: folder.path / trace for trace in traces})
         except UsageError as error:

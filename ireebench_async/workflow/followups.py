@@ -13,7 +13,6 @@ from ireebench_async.core.errors import UsageError
 from ireebench_async.core.key import Side
 from ireebench_async.core.result import LATENCY, Result
 from ireebench_async.core.settings import Settings
-from ireebench_async.core.status import Status
 from ireebench_async.core.text import latency, plural
 from ireebench_async.metrics.table import METRICS
 from ireebench_async.record.conclusion import Findings
@@ -69,7 +68,8 @@ class Answered:
     @property
     def has_failed(self) -> bool:
         has_gaps = any(finding.tone == "failed" for finding in self.findings)
-        return has_gaps or self.outcome.status not in (Status.OK, Status.SLOWER)
+        has_problems = bool(self.outcome.folder.state.problems)
+        return has_gaps or has_problems
 
 
 def _tally(findings: Sequence[Finding], done: str) -> str:
@@ -185,6 +185,9 @@ def _trace_finding(outcome: Outcome, then: Result) -> Finding:
         rows = [[each.name, "", latency(each.time_ns), ""] for each in dearest]
     if not after.trace:
         why = f"no trace: {after.trace_error or 'its runtime has none'}"
+        if after.timeline:
+            text = f"a timeline, since there is {why}"
+            return Finding(after.device, then.case, text, trace=after.timeline, dispatches=rows)
         return Finding(after.device, then.case, why, "failed", dispatches=rows)
     return Finding(after.device, then.case, "traced", trace=after.trace, dispatches=rows)
 
@@ -198,7 +201,15 @@ async def _trace(followup: Followup, front_end: FrontEnd) -> Answered:
         recipes = {side: each.recipe for side, each in builds.items() if each and each.recipe}
         groups.append(tuple(stored_case(subject.result, it, side) for side, it in recipes.items()))
     traced = (Side.B.tag("*"),)
-    outcome = await _replay(followup, front_end, groups, launches=1, dispatches=True, trace=traced)
+    outcome = await _replay(
+        followup,
+        front_end,
+        groups,
+        launches=1,
+        dispatches=True,
+        trace=traced,
+        timeline_if_untraced=True,
+    )
     findings = [_trace_finding(outcome, subject.result) for subject in followup.subjects]
     return Answered(outcome, _tally(findings, "traced"), findings)
 

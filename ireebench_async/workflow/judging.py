@@ -192,7 +192,8 @@ class Judge:
         unexplained = {
             news.identity(alert): alert
             for alert in news.confirmed
-            if alert.metric == LATENCY and not (lines[alert.id].dispatches or lines[alert.id].trace)
+            if alert.metric == LATENCY
+            and not (lines[alert.id].dispatches or lines[alert.id].capture)
         }
 
         def pairs_for(history: History) -> dict[Alert, Pair]:
@@ -209,7 +210,8 @@ class Judge:
             return
         explanations = await self._reruns.explain(list(pairs.values()), trace=trace)
         for alert, explanation in zip(pairs, explanations, strict=True):
-            lines[alert.id].dispatches, lines[alert.id].trace = explanation
+            line = lines[alert.id]
+            line.dispatches, line.trace, line.timeline = explanation
 
     @property
     def findings(self) -> Findings:

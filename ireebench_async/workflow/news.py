@@ -77,7 +77,13 @@ class News:
         )
         if not earlier:
             return line
-        return replace(line, note=earlier.note, dispatches=earlier.dispatches, trace=earlier.trace)
+        return replace(
+            line,
+            note=earlier.note,
+            dispatches=earlier.dispatches,
+            trace=earlier.trace,
+            timeline=earlier.timeline,
+        )
 
     def known_line(self, alert: Alert) -> Suspect:
         note = f"confirmed at {alert.since}. Fix it, or use `ireebench history accept`"

@@ -52,6 +52,7 @@ def replay_request(
     launches: int | None = None,
     trace: bool = False,
     dispatches: bool = False,
+    timeline: bool = False,
 ) -> Request:
     """The devices are reached as they were then, unless `devices_file` knows better."""
     earlier = read_request(folder)
@@ -72,6 +73,7 @@ def replay_request(
         launches=launches or earlier.settings.launches,
         trace=("*",) if trace else (),
         dispatches=dispatches,
+        timeline=timeline,
         capture_tarball=None,
         shard=None,
         budget=None,

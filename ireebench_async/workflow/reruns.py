@@ -28,6 +28,7 @@ class Pair(NamedTuple):
 class Explanation(NamedTuple):
     dispatches: tuple[Growth, ...]
     trace: str | None
+    timeline: str | None
 
 
 def _why_no_ratio(sides: Sequence[Result | None], failed_devices: dict[str, str]) -> str:
@@ -50,6 +51,7 @@ class Reruns:
             capture_tarball=None,
             trace=(),
             dispatches=False,
+            timeline=False,
             case_budget=pair_budget,
             metrics=(),
         )
@@ -106,11 +108,14 @@ class Reruns:
 
     async def explain(self, pairs: Sequence[Pair], *, trace: bool) -> list[Explanation]:
         traced = (Side.B.tag("*"),) if trace else ()
-        settings = replace(self._settings, launches=1, dispatches=True, trace=traced)
+        settings = replace(
+            self._settings, launches=1, dispatches=True, trace=traced, timeline_if_untraced=True
+        )
         rerun = await self._sweep("explain", pairs, settings, paired=False)
         explanations = []
         for before, after in self._sides(rerun, pairs):
-            path = f"{rerun.name}/{after.trace}" if after and after.trace else None
+            files = after.files if after else {}
+            paths = {field: f"{rerun.name}/{path}" for field, path in files.items()}
             rows = growth(before.dispatches, after.dispatches) if before and after else ()
-            explanations.append(Explanation(rows, path))
+            explanations.append(Explanation(rows, paths.get("trace"), paths.get("timeline")))
         return explanations

@@ -12,7 +12,7 @@ import s3fs
 
 from ireebench_async.testbed.devices import free_port, listens, wait_until
 from tests.helpers import QUICK, SIMULATED, STAND_IN, daemon, elementwise, modules
-from tests.traces import trace_bytes
+from tests.traces import timeline_slices, trace_bytes
 
 
 @pytest.fixture
@@ -61,10 +61,11 @@ def bucket(lab, needs, tmp_path, monkeypatch):
 
 def test_models_and_traces_travel_through_s3(cli, server, bucket, workstation, monkeypatch):
     workstation("a")
-    flags = [server.flag, f"--store={bucket}", "--wait", "--trace", *QUICK]
+    flags = [server.flag, f"--store={bucket}", "--wait", "--trace", "--timeline", *QUICK]
     run = cli.sweep("lab", "submit", elementwise("f"), *flags)
     assert run.result["verified"]
     assert b"_dispatch_0" in trace_bytes(run.folder / run.result["trace"])
+    assert "_dispatch_0" in str(timeline_slices(run.folder / run.result["timeline"]))
 
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     refused = cli("lab", "submit", server.flag, *modules(), f"--store={bucket}", status=1)

@@ -50,7 +50,7 @@ def test_the_names_that_recipes_store_are_all_still_there():
 @each_runtime
 def test_it_names_formats_and_explainers_that_exist(runtime):
     assert set(runtime.formats or ()) <= FORMATS.keys()
-    assert runtime.explainers.keys() <= {"dispatches", "trace"}
+    assert runtime.explainers.keys() <= {"dispatches", "trace", "timeline"}
 
 
 @each_runtime

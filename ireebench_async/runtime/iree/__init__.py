@@ -22,6 +22,7 @@ from ireebench_async.runtime.iree import llm_harness, prepare
 from ireebench_async.runtime.iree.dispatches import profile_dispatches
 from ireebench_async.runtime.iree.harness import HARNESS
 from ireebench_async.runtime.iree.matching import DEFAULT_DRIVER, drivers_of, module_mismatch
+from ireebench_async.runtime.iree.timeline import draw_timeline
 from ireebench_async.runtime.iree.tracy import capture_trace
 
 
@@ -55,7 +56,11 @@ class Iree(Runtime):
     has_variants = True
     own_keys = ("drivers", "variants", "static", "parameters", "compile_flags", "run_flags")
     harnesses = {prepare.HARNESS_NAME: HARNESS, llm_harness.NAME: llm_harness.HARNESS}
-    explainers = {"dispatches": profile_dispatches, "trace": capture_trace}
+    explainers = {
+        "dispatches": profile_dispatches,
+        "trace": capture_trace,
+        "timeline": draw_timeline,
+    }
 
     def backends(
         self, matrix: Matrix, model: Model, module: ModuleInfo | None

@@ -3,12 +3,10 @@
 from statistics import median
 from typing import NamedTuple
 
-from ireebench_async.artifacts.toolchain import in_build, runtime_folder
 from ireebench_async.core.case import CPU_DRIVERS
 from ireebench_async.core.cause import Cause
-from ireebench_async.core.errors import CaseError, DeviceError, DeviceLost
+from ireebench_async.core.errors import CaseError
 from ireebench_async.core.result import Dispatch
-from ireebench_async.device.launch import timed_launch
 from ireebench_async.runtime.base import Explanation, Subject
 from ireebench_async.runtime.google_benchmark import (
     Row,
@@ -18,11 +16,9 @@ from ireebench_async.runtime.google_benchmark import (
     read_rows,
 )
 from ireebench_async.runtime.iree import harness
-from ireebench_async.support.process import Completed, run_program
+from ireebench_async.runtime.iree.profiling import counted_launch, read_profile, record_profile
 
 _MOST_ITERATIONS = 200
-_PROFILE_READER = "iree-profile"
-_READER_SECONDS = 120
 
 
 class _Cost(NamedTuple):
@@ -65,38 +61,16 @@ def read_dispatch_profile(text: str, invocations: int) -> tuple[Dispatch, ...]:
     return _with_shares(costs)
 
 
-async def _launch(subject: Subject, iterations: int, flags: list[str]) -> Completed:
-    recipe = subject.recipe
-    argv = [*recipe.tool, *recipe.args, *harness.counted_flags(iterations), *flags]
-    observed = await timed_launch(subject.session, subject.case.key, argv, recipe.cpus, recipe.env)
-    if observed.done.status:
-        raise harness.failure(observed.done)
-    return observed.done
-
-
 async def _on_cpu(subject: Subject, iterations: int) -> tuple[Dispatch, ...]:
     flags = ["--dispatch_statistics=true", harness.warm_up_flag(subject.session.timing_settings)]
-    done = await _launch(subject, iterations, flags)
+    done = await counted_launch(subject, iterations, flags)
     return read_dispatch_statistics(done.text)
 
 
 async def _on_gpu(subject: Subject, iterations: int) -> tuple[Dispatch, ...]:
-    session = subject.session
-    name = f"{session.new_mark()}profile"
-    flags = ["--device_profiling_mode=dispatch-events", f"--device_profiling_output={name}"]
-    await _launch(subject, iterations, flags)
-    users_reader = in_build(subject.case.iree_build, _PROFILE_READER)
-    reader = users_reader or runtime_folder() / _PROFILE_READER
     with subject.workshop.cache.scratch() as folder:
-        try:
-            await session.transport.get(f"{session.store.scratch}/{name}", folder / name)
-        except DeviceLost:
-            raise
-        except DeviceError:
-            raise CaseError(Cause.TOOL_FAILED, "the tool wrote no profile") from None
-        report = await run_program(
-            [reader, "dispatch", "--format=jsonl", folder / name], timeout=_READER_SECONDS
-        )
+        profile = await record_profile(subject, iterations, "dispatch-events", folder)
+        report = await read_profile(subject, "dispatch", "--format=jsonl", profile)
     return read_dispatch_profile(report.text, iterations)
 
 

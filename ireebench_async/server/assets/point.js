@@ -3,7 +3,7 @@ import { actionButtons } from "./jobs.js";
 import { badge, button, commit, dateOf, link, logView, metricOf, muted, shown } from "./parts.js";
 import { address, get } from "./server.js";
 
-const FILES = { trace: "Tracy trace", log: "The device's log", report: "The run's report" };
+const FILES = { trace: "Tracy trace", timeline: "Perfetto timeline", log: "The device's log", report: "The run's report" };
 const degrees = (value) => (value === undefined ? "" : `${value.toFixed(1)} °C`);
 const megahertz = (khz) => (khz ? `${Math.round(khz / 1000)} MHz` : "");
 

@@ -10,7 +10,7 @@ const s = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 const number = (text, kind = "") => h("td", { class: `number ${kind}` }, text);
 const percent = (ratio) => `${ratio >= 1 ? "+" : "−"}${Math.abs(100 * (ratio - 1)).toFixed(1)}%`;
-const traceLink = (href) => href && h("a", { href, download: "" }, "Tracy trace");
+const traceLink = (href) => href && h("a", { href, download: "" }, href.endsWith(".pftrace") ? "Perfetto timeline" : "Tracy trace");
 
 const MULTIPLES = {
   ns: [["s", 1e9], ["ms", 1e6], ["µs", 1e3], ["ns", 1]],

@@ -65,7 +65,7 @@ function caseRow(result) {
     result.median ? number(time(result.median)) : number(stateBadge(result.status)), number(result.spread),
     h("td", {}, launchPlot(result)), h("td", {}, historyPlot(result.history)),
     number(result.memory && `${(result.memory / 1e6).toFixed(1)} MB`),
-    h("td", { class: "muted" }, result.notes || (result.error || "").replace(/^(.{44}).+/s, "$1…"), " ", traceLink(result.trace)));
+    h("td", { class: "muted" }, result.notes || (result.error || "").replace(/^(.{44}).+/s, "$1…"), " ", traceLink(result.trace), " ", traceLink(result.timeline)));
   row.onclick = () => (row.nextSibling?.className === "detail" ? row.nextSibling.remove() : row.after(detailRow(result)));
   row.onkeydown = (event) => event.key === "Enter" && row.onclick();
   return row;

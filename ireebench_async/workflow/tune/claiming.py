@@ -145,6 +145,4 @@ async def show(site: Site, track: Track, winner: Candidate, settings: Settings) 
 
 
 def _seen_from_the_run(result: Result, folder: str) -> Result:
-    if not result.trace:
-        return result
-    return replace(result, trace=f"{folder}/{result.trace}")
+    return replace(result, **{field: f"{folder}/{path}" for field, path in result.files.items()})

@@ -45,6 +45,7 @@ def _for_a_race(settings: Settings, launches: int, latency_ns: float | None) -> 
         repetitions=settings.repetitions or pace.repetitions_for(latency_ns),
         trace=(),
         dispatches=False,
+        timeline=False,
     )
 
 
