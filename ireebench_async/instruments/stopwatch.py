@@ -6,6 +6,7 @@ Stock tools tell none of these, but they print a line at such moments.
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from shlex import quote
 
 from ireebench_async.instruments.base import Fragments, Instrument, Observation, Placement
@@ -15,10 +16,10 @@ CLOCK = Script(__file__, "clock.sh")
 SECONDS = r"\d{1,12}\.\d{1,9}"  # as that clock writes them
 _FOLLOWING = Script(__file__, "stopwatch.sh")
 _STAMP = re.compile(rf"stopwatch (?P<moment>\w+) (?P<seconds>{SECONDS})")
-# Two readings in a row tell what one costs, which is a process where the shell has no clock.
+# Readings in a row tell what one costs, which is a process where the shell has no clock.
 _START = (
-    'read_clock; before=$clock; read_clock; echo "stopwatch before $before\n'
-    'stopwatch start $clock" >&2; exec "$@"'
+    'before=; for _ in 1 2 3; do read_clock; before="${before}stopwatch before $clock\n"; done; '
+    'read_clock; echo "${before}stopwatch start $clock" >&2; exec "$@"'
 )
 
 
@@ -79,9 +80,11 @@ class Stopwatch(Instrument):
 
 def moments_in(observation: Observation) -> Moments | None:
     """None where the device has no clock that is fine enough."""
-    lines = _STAMP.finditer(observation.texts.get(Stopwatch.name, ""))
+    lines = list(_STAMP.finditer(observation.texts.get(Stopwatch.name, "")))
     stamps = {line["moment"]: float(line["seconds"]) for line in lines}
     if "before" not in stamps or "start" not in stamps:
         return None
-    reading_cost = stamps["start"] - stamps["before"]
+    readings = [float(line["seconds"]) for line in lines if line["moment"] == "before"]
+    # The least, since a shell that was held up once would otherwise seem to start the tool late.
+    reading_cost = min(later - earlier for earlier, later in pairwise([*readings, stamps["start"]]))
     return Moments(stamps["start"] + reading_cost, stamps.get("ready"), stamps.get("done"))
