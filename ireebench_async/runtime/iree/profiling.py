@@ -12,6 +12,7 @@ from ireebench_async.support.process import Completed
 from ireebench_async.transport.shell import words
 
 _READER = "iree-profile"
+_READER_SECONDS = 120
 
 
 async def counted_launch(subject: Subject, iterations: int, flags: list[str]) -> Completed:
@@ -43,4 +44,4 @@ async def record_profile(subject: Subject, iterations: int, modes: str, folder: 
 
 async def read_profile(subject: Subject, *arguments: str | Path) -> Completed:
     reader = in_build(subject.case.iree_build, _READER) or runtime_folder() / _READER
-    return await subject.workshop.run([reader, *arguments])
+    return await subject.workshop.with_timeout(_READER_SECONDS).run([reader, *arguments])
