@@ -18,7 +18,7 @@ import re
 import secrets
 import shutil
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeVar
@@ -96,6 +96,9 @@ class Cache:
             seal.seal(path, digest)
             self._read_whole.add((digest, path.stat().st_ctime_ns))
         return True
+
+    def has_all(self, digests: Iterable[str]) -> bool:
+        return all(map(self.has, digests))
 
     def _register(self) -> None:
         self._user = self._user or CacheUser(self.root)

@@ -65,7 +65,7 @@ class RunBuilds:
 
     async def build(self, position: int, workshop: Workshop, folder: Path) -> list[Recipe]:
         recipes = self.recipes(position)
-        if not all(workshop.cache.has(digest) for recipe in recipes for digest in recipe.digests):
+        if not all(workshop.cache.has_all(recipe.digests) for recipe in recipes):
             raise BrokenBuild(f"{self.names[position]} is skipped: it has left the cache")
         return recipes
 

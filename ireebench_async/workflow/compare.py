@@ -170,6 +170,6 @@ def _obstacle(a: Result, b: Result) -> str | None:
         return "the two ran on different devices"
     cache = Cache()
     for result in (a, b):
-        if not result.recipe or not all(map(cache.has, result.recipe.digests)):
+        if not result.recipe or not cache.has_all(result.recipe.digests):
             return "its files are no longer in the cache"
     return None

@@ -28,7 +28,7 @@ class Docket:
 def recipe_at_hand(history: History, fingerprint: str | None) -> Recipe | None:
     cache = Cache()
     recipe = history.recipe(fingerprint)
-    if recipe and all(map(cache.has, recipe.digests)):
+    if recipe and cache.has_all(recipe.digests):
         return recipe
     return None
 

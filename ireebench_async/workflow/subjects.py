@@ -26,7 +26,7 @@ class Subject:
 
 
 def is_at_hand(result: Result | None) -> bool:
-    return bool(result and result.recipe and all(map(Cache().has, result.recipe.digests)))
+    return bool(result and result.recipe and Cache().has_all(result.recipe.digests))
 
 
 def subject_of(history: History, target: Target) -> Subject | None:
