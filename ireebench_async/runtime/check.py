@@ -19,6 +19,8 @@ from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.text import listed
 
+TURNED_OFF = "the suite turns the check off for this model"
+
 
 @dataclass(frozen=True)
 class Agreement:
@@ -97,7 +99,7 @@ async def check_for(
     """Text says why there is none. `delegate` is as for `find_reference`."""
     model = case.model
     if not model.verify:
-        return "the suite turns the check off for this model"
+        return TURNED_OFF
     reference = await find_reference(workshop, model, case.iree_build, delegate)
     if not reference.outputs:
         return reference.origin

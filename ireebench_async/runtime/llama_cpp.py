@@ -11,7 +11,6 @@ from ireebench_async.artifacts.formats.base import Source
 from ireebench_async.artifacts.formats.decoder import (
     CACHE_TYPE,
     DECODER,
-    TOLERANCES,
     Call,
     check_is_same_model,
     check_positions,
@@ -39,11 +38,11 @@ from ireebench_async.runtime.base import (
     Timing,
     plain_failure,
 )
-from ireebench_async.runtime.check import Check
+from ireebench_async.runtime.check import TURNED_OFF, Check
 from ireebench_async.runtime.google_benchmark import Row, objects_after
 from ireebench_async.runtime.needs import unmet_need
 from ireebench_async.runtime.provenance import NO_COMPILER, provenance_of, run_by, tool_version
-from ireebench_async.runtime.tokens import with_token_rates
+from ireebench_async.runtime.tokens import logits_check, with_token_rates
 from ireebench_async.support.process import Completed
 
 _PROGRAM = "llama-bench"
@@ -141,19 +140,17 @@ async def _check(order: Order, model: Model, bundle: Bundle) -> Check | str:
     if not is_decoder(format_of(model)):
         return "a GGUF file of your own has no PyTorch model to be held against"
     if not model.verify:
-        return "the suite turns the check off for this model"
+        return TURNED_OFF
     checker = await _find(order, _CHECKER)
     if not checker:
         return f"{_PROGRAM} gives no logits back. Put {_CHECKER} beside it, which does"
     answers = await DECODER.answers(order.workshop, model, [Call(0, _CHECKED_TOKENS)])
     prompt = "".join(f"<{token}>" for token in answers.tokens[0])
     flags = ["-m", bundle.path(_FILE), "-p", prompt, "-c", "256", "-ngl", "0"]
-    return Check(
+    return logits_check(
+        model,
         replace(checker, argv=("sh", "-c", _SAVE_LOGITS, _CHECKER)),
         answers.reference,
-        (),
-        TOLERANCES[model.llm.weights] if model.tolerance is None else model.tolerance,
-        model.absolute_tolerance,
         (*checker.argv, *flags, "-t", str(order.case.threads)),
     )
 

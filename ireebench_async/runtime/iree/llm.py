@@ -10,7 +10,6 @@ from ireebench_async.artifacts.compiler import build_module
 from ireebench_async.artifacts.formats.decoder import (
     CACHE_TYPE,
     DECODER,
-    TOLERANCES,
     Call,
     Layout,
     is_decoder,
@@ -23,9 +22,10 @@ from ireebench_async.artifacts.workload import Workload, parameter_files
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Bundle, Case, Model, digest_of
 from ireebench_async.core.generation import Generated, Generation, Prefill
-from ireebench_async.runtime.check import Check
+from ireebench_async.runtime.check import TURNED_OFF, Check
 from ireebench_async.runtime.iree import paged_llm
 from ireebench_async.runtime.iree.paged_llm import Argument, Calls
+from ireebench_async.runtime.tokens import logits_check
 from ireebench_async.support.files import write_atomically
 
 _CHECKED_STEPS = 4
@@ -135,7 +135,7 @@ async def check_of(
     if not is_decoder(format_of(model)):
         return "a ready language model has no PyTorch model to be held against"
     if not model.verify:
-        return "the suite turns the check off for this model"
+        return TURNED_OFF
     functions, calls = zip(*checked_calls(asked), strict=True)
     answers = await DECODER.answers(workshop, model, list(calls))
     text = workshop.cache.root / "programs" / f"{digest_of(_caller_text(functions))}.mlir"
@@ -157,11 +157,9 @@ async def check_of(
             f"--input=1x{count}xi64=@{bundle.path(f'{at}.bin')}",
             f"--input=1xi64={start}",
         ]
-    return Check(
+    return logits_check(
+        model,
         replace(tool, bundles={**tool.bundles, "check": bundle}),
         answers.reference,
-        (),
-        TOLERANCES[asked.weights] if model.tolerance is None else model.tolerance,
-        model.absolute_tolerance,
         (*arguments, cache_flag),
     )
