@@ -35,6 +35,7 @@ _CLONE_NEWNS = 0x00020000
 _DIE_WITH_PARENT = ["setpriv", "--pdeathsig", "KILL"]
 _IN_NEW_NAMESPACES = ["unshare", "--net", "--mount", "--uts", "--pid", "--fork", "--kill-child"]
 _SSH_PORT = 22
+_NO_IPV6_ON_NEW_LINKS = Path("/proc/sys/net/ipv6/conf/default/disable_ipv6")
 _numbers = itertools.count(1)
 
 
@@ -58,6 +59,9 @@ def enter_private_network() -> None:
         folder.mkdir(exist_ok=True)
         sh("mount", "-t", "tmpfs", "-o", "mode=755", "none", folder)
     _ip("link set lo up")
+    # Each new cable would get an IPv6 address, at which a browser drops its requests.
+    if _NO_IPV6_ON_NEW_LINKS.exists():
+        _NO_IPV6_ON_NEW_LINKS.write_text("1")
     _ip("link add br0 up type bridge")
     _ip("addr add 10.77.0.1/16 dev br0")
     # A bridge with no address of its own follows its lowest port's, and devices would keep the old.
