@@ -69,7 +69,10 @@ def _serve(args: Namespace) -> int:
         run_async(lambda: story_lab.simulate_month(history))
         lookout = story_lab.StoryLookout(Path(work, "today"))
         jobs = JobOptions(history=str(history))
-        return serve.serve(args, Setup(rules, jobs, lookout, story_lab.__name__, is_simulated=True))
+        setup = Setup(
+            rules, jobs, lookout, story_lab.__name__, is_simulated=True, scratch=Path(work)
+        )
+        return serve.serve(args, setup)
 
 
 async def _download_default_suite() -> None:

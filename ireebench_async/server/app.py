@@ -61,6 +61,7 @@ class Setup:
     lookout: Lookout
     job_module: str = "ireebench_async.server.job_process"
     is_simulated: bool = False
+    scratch: Path | None = None  # a folder that goes with the process, however abruptly it ends
 
 
 def _json(document: object, headers: dict[str, str] | None = None) -> Response:

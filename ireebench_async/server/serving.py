@@ -1,6 +1,7 @@
 """Listening, and stopping promptly."""
 
 import os
+import shutil
 import socket
 import threading
 from collections.abc import Iterator
@@ -41,6 +42,7 @@ class Serving:
     def __init__(self, setup: Setup, listener: socket.socket) -> None:
         self._dashboard = Dashboard(setup)
         self._listener = listener
+        self._scratch = setup.scratch
         config = uvicorn.Config(
             self._dashboard.application(),
             log_level="error",
@@ -64,7 +66,12 @@ class Serving:
         self._dashboard.is_stopping = True
         self._server.should_exit = True
         # Neither a silent device nor a long query may keep it. It holds nothing that can be lost.
-        timer = threading.Timer(_LAST_SECONDS, os._exit, [status])
+        timer = threading.Timer(_LAST_SECONDS, self._end_now)
         timer.daemon = True
         timer.start()
         return True
+
+    def _end_now(self) -> None:
+        if self._scratch:
+            shutil.rmtree(self._scratch, ignore_errors=True)
+        os._exit(self.status)
