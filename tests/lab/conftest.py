@@ -1,11 +1,12 @@
 """A real Temporal development server on loopback, and workers that each have an adb server."""
 
+import itertools
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 
-from ireebench_async.testbed.devices import Testbed, free_port, listens, wait_until
+from ireebench_async.testbed.devices import Testbed, listens, wait_until
 from tests.helpers import daemon
 
 # Temporal keeps to priorities only within a partition.
@@ -14,10 +15,13 @@ ONE_PARTITION = [
     "--dynamic-config-value=matching.numTaskqueueWritePartitions=1",
 ]
 
+# Below those that the kernel hands out, so that none is taken while the server is down.
+_PORTS = itertools.count(7300)
+
 
 class Server:
     def __init__(self, database):
-        self.port = free_port()
+        self.port = next(_PORTS)
         self.address = f"127.0.0.1:{self.port}"
         self._database = database
         self.start()
@@ -29,8 +33,16 @@ class Server:
     def start(self):
         where = ["--ip=127.0.0.1", f"--port={self.port}", f"--db-filename={self._database}"]
         command = ["temporal", "server", "start-dev", "--headless", *where, *ONE_PARTITION]
-        self._process = daemon(*command)
-        wait_until(self._is_ready, "Temporal")
+        log = self._database.with_suffix(".log")
+        # It picks a dozen more ports at random before it binds them, and can lose one meanwhile.
+        for _ in range(3):
+            self._process = daemon(*command, log=log)
+            with suppress(TimeoutError):
+                wait_until(lambda: self._process.poll() or self._is_ready(), "Temporal", 30)
+                if self._process.poll() is None:
+                    return
+            self.kill()
+        pytest.fail(f"Temporal did not start: {log.read_text()[-2000:]}")
 
     def kill(self):
         self._process.kill()
