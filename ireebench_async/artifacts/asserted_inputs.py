@@ -6,7 +6,7 @@ A module from PyTorch declares nothing, but it checks each tensor that it uses a
 import re
 
 from ireebench_async.artifacts.signature import UNKNOWN, Slot
-from ireebench_async.artifacts.toolchain import in_build, runtime_folder
+from ireebench_async.artifacts.toolchain import runtime_program
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.support.process import run_program
 
@@ -46,7 +46,7 @@ async def asserted_inputs(
     workshop: Workshop, digest: str, function: str, build: str | None
 ) -> dict[int, Slot]:
     async def read() -> dict[int, Slot]:
-        tool = in_build(build, "iree-dump-module") or runtime_folder() / "iree-dump-module"
+        tool = runtime_program(build, "iree-dump-module")
         flags = ["--output=disassembly", f"--function={function}$async"]
         done = await run_program([tool, *flags, workshop.cache.blob(digest)], timeout=120)
         return parse_assertions(done.text)

@@ -3,7 +3,7 @@
 import anyio.to_thread
 
 from ireebench_async.artifacts.signature import ModuleInfo, read_module
-from ireebench_async.artifacts.toolchain import in_build, runtime_folder
+from ireebench_async.artifacts.toolchain import runtime_program
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
@@ -13,7 +13,7 @@ from ireebench_async.support.process import run_program
 async def inspect_module(workshop: Workshop, digest: str, build: str | None = None) -> ModuleInfo:
     async def read() -> ModuleInfo:
         path = workshop.cache.blob(digest)
-        tool = in_build(build, "iree-dump-module") or runtime_folder() / "iree-dump-module"
+        tool = runtime_program(build, "iree-dump-module")
         done = await run_program([tool, "--output=metadata", path], timeout=120)
         if not path.stat().st_size:
             raise CaseError(Cause.IMPORT, "the module is an empty file")

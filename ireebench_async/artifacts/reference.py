@@ -16,7 +16,7 @@ from ireebench_async.artifacts.inputs.feed import Feed, Value
 from ireebench_async.artifacts.modules import inspect_module
 from ireebench_async.artifacts.signature import Slot
 from ireebench_async.artifacts.targets import cpu_target
-from ireebench_async.artifacts.toolchain import RUN_TOOL, in_build, runtime_folder
+from ireebench_async.artifacts.toolchain import RUN_TOOL, runtime_program
 from ireebench_async.artifacts.workload import Workload, prepare_workload
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Bundle, Model, digest_of
@@ -180,7 +180,7 @@ async def _run_here(
     outputs = {f"{position}.bin": slot for position, slot in enumerate(workload.signature.outputs)}
     cache = workshop.cache
     argv = [
-        str(in_build(build, RUN_TOOL) or runtime_folder() / RUN_TOOL),
+        str(runtime_program(build, RUN_TOOL)),
         "--module=module.vmfb",  # IREE would split a whole path at any @ in it
         "--device=local-sync",
         *workload.args,

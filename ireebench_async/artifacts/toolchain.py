@@ -65,6 +65,11 @@ def in_build(build: str | None, name: str) -> Path | None:
     return None
 
 
+def runtime_program(build: str | None, name: str) -> Path:
+    """The build's, or else the wheel's."""
+    return in_build(build, name) or runtime_folder() / name
+
+
 def compiler_libraries(program: Path) -> list[Path]:
     """`iree-compile` is a stub: the compiler proper is a library beside it, or in `../lib`."""
     beside = program.resolve().parent

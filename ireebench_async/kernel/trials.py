@@ -123,7 +123,7 @@ def _with_module(job: Job, digest: str) -> Job:
 async def _comparable_outputs(workshop: Workshop, case: Case) -> tuple[Slot, ...]:
     from ireebench_async.artifacts.tensors import DTYPES  # it loads numpy
 
-    signature = (await build_case(workshop, case)).workload.signature
+    signature = (await build_case(workshop, case)).calling.workload.signature
     outputs = signature.outputs if signature else ()
     if not outputs or any(slot.dtype not in DTYPES for slot in outputs):
         raise CaseError(Cause.IMPORT, "the function has no outputs that can be compared")

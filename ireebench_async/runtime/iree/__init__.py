@@ -19,6 +19,7 @@ from ireebench_async.hardware.gpu_choice import target_for, vulkan_obstacle
 from ireebench_async.platforms.table import platform_of
 from ireebench_async.runtime.base import ANY_GPU, Backend, Order, Prepared, Runtime
 from ireebench_async.runtime.iree import llm_harness, prepare
+from ireebench_async.runtime.iree.calling import HARNESS_NAME
 from ireebench_async.runtime.iree.dispatches import profile_dispatches
 from ireebench_async.runtime.iree.harness import HARNESS
 from ireebench_async.runtime.iree.matching import DEFAULT_DRIVER, drivers_of, module_mismatch
@@ -55,7 +56,7 @@ class Iree(Runtime):
     name = "iree"
     has_variants = True
     own_keys = ("drivers", "variants", "static", "parameters", "compile_flags", "run_flags")
-    harnesses = {prepare.HARNESS_NAME: HARNESS, llm_harness.NAME: llm_harness.HARNESS}
+    harnesses = {HARNESS_NAME: HARNESS, llm_harness.NAME: llm_harness.HARNESS}
     explainers = {
         "dispatches": profile_dispatches,
         "trace": capture_trace,

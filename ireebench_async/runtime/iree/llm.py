@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
@@ -16,28 +15,22 @@ from ireebench_async.artifacts.formats.decoder import (
 )
 from ireebench_async.artifacts.formats.table import format_of
 from ireebench_async.artifacts.inputs.feed import Feed, Input, Solution
-from ireebench_async.artifacts.signature import ModuleInfo, Slot
+from ireebench_async.artifacts.signature import Slot
 from ireebench_async.artifacts.tools import Tool
 from ireebench_async.artifacts.workload import Workload, parameter_files
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Bundle, Case, Model, digest_of
 from ireebench_async.core.generation import Generated, Generation, Prefill
+from ireebench_async.runtime.base import Order
 from ireebench_async.runtime.check import TURNED_OFF, Check
-from ireebench_async.runtime.iree import paged_llm
+from ireebench_async.runtime.iree import llm_harness, paged_llm
+from ireebench_async.runtime.iree.calling import Calling, Compiled
 from ireebench_async.runtime.iree.paged_llm import Argument, Calls
 from ireebench_async.runtime.tokens import logits_check
 from ireebench_async.support.files import write_atomically
 
 _CHECKED_STEPS = 4
 _VIEW = "!hal.buffer_view"
-
-
-@dataclass(frozen=True)
-class Generating:
-    workload: Workload  # of a decode step
-    prefill: Prefill  # with the workload's kind of arguments
-    facts: Generated
-    cache_bytes: int
 
 
 async def _own_calls(
@@ -61,8 +54,8 @@ async def _own_calls(
     return calls, Bundle({"parameters.irpa": exported.parameters}), exported.bytes_for_a_token
 
 
-async def generating(workshop: Workshop, case: Case, module: ModuleInfo, digest: str) -> Generating:
-    """`digest` is the compiled module's."""
+async def calling(workshop: Workshop, case: Case, compiled: Compiled) -> Calling:
+    """Its workload is a decode step's."""
     model = case.model
     asked = model.llm
     assert asked
@@ -71,7 +64,9 @@ async def generating(workshop: Workshop, case: Case, module: ModuleInfo, digest:
         parameters = [f"--parameters=model={bundle.path('parameters.irpa')}"]
         bundles = {"parameters0": bundle}
     else:
-        calls = await paged_llm.calls_for(workshop, model, module, digest, case.iree_build)
+        calls = await paged_llm.calls_for(
+            workshop, model, compiled.info, compiled.module.digest, case.iree_build
+        )
         parameters, bundles = await parameter_files(workshop, model)
         digests = (digest for bundle in bundles.values() for digest in bundle.files.values())
         weight_bytes = sum(workshop.cache.blob(digest).stat().st_size for digest in digests)
@@ -83,8 +78,10 @@ async def generating(workshop: Workshop, case: Case, module: ModuleInfo, digest:
     inputs = (Input(Slot(it.dtype, it.shape, it.name), at) for at, it in enumerate(arguments))
     feed = Feed(function, None, Solution(tuple(inputs), items=calls.batch, notes=calls.notes))
     cache = arguments[-1]
-    return Generating(
+    return Calling(
         Workload(function, None, feed, flags(*calls.decode), bundles),
+        _check,
+        llm_harness.NAME,
         Prefill(flags(*calls.prefill), asked.prompt, calls.batch),
         Generated.of(asked, calls.weights, cache.dtype, weight_bytes),
         cache.bytes,
@@ -126,10 +123,9 @@ async def _as_blob(workshop: Workshop, content: bytes) -> str:
         return await workshop.cache.take(folder / "file")
 
 
-async def check_of(
-    workshop: Workshop, model: Model, tool: Tool, args: Sequence[str], build: str | None
-) -> Check | str:
-    """`args` are the recipe's."""
+async def _check(order: Order, tool: Tool, args: Sequence[str]) -> Check | str:
+    workshop = order.workshop
+    model = order.case.model
     asked = model.llm
     assert asked
     if not is_decoder(format_of(model)):
@@ -142,7 +138,7 @@ async def check_of(
     if not text.exists():
         write_atomically(text, _caller_text(functions))
     caller = await build_module(
-        workshop, Model(name="its check", source=str(text)), (), build=build
+        workshop, Model(name="its check", source=str(text)), (), build=order.case.iree_build
     )
     files = {"check.vmfb": caller.digest}
     for at, tokens in enumerate(answers.tokens):

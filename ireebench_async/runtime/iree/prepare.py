@@ -22,11 +22,9 @@ from ireebench_async.artifacts.targets import (
     cpu_target,
     flag_name,
     for_target,
-    lowers_precision,
 )
 from ireebench_async.artifacts.toolchain import BENCHMARK_TOOL, RUN_TOOL
 from ireebench_async.artifacts.tools import GLIBC_FLAVOUR, Tool, iree_tool
-from ireebench_async.artifacts.workload import Workload, prepare_workload
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Bundle, Case, Model, Recipe, Target, digest_of
 from ireebench_async.core.cause import Cause
@@ -36,16 +34,15 @@ from ireebench_async.core.hardware import Gpu, Profile
 from ireebench_async.core.provenance import DISPATCH_COUNT, MODULE_BYTES, Provenance
 from ireebench_async.platforms.table import platform_of
 from ireebench_async.runtime.base import Order, Prepared
-from ireebench_async.runtime.check import Check, check_for
-from ireebench_async.runtime.iree import llm, llm_harness
+from ireebench_async.runtime.check import Check
+from ireebench_async.runtime.iree import llm
 from ireebench_async.runtime.iree.batching import batch_notes
+from ireebench_async.runtime.iree.calling import Caller, Calling, Compiled, ordinary_calling
 from ireebench_async.runtime.iree.matching import module_mismatch
 from ireebench_async.runtime.needs import unmet_need
 from ireebench_async.runtime.provenance import provenance_of, run_by, tool_version
 
-HARNESS_NAME = "iree"
 MODULE_NAME = "module.vmfb"
-_DEMOTED_TOLERANCE = 5e-2  # the whole model runs in half precision, not just its last step
 _UNKNOWN_GPU = re.compile(r"Unknown (ROCM|HIP) target")
 _UNKNOWN_BACKEND = re.compile(r"Unknown command line argument '--iree-(cuda|rocm)-target=")
 PROOF = Model(
@@ -63,11 +60,9 @@ class Built:
     compiled: Module
     module: Bundle
     info: ModuleInfo
-    workload: Workload
+    calling: Calling
     file_bytes: int
-    is_less_precise: bool
     provenance: Provenance
-    generating: llm.Generating | None = None
 
 
 def _counts(workshop: Workshop, module: Module) -> dict[str, float]:
@@ -75,6 +70,12 @@ def _counts(workshop: Workshop, module: Module) -> dict[str, float]:
     if dispatches := execution_totals(workshop.cache, module).get("dispatch-count"):
         counts[DISPATCH_COUNT] = dispatches
     return counts
+
+
+def _caller_for(model: Model) -> Caller:
+    if model.llm:
+        return llm.calling
+    return ordinary_calling
 
 
 async def _build(workshop: Workshop, case: Case, flags: tuple[str, ...]) -> Built:
@@ -87,15 +88,8 @@ async def _build(workshop: Workshop, case: Case, flags: tuple[str, ...]) -> Buil
         workshop, model, flags, build=case.iree_build, label=label, feed=feed
     )
     info = await inspect_module(workshop, module.digest, case.iree_build)
-    is_demoted = any("demote-f32" in flag for flag in flags)
-    generating = None
-    if model.llm:
-        generating = await llm.generating(workshop, case, info, module.digest)
-        workload = generating.workload
-    else:
-        workload = await prepare_workload(
-            workshop, model, info, feed, demoted=is_demoted, as_given=case.as_given
-        )
+    calling = await _caller_for(model)(workshop, case, Compiled(module, info, flags, feed))
+    workload = calling.workload
     bundle = Bundle({MODULE_NAME: module.digest})
     file_bytes = sum(
         workshop.cache.blob(digest).stat().st_size
@@ -108,14 +102,8 @@ async def _build(workshop: Workshop, case: Case, flags: tuple[str, ...]) -> Buil
     provenance = await provenance_of(
         workshop, model, workload.feed, compiler, flags, route=module.route, notes=module.notes
     )
-    provenance = replace(provenance, counts=_counts(workshop, module))
-    if generating:
-        provenance = replace(provenance, llm=generating.facts)
-        file_bytes += generating.cache_bytes
-    is_less_precise = lowers_precision(flags)
-    return Built(
-        module, bundle, info, workload, file_bytes, is_less_precise, provenance, generating
-    )
+    provenance = replace(provenance, counts=_counts(workshop, module), llm=calling.facts)
+    return Built(module, bundle, info, calling, file_bytes + calling.cache_bytes, provenance)
 
 
 def _compile_flags(case: Case) -> tuple[str, ...]:
@@ -217,12 +205,7 @@ async def _check(order: Order, built: Built, recipe: Recipe) -> Check | str:
         )
     except CaseError as error:
         return str(error)
-    if built.generating:
-        return await llm.check_of(order.workshop, case.model, tool, recipe.args, case.iree_build)
-    signature = built.workload.signature
-    outputs = signature.outputs if signature else ()
-    tolerance = _DEMOTED_TOLERANCE if built.is_less_precise else None
-    return await check_for(order.workshop, case, tool, outputs, default_tolerance=tolerance)
+    return await built.calling.check(order, tool, recipe.args)
 
 
 def proof_for(tool: Tool, profile: Profile, cpus: tuple[int, ...] = ()) -> Case | None:
@@ -262,19 +245,19 @@ async def prepare(order: Order) -> Prepared:
     notes = batch_notes(_run_flags(case), flags, is_ours=bool(flags) and not case.as_given)
     built = await _build_for_device(order)
     _refuse_if_unfit(order, built)
+    calling = built.calling
     recipe = Recipe(
-        harness=HARNESS_NAME,
+        harness=calling.harness,
         tool=tool.argv,
-        args=_arguments(case, built, order.gpu, built.workload.args),
-        bundles={**tool.bundles, "module": built.module, **built.workload.bundles},
+        args=_arguments(case, built, order.gpu, calling.workload.args),
+        bundles={**tool.bundles, "module": built.module, **calling.workload.bundles},
         cpus=case.cpus,
         env=_hiding_other_gpus(case.driver, order.gpu),
         flavour=tool.flavour,
     )
-    if built.generating:
-        prefill = built.generating.prefill
+    if prefill := calling.prefill:
         prefill = replace(prefill, args=_arguments(case, built, order.gpu, prefill.args))
-        recipe = replace(recipe, harness=llm_harness.NAME, prefill=prefill)
+        recipe = replace(recipe, prefill=prefill)
     check = await _check(order, built, recipe) if order.verify else None
     provenance = run_by(built.provenance, tool_version(tool, "iree-base-runtime"))
     provenance = replace(provenance, notes=(*provenance.notes, *notes))

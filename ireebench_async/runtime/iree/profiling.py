@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ireebench_async.artifacts.toolchain import in_build, runtime_folder
+from ireebench_async.artifacts.toolchain import runtime_program
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError, DeviceError, DeviceLost
 from ireebench_async.device.launch import timed_launch
@@ -43,5 +43,5 @@ async def record_profile(subject: Subject, iterations: int, modes: str, folder: 
 
 
 async def read_profile(subject: Subject, *arguments: str | Path) -> Completed:
-    reader = in_build(subject.case.iree_build, _READER) or runtime_folder() / _READER
+    reader = runtime_program(subject.case.iree_build, _READER)
     return await subject.workshop.with_timeout(_READER_SECONDS).run([reader, *arguments])
