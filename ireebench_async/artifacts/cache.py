@@ -206,6 +206,9 @@ class Cache:
     def remember(self, kind: str, key: object, value: object) -> None:
         self._note(kind, self._memo_path(kind, key), msgspec.json.encode(value))
 
+    def forget(self, kind: str, key: object) -> None:
+        self._memo_path(kind, key).unlink(missing_ok=True)
+
     def _note(self, kind: str, path: Path, data: bytes) -> None:
         """To do without a note costs only time."""
         try:

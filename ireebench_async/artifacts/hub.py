@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
+from urllib.parse import quote
 
 from msgspec import Struct
 
@@ -19,6 +20,7 @@ HUB_SOURCE = re.compile(rf"hf://(?:(?P<kind>model|dataset|space)s/)?{_REPOSITORY
 HUB_MODEL = re.compile(rf"hf://{_REPOSITORY}/?")  # a whole transformers model
 _CLIENT = "ireebench_async.artifacts.hub_client"
 _HUB_DIGESTS = "hub_digests"
+_SNAPSHOTS = "snapshots"
 
 
 def repository_of(source: str) -> str | None:
@@ -34,6 +36,25 @@ def hub_neighbour(source: str, main: Path, name: str) -> str:
     commit = main.parents[len(file.parts) - 1].name
     repository = source[: address.end("repo")]
     return f"{repository}@{commit}/{file.parent / name}"
+
+
+def hub_url(source: str) -> str | None:
+    """Of one file. None for a whole model."""
+    address = HUB_SOURCE.fullmatch(source)
+    if not address:
+        return None
+    hub = os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
+    if address["kind"] in ("dataset", "space"):
+        hub += f"/{address['kind']}s"
+    revision = quote(address["revision"] or "main", safe="%")
+    return f"{hub}/{address['repo']}/resolve/{revision}/{quote(address['file'])}"
+
+
+def is_downloaded(cache: Cache, source: str) -> bool:
+    if whole := HUB_MODEL.fullmatch(source):
+        return bool(cache.recall(_SNAPSHOTS, whole.groups(), Snapshot))
+    known = cache.recall("hub", source, str)
+    return bool(known and (cache.root / known).is_file())
 
 
 async def _short_digest(cache: Cache, path: Path) -> str:
@@ -112,4 +133,4 @@ async def snapshot_of(workshop: Workshop, source: str) -> Snapshot:
             await _remember(workshop.cache, files[name], Path(path))
         return Snapshot(commit, files)
 
-    return await workshop.cache.memo("snapshots", address.groups(), Snapshot, download)
+    return await workshop.cache.memo(_SNAPSHOTS, address.groups(), Snapshot, download)

@@ -15,6 +15,7 @@ from ireebench_async.artifacts.formats.table import format_of
 from ireebench_async.artifacts.inputs.feed import Feed, Value
 from ireebench_async.artifacts.modules import inspect_module
 from ireebench_async.artifacts.signature import Slot
+from ireebench_async.artifacts.sources import with_local_files
 from ireebench_async.artifacts.targets import cpu_target
 from ireebench_async.artifacts.toolchain import RUN_TOOL, runtime_program
 from ireebench_async.artifacts.workload import Workload, prepare_workload
@@ -133,6 +134,7 @@ async def _computed(
 
 async def _expected_outputs(workshop: Workshop, model: Model) -> tuple[Value | None, ...]:
     specs = tuple(spec for spec in model.expected_outputs if spec != _IGNORED)
+    specs = await with_local_files(workshop, specs)
     try:
         values = iter(await values_of(workshop, specs))
     except CaseError as error:

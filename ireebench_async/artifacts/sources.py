@@ -1,33 +1,43 @@
 """Getting a file from a path, a URL or Hugging Face."""
 
 import posixpath
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
-from ireebench_async.artifacts.hub import from_hub, hub_neighbour
+from ireebench_async.artifacts.cache import Cache
+from ireebench_async.artifacts.downloads import Remote, ask_about, download
+from ireebench_async.artifacts.hub import from_hub, hub_neighbour, hub_url, is_downloaded
+from ireebench_async.artifacts.inputs.specs import file_in
 from ireebench_async.artifacts.workshop import Workshop
+from ireebench_async.core.case import ending_of
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
-from ireebench_async.core.limits import MAX_MODEL_BYTES
 from ireebench_async.core.secrets import without_secrets
-from ireebench_async.core.text import progress, size
-from ireebench_async.support import quiet
 
-_CHUNK_BYTES = 1 << 20
+_DOWNLOADS = "downloads"
+_REMOTES = "remotes"
 
 
 def is_remote(source: str) -> bool:
     return source.startswith(("https://", "http://", "hf://"))
 
 
-async def fetch(workshop: Workshop, source: str, sha256: str | None = None) -> Path:
-    """A local file with that content. Once downloaded, it needs no network."""
+async def fetch(
+    workshop: Workshop, source: str, sha256: str | None = None, *, advise: bool = True
+) -> Path:
+    """A local file with that content. Once downloaded, it needs no network.
+
+    `advise` is for a file whose checksum the user could state.
+    """
     cache = workshop.cache
     if source.startswith("hf://"):
         path = await cache.once(source, lambda: from_hub(workshop, source))
     elif is_remote(source):
         key = (source, sha256)
-        digest = await cache.memo("downloads", key, str, lambda: _from_url(workshop, *key))
+        digest = await cache.memo(
+            _DOWNLOADS, key, str, lambda: _from_url(workshop, *key, advise=advise)
+        )
         return cache.blob(digest)
     else:
         path = Path(source)
@@ -46,7 +56,7 @@ async def fetch_beside(workshop: Workshop, source: str, main: Path, name: str) -
         url = address._replace(path=path).geturl()
         key = (url, await workshop.cache.digest(main))
         digest = await workshop.cache.memo(
-            "downloads", key, str, lambda: _from_url(workshop, url, None, advise=False)
+            _DOWNLOADS, key, str, lambda: _from_url(workshop, url, None, advise=False)
         )
         return workshop.cache.blob(digest)
     for folder in (main.parent, main.resolve().parent):  # the model itself may be a link
@@ -63,16 +73,12 @@ def _check(source: str, actual: str, expected: str) -> None:
         raise CaseError(Cause.CHECKSUM, message)
 
 
-async def _from_url(
-    workshop: Workshop, url: str, sha256: str | None, *, advise: bool = True
-) -> str:
+async def _from_url(workshop: Workshop, url: str, sha256: str | None, *, advise: bool) -> str:
     """Download a file into the blobs, and return its digest."""
     shown = without_secrets(url)
     workshop.begin(f"downloading {shown}")
-    with workshop.cache.scratch() as folder:
-        async with quiet.working(workshop.say):
-            await _download(workshop, url, folder / "file")
-        digest = await workshop.cache.take(folder / "file")
+    digest, remote = await download(workshop, url)
+    workshop.cache.remember(_REMOTES, url, remote)
     if sha256:
         _check(shown, digest, sha256)
     elif advise:
@@ -80,40 +86,52 @@ async def _from_url(
     return digest
 
 
-async def _download(workshop: Workshop, url: str, path: Path) -> None:
-    import httpx
-
-    shown = without_secrets(url)
-    done = 0
-    announced = 0
-
-    async def receive() -> None:
-        nonlocal done, announced
-        async with (
-            httpx.AsyncClient(follow_redirects=True, timeout=30) as client,
-            client.stream("GET", url) as reply,
-        ):
-            if reply.status_code != httpx.codes.OK:
-                message = f"cannot download {shown}: HTTP {reply.status_code}"
-                raise CaseError(Cause.DOWNLOAD, message)
-            announced = int(reply.headers.get("content-length", 0))
-            with path.open("wb") as file:
-                async for chunk in reply.aiter_bytes(_CHUNK_BYTES):
-                    done += file.write(chunk)
-                    _check_size(shown, max(done, announced))
-
-    def so_far() -> str:
-        return f"downloading {shown}: {progress(done, announced)}"
-
-    async with workshop.showing_progress(so_far):
-        try:
-            await receive()
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            message = f"cannot download {shown}: {without_secrets(str(error))}"
-            raise CaseError(Cause.DOWNLOAD, message) from None
+async def _has_changed(cache: Cache, url: str) -> bool | None:
+    """Since it was downloaded. None if its server does not say."""
+    then = cache.recall(_REMOTES, url, Remote)
+    now = await ask_about(url)
+    if not then or not now:
+        return None
+    return not now.is_same(then)
 
 
-def _check_size(shown: str, count: int) -> None:
-    if count > MAX_MODEL_BYTES:
-        message = f"{shown} is larger than the limit of {size(MAX_MODEL_BYTES)}"
-        raise CaseError(Cause.MISSING_FILE, message)
+async def renew(workshop: Workshop, source: str) -> None:
+    """Forget a download that its server has replaced. Call it before `fetch`."""
+    cache = workshop.cache
+
+    async def ask() -> None:
+        if not cache.recall(_DOWNLOADS, (source, None), str):
+            return
+        has_changed = await _has_changed(cache, source)
+        if has_changed:
+            cache.forget(_DOWNLOADS, (source, None))
+        elif has_changed is None:
+            server = urlsplit(source).hostname
+            workshop.warn_once(
+                f"{server} does not say whether its files have changed since their download"
+            )
+
+    if is_remote(source) and not workshop.is_dry:
+        await cache.once(("renew", source), ask)
+
+
+async def bytes_to_download(cache: Cache, source: str, sha256: str | None = None) -> int | None:
+    """0 for a file that is here. None if it cannot be known."""
+    if not is_remote(source) or is_downloaded(cache, source):
+        return 0
+    if cache.recall(_DOWNLOADS, (source, sha256), str):
+        return 0
+    url = hub_url(source) if source.startswith("hf://") else source
+    remote = url and await ask_about(url)
+    return remote.size if remote else None
+
+
+async def with_local_files(workshop: Workshop, specs: Sequence[str]) -> tuple[str, ...]:
+    """Specs such as `2xf32=@URL`, with their files downloaded."""
+    localized = []
+    for head, location in map(file_in, specs):
+        if is_remote(location):
+            digest = await workshop.cache.keep(await fetch(workshop, location, advise=False))
+            location = str(workshop.cache.named(digest, f"file.{ending_of(location)}"))
+        localized.append(head + location)
+    return tuple(localized)

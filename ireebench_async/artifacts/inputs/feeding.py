@@ -11,6 +11,7 @@ from ireebench_async.artifacts.inputs.feed import Feed, Solution, Value
 from ireebench_async.artifacts.inputs.sizes import settable_names
 from ireebench_async.artifacts.inputs.specs import file_in
 from ireebench_async.artifacts.signature import UNKNOWN, Function
+from ireebench_async.artifacts.sources import with_local_files
 from ireebench_async.artifacts.workshop import JobCrashed, Workshop
 from ireebench_async.core.case import Model
 from ireebench_async.core.cause import Cause
@@ -134,6 +135,7 @@ async def feed_for(
 ) -> Feed:
     """Raises `CaseError`, which names the input and the flag to give."""
     check_dim_names(model.dims, signature)
+    model = replace(model, inputs=await with_local_files(workshop, model.inputs))
     if signature and is_declared(signature):
         if not signature.inputs and not model.inputs:
             return Feed(function, signature)
