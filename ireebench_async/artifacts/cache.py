@@ -181,6 +181,8 @@ class Cache:
 
     async def keep(self, path: Path) -> str:
         """Copy a file into the blobs, unless it is there already."""
+        if path == self.blob(path.name) and await anyio.to_thread.run_sync(self.has, path.name):
+            return path.name  # a download, which may be too large to be here twice
         return await self.digest(path, keep=True)
 
     async def take(self, path: Path) -> str:

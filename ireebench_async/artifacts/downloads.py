@@ -38,7 +38,7 @@ class Remote(Struct, frozen=True):
     """What a server says of a whole file."""
 
     size: int | None = None
-    version: str = ""  # its entity tag, or else its time
+    version: str = ""  # stands for its entity tag, or else its time
     md5: str = ""  # in base 64
 
     @classmethod
@@ -49,6 +49,7 @@ class Remote(Struct, frozen=True):
         tag = headers.get("etag", "")
         if not tag or tag.startswith("W/"):  # a weak one may stand for other bytes
             tag = headers.get("last-modified", "")
+        tag = tag and digest_of(tag)  # the cache would take some tags for the names of blobs
         if reply.status_code == HTTPStatus.PARTIAL_CONTENT:
             return cls(integer(headers.get("content-range", "").partition("/")[2]), tag)
         return cls(integer(headers.get("content-length")), tag, headers.get("content-md5", ""))

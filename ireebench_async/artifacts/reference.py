@@ -14,13 +14,14 @@ from ireebench_async.artifacts.fitting import early_feed, fitted_source, random_
 from ireebench_async.artifacts.formats.table import format_of
 from ireebench_async.artifacts.inputs.feed import Feed, Value
 from ireebench_async.artifacts.modules import inspect_module
+from ireebench_async.artifacts.parts import build_parts, bundles_of, module_flags
 from ireebench_async.artifacts.signature import Slot
 from ireebench_async.artifacts.sources import with_local_files
 from ireebench_async.artifacts.targets import cpu_target
 from ireebench_async.artifacts.toolchain import RUN_TOOL, runtime_program
 from ireebench_async.artifacts.workload import Workload, prepare_workload
 from ireebench_async.artifacts.workshop import Workshop
-from ireebench_async.core.case import Bundle, Model, digest_of
+from ireebench_async.core.case import Bundle, Model, Part, digest_of
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.hardware import Cpu
@@ -168,21 +169,31 @@ async def _from_cpu_build(
     if not workload.signature or not workload.signature.outputs:
         raise CaseError(Cause.IMPORT, "the function returns nothing")
 
-    async def run() -> tuple[Value, ...]:
-        return await _run_here(workshop, module.digest, workload, build)
+    def flags_for(part: Part) -> tuple[str, ...]:
+        return (*flags, *(flag for flag in part.compile_flags if not _NOT_PLAIN.search(flag)))
 
-    key = (module.digest, workload.args)
+    parts = bundles_of(await build_parts(workshop, model, flags_for, build, "its reference"))
+
+    async def run() -> tuple[Value, ...]:
+        return await _run_here(workshop, module.digest, parts, workload, build)
+
+    key = (module.digest, workload.args, *parts.values())
     return await workshop.cache.memo("references", key, tuple[Value, ...], run)
 
 
 async def _run_here(
-    workshop: Workshop, module_digest: str, workload: Workload, build: str | None
+    workshop: Workshop,
+    module_digest: str,
+    parts: dict[str, Bundle],
+    workload: Workload,
+    build: str | None,
 ) -> tuple[Value, ...]:
     assert workload.signature
     outputs = {f"{position}.bin": slot for position, slot in enumerate(workload.signature.outputs)}
     cache = workshop.cache
     argv = [
         str(runtime_program(build, RUN_TOOL)),
+        *module_flags(parts),
         "--module=module.vmfb",  # IREE would split a whole path at any @ in it
         "--device=local-sync",
         *workload.args,
@@ -190,7 +201,7 @@ async def _run_here(
     ]
     with cache.scratch() as folder:
         # The arguments name their files as on a device, where a launch starts beside the store.
-        _link_bundles(cache, workload.bundles.values(), folder / "store")
+        _link_bundles(cache, (parts | workload.bundles).values(), folder / "store")
         start = folder / "tmp"
         start.mkdir()
         (start / "module.vmfb").symlink_to(cache.blob(module_digest))

@@ -15,12 +15,11 @@ from ireebench_async.artifacts.inputs.feeding import (
     retyped,
 )
 from ireebench_async.artifacts.inputs.rule import Kind
-from ireebench_async.artifacts.inputs.specs import file_in, split_parameter
+from ireebench_async.artifacts.inputs.specs import file_in
+from ireebench_async.artifacts.parameters import parameter_files
 from ireebench_async.artifacts.signature import UNKNOWN, Function, ModuleInfo, Slot
-from ireebench_async.artifacts.sources import fetch
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Bundle, Model
-from ireebench_async.core.secrets import without_secrets
 
 
 @dataclass(frozen=True)
@@ -145,17 +144,3 @@ async def prepare_workload(
     args += [given.flag(input_files) for given in inputs]
     parameters, their_files = await parameter_files(workshop, model)
     return Workload(function, signature, feed, (*args, *parameters), bundles | their_files)
-
-
-async def parameter_files(workshop: Workshop, model: Model) -> tuple[list[str], dict[str, Bundle]]:
-    """The flags, and their files."""
-    args = []
-    bundles = {}
-    for position, spec in enumerate(model.parameters):
-        scope, location = split_parameter(spec)
-        # IREE picks the reader by the ending.
-        name = f"parameters.{without_secrets(location).rpartition('.')[2]}"
-        bundle = await workshop.cache.bundle({name: await fetch(workshop, location)})
-        bundles[f"parameters{position}"] = bundle
-        args.append(f"--parameters={scope}{bundle.path(name)}")
-    return args, bundles

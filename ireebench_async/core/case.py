@@ -39,6 +39,13 @@ def ending_of(source: str) -> str:
     return source.rpartition(".")[2].lower()
 
 
+class Part(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A module that a model's own one calls."""
+
+    source: str
+    compile_flags: tuple[str, ...] = ()
+
+
 class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     source: str  # an absolute path, a URL, or hf://OWNER/REPO[@REVISION][/FILE]
@@ -54,6 +61,7 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     torch_python: str | None = None  # the user's own Python with torch
     verify: bool = True
     parameters: tuple[str, ...] = ()
+    modules: tuple[Part, ...] = ()  # loaded in this order, before its own
     compile_flags: tuple[str, ...] = ()
     run_flags: tuple[str, ...] = ()
     requires: tuple[str, ...] = ()  # CPU features

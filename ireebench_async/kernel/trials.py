@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ireebench_async.artifacts.formats.table import format_of
 from ireebench_async.artifacts.inputs.feed import Value
+from ireebench_async.artifacts.parts import MODULE_NAME
 from ireebench_async.artifacts.reference import Reference
 from ireebench_async.artifacts.signature import Slot
 from ireebench_async.artifacts.toolchain import RUN_TOOL
@@ -31,7 +32,7 @@ from ireebench_async.runtime.base import Order, Subject
 from ireebench_async.runtime.check import Check
 from ireebench_async.runtime.iree import harness
 from ireebench_async.runtime.iree.dispatches import profile_dispatches
-from ireebench_async.runtime.iree.prepare import MODULE_NAME, build_case, tool_for
+from ireebench_async.runtime.iree.prepare import build_case, tool_for
 from ireebench_async.suite.placement import choose_cpus, default_cores
 from ireebench_async.suite.plan import plan
 from ireebench_async.suite.plans import StoredPlan

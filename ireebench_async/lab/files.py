@@ -2,47 +2,22 @@
 
 import os
 import shutil
-from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 
 import anyio.to_thread
 from msgspec.structs import replace
 
 from ireebench_async.artifacts.formats.table import format_of, open_source
-from ireebench_async.artifacts.inputs.specs import file_in, split_parameter
+from ireebench_async.artifacts.model_files import files_of, relocated
 from ireebench_async.artifacts.sources import is_remote
 from ireebench_async.artifacts.toolchain import build_files
 from ireebench_async.artifacts.workshop import Workshop
-from ireebench_async.core.case import Model, digest_of
+from ireebench_async.core.case import digest_of
 from ireebench_async.core.errors import UsageError
 from ireebench_async.lab.job import QueuedJob
 from ireebench_async.lab.store import SharedStore
 from ireebench_async.record.request import Request
-from ireebench_async.suite.suite import Entry
 from ireebench_async.support.files import replacing
-
-
-async def _with_paths(model: Model, change: Callable[[str], Awaitable[str]]) -> Model:
-    """The model with `change` applied to each local path in it. Workers download the others."""
-
-    async def changed(path: str) -> str:
-        if not path or is_remote(path):
-            return path
-        return await change(path)
-
-    async def all_changed(heads_and_paths: Iterable[tuple[str, str]]) -> tuple[str, ...]:
-        specs = [head + await changed(path) for head, path in heads_and_paths]
-        return tuple(specs)
-
-    if model.llm and model.llm.gguf:
-        model = replace(model, llm=replace(model.llm, gguf=await changed(model.llm.gguf)))
-    return replace(
-        model,
-        source=await changed(model.source),
-        inputs=await all_changed(map(file_in, model.inputs)),
-        expected_outputs=await all_changed(map(file_in, model.expected_outputs)),
-        parameters=await all_changed(map(split_parameter, model.parameters)),
-    )
 
 
 async def upload_files(
@@ -56,13 +31,14 @@ async def upload_files(
         uploaded.setdefault(path, {})[name] = digest
         await store.put_blob(digest, file)
 
-    async def upload(path: str) -> str:
+    async def upload(path: str) -> None:
         await add(path, os.path.basename(path), Path(path))
-        return path
 
     for entry in request.suite.entries:
         model = entry.model
-        await _with_paths(model, upload)
+        for location in files_of(model):
+            if not is_remote(location):  # workers download the others
+                await upload(location)
         if not is_remote(model.source) and not format_of(model).is_one_file:
             source = await open_source(workshop, model)
             for name, file in source.files.items():
@@ -103,8 +79,10 @@ async def localized(
         folder = await _fetch_folder(store, workshop, job, path)
         return str(folder / os.path.basename(path))
 
+    others = (request.suite.iree_build, request.settings.capture_tool)
+    paths = {path: await download(path) for path in job.files if path not in others}
     entries = [
-        Entry(await _with_paths(entry.model, download), entry.matrix)
+        replace(entry, model=relocated(entry.model, lambda path: paths.get(path, path)))
         for entry in request.suite.entries
     ]
     build = None

@@ -5,14 +5,17 @@ import re
 import shutil
 from pathlib import Path
 
-from ireebench_async.artifacts.formats.table import ENDINGS, FORMATS
+from msgspec.structs import replace
+
+from ireebench_async.artifacts.formats.table import ENDINGS, FORMATS, is_model
 from ireebench_async.artifacts.hub import HUB_MODEL, HUB_SOURCE
 from ireebench_async.artifacts.inputs.specs import file_in, split_parameter
 from ireebench_async.artifacts.sources import is_remote
+from ireebench_async.core.case import Part
 from ireebench_async.core.errors import UsageError, suggest
 from ireebench_async.core.limits import MAX_MODEL_BYTES
 from ireebench_async.core.text import listed, size
-from ireebench_async.support.config import Table
+from ireebench_async.support.config import Table, convert, table_at
 from ireebench_async.support.files import absolute
 
 # The keys whose values may end in a file, each with what splits that file off.
@@ -82,11 +85,24 @@ def _hint(missing: Path) -> str:
     return "Check the path."
 
 
+def _part(written: object, base: Path, where: str) -> Part:
+    if isinstance(written, str):  # short for a table with only a source
+        written = {"source": written}
+    part = convert(table_at(written, where), Part, where)
+    if not is_model(part.source):
+        raise UsageError(f"{where}: {part.source} is not a model.")
+    return replace(part, source=locate(part.source, base, where))
+
+
 def with_absolute_paths(table: Table, base: Path, where: str) -> Table:
     """A copy, in which the files of inputs, expected outputs and parameters are located."""
     located = dict(table)
     if "torch_python" in table:
         located["torch_python"] = locate_python(table["torch_python"], base, where)
+    if "modules" in table:
+        located["modules"] = [
+            _part(each, base, f"{where}: modules") for each in as_list(table["modules"])
+        ]
     llm = table.get("llm")
     if isinstance(llm, dict) and "gguf" in llm:
         located["llm"] = llm | {"gguf": locate(str(llm["gguf"]), base, f"{where}: gguf")}

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import msgspec
 import tomlkit
 from msgspec.structs import replace
 
-from ireebench_async.artifacts.inputs.specs import file_in, split_parameter
+from ireebench_async.artifacts.model_files import with_moved_files
 from ireebench_async.core.case import EXPORT_ROUTES, Model, Variant
 from ireebench_async.core.device import Device
 from ireebench_async.core.text import printable
@@ -17,8 +18,6 @@ from ireebench_async.core.tuning import Tuned
 from ireebench_async.suite.suite import SUITE_FORMAT, Entry
 from ireebench_async.support.config import Table
 from ireebench_async.tuning.sites import Site
-
-_SPLITTERS = {"inputs": file_in, "expected_outputs": file_in, "parameters": split_parameter}
 
 
 def _near(location: str, folder: Path) -> str:
@@ -29,11 +28,7 @@ def _near(location: str, folder: Path) -> str:
 
 
 def _model_table(model: Model, folder: Path) -> Table:
-    table: Table = msgspec.to_builtins(model)
-    table["source"] = _near(model.source, folder)
-    for key in _SPLITTERS.keys() & table.keys():
-        parts = map(_SPLITTERS[key], table[key])
-        table[key] = [head + _near(file, folder) for head, file in parts]
+    table: Table = msgspec.to_builtins(with_moved_files(model, partial(_near, folder=folder)))
     for name in table.pop("varied", ()):  # a list keeps the size in the case's key
         table["dims"][name] = [table["dims"][name]]
     return table

@@ -6,6 +6,8 @@ from collections.abc import Collection
 from ireebench_async.artifacts.signature import NUMERIC_TYPE
 
 SHAPED_TYPE = re.compile(rf"&?(?P<dims>(?:\d+x)*)(?P<dtype>{NUMERIC_TYPE.pattern})")
+# Then the model whose parameters they are, unless that is the case's own.
+RANDOM_WEIGHTS = re.compile(r"(?P<scope>[^=/]*=)?random:(?P<seed>\d{1,30})(?::|$)")
 
 
 def file_in(spec: str) -> tuple[str, str]:
@@ -31,7 +33,9 @@ def is_archive(spec: str) -> bool:
 
 
 def split_parameter(spec: str) -> tuple[str, str]:
-    """`scope=file` or `file`, as ('scope=', 'file')."""
+    """`scope=file` or `file`, as ('scope=', 'file'). Random weights may name no file."""
+    if random := RANDOM_WEIGHTS.match(spec):
+        return random[0], spec[random.end() :]
     scope, equals, path = spec.partition("=")
     if equals and "/" not in scope:
         return scope + equals, path

@@ -55,7 +55,15 @@ def _target(case: Case, profile: Profile) -> Target:
 class Iree(Runtime):
     name = "iree"
     has_variants = True
-    own_keys = ("drivers", "variants", "static", "parameters", "compile_flags", "run_flags")
+    own_keys = (
+        "drivers",
+        "variants",
+        "static",
+        "parameters",
+        "modules",
+        "compile_flags",
+        "run_flags",
+    )
     harnesses = {HARNESS_NAME: HARNESS, llm_harness.NAME: llm_harness.HARNESS}
     explainers = {
         "dispatches": profile_dispatches,

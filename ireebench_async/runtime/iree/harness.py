@@ -71,7 +71,7 @@ def _missing_part(done: Completed) -> CaseError | None:
     if match := _MISSING_MODULE.search(said):
         module = match["name"].decode(errors="replace")
         problem = f"cannot find the module '{module}', which the model calls"
-        return CaseError(Cause.IMPORT, f"{problem}. Link them into one module")
+        return CaseError(Cause.IMPORT, f"{problem}. List it in the suite's `modules`")
     return None
 
 

@@ -15,9 +15,10 @@ from ireebench_async.artifacts.formats.decoder import (
 )
 from ireebench_async.artifacts.formats.table import format_of
 from ireebench_async.artifacts.inputs.feed import Feed, Input, Solution
+from ireebench_async.artifacts.parameters import parameter_files
 from ireebench_async.artifacts.signature import Slot
 from ireebench_async.artifacts.tools import Tool
-from ireebench_async.artifacts.workload import Workload, parameter_files
+from ireebench_async.artifacts.workload import Workload
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Bundle, Case, Model, digest_of
 from ireebench_async.core.generation import Generated, Generation, Prefill

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from ireebench_async.artifacts.compiler import (
 from ireebench_async.artifacts.fitting import early_feed
 from ireebench_async.artifacts.formats.table import format_of
 from ireebench_async.artifacts.modules import inspect_module
+from ireebench_async.artifacts.parts import MODULE_NAME, build_parts, bundles_of, module_flags
 from ireebench_async.artifacts.signature import ModuleInfo
 from ireebench_async.artifacts.targets import (
     compile_flags,
@@ -26,7 +28,7 @@ from ireebench_async.artifacts.targets import (
 from ireebench_async.artifacts.toolchain import BENCHMARK_TOOL, RUN_TOOL
 from ireebench_async.artifacts.tools import GLIBC_FLAVOUR, Tool, iree_tool
 from ireebench_async.artifacts.workshop import Workshop
-from ireebench_async.core.case import Bundle, Case, Model, Recipe, Target, digest_of
+from ireebench_async.core.case import Bundle, Case, Model, Part, Recipe, Target, digest_of
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError, Unsupported
@@ -42,7 +44,6 @@ from ireebench_async.runtime.iree.matching import module_mismatch
 from ireebench_async.runtime.needs import unmet_need
 from ireebench_async.runtime.provenance import provenance_of, run_by, tool_version
 
-MODULE_NAME = "module.vmfb"
 _UNKNOWN_GPU = re.compile(r"Unknown (ROCM|HIP) target")
 _UNKNOWN_BACKEND = re.compile(r"Unknown command line argument '--iree-(cuda|rocm)-target=")
 PROOF = Model(
@@ -58,17 +59,20 @@ class Built:
     """The part of a recipe that every device with the same target shares."""
 
     compiled: Module
-    module: Bundle
+    modules: dict[str, Bundle]  # in the order of loading
     info: ModuleInfo
     calling: Calling
     file_bytes: int
     provenance: Provenance
 
 
-def _counts(workshop: Workshop, module: Module) -> dict[str, float]:
-    counts: dict[str, float] = {MODULE_BYTES: workshop.cache.blob(module.digest).stat().st_size}
-    if dispatches := execution_totals(workshop.cache, module).get("dispatch-count"):
-        counts[DISPATCH_COUNT] = dispatches
+def _counts(workshop: Workshop, modules: Sequence[Module]) -> dict[str, float]:
+    cache = workshop.cache
+    sizes = [cache.blob(module.digest).stat().st_size for module in modules]
+    counts: dict[str, float] = {MODULE_BYTES: sum(sizes)}
+    dispatches = [execution_totals(cache, module).get("dispatch-count") for module in modules]
+    if None not in dispatches and any(dispatches):
+        counts[DISPATCH_COUNT] = sum(filter(None, dispatches))
     return counts
 
 
@@ -87,13 +91,14 @@ async def _build(workshop: Workshop, case: Case, flags: tuple[str, ...]) -> Buil
     module = await build_module(
         workshop, model, flags, build=case.iree_build, label=label, feed=feed
     )
+    parts = await build_parts(workshop, model, partial(_part_flags, case), case.iree_build, label)
     info = await inspect_module(workshop, module.digest, case.iree_build)
     calling = await _caller_for(model)(workshop, case, Compiled(module, info, flags, feed))
     workload = calling.workload
-    bundle = Bundle({MODULE_NAME: module.digest})
+    modules = bundles_of(parts) | {"module": Bundle({MODULE_NAME: module.digest})}
     file_bytes = sum(
         workshop.cache.blob(digest).stat().st_size
-        for loaded in (bundle, *workload.bundles.values())
+        for loaded in (modules | workload.bundles).values()
         for digest in loaded.files.values()
     )
     compiler = "unknown"
@@ -102,8 +107,8 @@ async def _build(workshop: Workshop, case: Case, flags: tuple[str, ...]) -> Buil
     provenance = await provenance_of(
         workshop, model, workload.feed, compiler, flags, route=module.route, notes=module.notes
     )
-    provenance = replace(provenance, counts=_counts(workshop, module), llm=calling.facts)
-    return Built(module, bundle, info, calling, file_bytes + calling.cache_bytes, provenance)
+    provenance = replace(provenance, counts=_counts(workshop, [*parts, module]), llm=calling.facts)
+    return Built(module, modules, info, calling, file_bytes + calling.cache_bytes, provenance)
 
 
 def _compile_flags(case: Case) -> tuple[str, ...]:
@@ -112,9 +117,18 @@ def _compile_flags(case: Case) -> tuple[str, ...]:
     return compile_flags(case.target, case.variant, case.model.compile_flags)
 
 
+def _part_flags(case: Case, part: Part) -> tuple[str, ...]:
+    if not case.target:
+        return ()
+    return compile_flags(
+        case.target, case.variant, (*case.model.compile_flags, *part.compile_flags)
+    )
+
+
 async def build_case(workshop: Workshop, case: Case) -> Built:
     flags = _compile_flags(case)
-    key = ("built", digest_of(case.model, flags, case.iree_build, case.as_given))
+    part_flags = [_part_flags(case, part) for part in case.model.modules]
+    key = ("built", digest_of(case.model, flags, part_flags, case.iree_build, case.as_given))
     return await workshop.cache.once(key, lambda: _build(workshop, case, flags))
 
 
@@ -176,7 +190,7 @@ def _arguments(case: Case, built: Built, gpu: Gpu | None, call: Sequence[str]) -
     """A flag that the user gives too is left to the user, since the tool would take both."""
     run_flags = _run_flags(case)
     users_flags = {flag.partition("=")[0] for flag in run_flags}
-    arguments = [f"--module={built.module.path(MODULE_NAME)}"]
+    arguments = module_flags(built.modules)
     if "--device" not in users_flags:
         arguments.append(f"--device={_device_name(case.driver, gpu)}")
     arguments += call
@@ -250,7 +264,7 @@ async def prepare(order: Order) -> Prepared:
         harness=calling.harness,
         tool=tool.argv,
         args=_arguments(case, built, order.gpu, calling.workload.args),
-        bundles={**tool.bundles, "module": built.module, **calling.workload.bundles},
+        bundles={**tool.bundles, **built.modules, **calling.workload.bundles},
         cpus=case.cpus,
         env=_hiding_other_gpus(case.driver, order.gpu),
         flavour=tool.flavour,

@@ -1,0 +1,66 @@
+"""Every path and URL in a model, for whatever moves, uploads or weighs its files."""
+
+import os
+from collections.abc import Callable, Iterable
+
+from msgspec.structs import replace
+
+from ireebench_async.artifacts.inputs.specs import file_in, split_parameter
+from ireebench_async.core.case import Model
+
+Move = Callable[[str], str]
+
+
+def _moved(heads_and_files: Iterable[tuple[str, str]], move: Move) -> tuple[str, ...]:
+    return tuple(head + (file and move(file)) for head, file in heads_and_files)
+
+
+def _file_in_flag(flag: str) -> tuple[str, str]:
+    """Those of dump flags are the compiler's outputs."""
+    name, equals, value = flag.partition("=")
+    if os.path.isabs(value) and "dump" not in name:
+        return name + equals, value
+    return flag, ""
+
+
+def _with_moved_flags(model: Model, move: Move) -> Model:
+    def moved(flags: Iterable[str]) -> tuple[str, ...]:
+        return _moved(map(_file_in_flag, flags), move)
+
+    parts = tuple(replace(part, compile_flags=moved(part.compile_flags)) for part in model.modules)
+    return replace(model, compile_flags=moved(model.compile_flags), modules=parts)
+
+
+def with_moved_files(model: Model, move: Move) -> Model:
+    if model.llm and model.llm.gguf:
+        model = replace(model, llm=replace(model.llm, gguf=move(model.llm.gguf)))
+    return replace(
+        model,
+        source=move(model.source),
+        modules=tuple(replace(part, source=move(part.source)) for part in model.modules),
+        inputs=_moved(map(file_in, model.inputs), move),
+        expected_outputs=_moved(map(file_in, model.expected_outputs), move),
+        parameters=_moved(map(split_parameter, model.parameters), move),
+    )
+
+
+def relocated(model: Model, move: Move) -> Model:
+    """`move` is also given what only looks like a path in a flag."""
+    return _with_moved_flags(with_moved_files(model, move), move)
+
+
+def files_of(model: Model) -> list[str]:
+    """Each once."""
+    files: list[str] = []
+    in_flags: list[str] = []
+
+    def noting_in(seen: list[str]) -> Move:
+        def note(location: str) -> str:
+            seen.append(location)
+            return location
+
+        return note
+
+    with_moved_files(model, noting_in(files))
+    _with_moved_flags(model, noting_in(in_flags))
+    return list(dict.fromkeys([*files, *filter(os.path.isfile, in_flags)]))
