@@ -1,7 +1,5 @@
 """A model's parameter files: from a path or a URL, or made from a seed."""
 
-
-
 from ireebench_async.artifacts.formats.table import format_of, open_source
 from ireebench_async.artifacts.inputs.specs import RANDOM_WEIGHTS, split_parameter
 from ireebench_async.artifacts.sources import fetch

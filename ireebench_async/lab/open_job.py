@@ -11,8 +11,8 @@ from ireebench_async.lab.files import localized
 from ireebench_async.lab.job import QueuedJob, read_plan
 from ireebench_async.lab.store import SharedStore, blobs_of
 from ireebench_async.record.request import Request
+from ireebench_async.suite.entries import Entry
 from ireebench_async.suite.plans import StoredPlan
-from ireebench_async.suite.suite import Entry
 
 
 class OpenJob:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ireebench_async.core.errors import Unsupported
 from ireebench_async.core.hardware import Cpu
 from ireebench_async.core.text import cpu_list, parse_cpu_list, plural
-from ireebench_async.suite.suite import CORE_NAMES
+from ireebench_async.suite.entries import CORE_NAMES
 
 _MOST_CORES_FOR_A_GPU = 4  # the driver has threads of its own
 

@@ -18,6 +18,7 @@ from ireebench_async.device.selection import fits
 from ireebench_async.runtime.base import ANY_GPU, Backend, Runtime
 from ireebench_async.runtime.needs import unmet_need
 from ireebench_async.runtime.table import RUNTIMES
+from ireebench_async.suite.entries import Entry
 from ireebench_async.suite.only import is_chosen
 from ireebench_async.suite.placement import (
     choose_cpus,
@@ -26,7 +27,7 @@ from ireebench_async.suite.placement import (
     gpu_lane_cpus,
 )
 from ireebench_async.suite.reach import is_for
-from ireebench_async.suite.suite import Entry, Suite
+from ireebench_async.suite.suite import Suite
 
 _CORES_WITHOUT_TASKSET = ("big", "all", "fastest")  # where a scheduler puts heavy work anyway
 Ready = Mapping[str, ModuleInfo]  # what each compiled model was built for, by its source

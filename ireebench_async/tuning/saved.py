@@ -15,7 +15,8 @@ from ireebench_async.core.case import EXPORT_ROUTES, Model, Variant
 from ireebench_async.core.device import Device
 from ireebench_async.core.text import printable
 from ireebench_async.core.tuning import Tuned
-from ireebench_async.suite.suite import SUITE_FORMAT, Entry
+from ireebench_async.suite.entries import Entry
+from ireebench_async.suite.suite import SUITE_FORMAT
 from ireebench_async.support.config import Table
 from ireebench_async.tuning.sites import Site
 

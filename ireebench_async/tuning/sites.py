@@ -13,9 +13,10 @@ from ireebench_async.core.device import Device
 from ireebench_async.core.hardware import Profile
 from ireebench_async.core.text import listed
 from ireebench_async.core.tuning import TUNED, Candidate
+from ireebench_async.suite.entries import Entry
 from ireebench_async.suite.only import is_chosen
 from ireebench_async.suite.plan import plan
-from ireebench_async.suite.suite import Entry, Suite
+from ireebench_async.suite.suite import Suite
 
 T = TypeVar("T")
 _MOST_NAMES = 3

@@ -13,7 +13,7 @@ from ireebench_async.core.errors import UsageError
 from ireebench_async.core.limits import MAX_CHOICES
 from ireebench_async.core.matrix import Matrix
 from ireebench_async.core.tuning import RUN_FLAG, Candidate, Choice, candidate_of
-from ireebench_async.suite.suite import core_choice
+from ireebench_async.suite.entries import core_choice
 from ireebench_async.support.config import check_keys, convert, parse_toml, table_at
 from ireebench_async.support.files import read_text
 

@@ -23,8 +23,9 @@ from ireebench_async.core.errors import CaseError, UsageError
 from ireebench_async.core.text import file_name
 from ireebench_async.device.inventory import LOCAL
 from ireebench_async.device.probe import probe
+from ireebench_async.suite.entries import Entry
 from ireebench_async.suite.only import is_chosen, unmatched
-from ireebench_async.suite.suite import Entry, Suite
+from ireebench_async.suite.suite import Suite
 from ireebench_async.support.files import replacing
 from ireebench_async.support.tasks import gather
 from ireebench_async.transport.connections import Connections

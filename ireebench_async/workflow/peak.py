@@ -22,9 +22,10 @@ from ireebench_async.core.status import failed_if
 from ireebench_async.record.ceiling import PEAKS, Peak, hardware_key
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.record.state import RunState
+from ireebench_async.suite.entries import Entry
 from ireebench_async.suite.plan import plan
 from ireebench_async.suite.plans import Planner
-from ireebench_async.suite.suite import Entry, Suite
+from ireebench_async.suite.suite import Suite
 from ireebench_async.workflow.conduct import FrontEnd, conduct
 from ireebench_async.workflow.peak_kernels import BANDWIDTH, kernels_for
 from ireebench_async.workflow.requests import Fleet, new_request

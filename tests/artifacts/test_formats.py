@@ -36,7 +36,8 @@ from ireebench_async.lab.files import localized, upload_files
 from ireebench_async.lab.job import QueuedJob
 from ireebench_async.lab.store import SharedStore
 from ireebench_async.record.request import Request
-from ireebench_async.suite.suite import Entry, Suite
+from ireebench_async.suite.entries import Entry
+from ireebench_async.suite.suite import Suite
 from tests.helpers import web_server
 from tests.torch_models import write_multiplying_program, write_multiplying_transformer
 

@@ -10,7 +10,8 @@ from ireebench_async.artifacts.targets import DEFAULT_VARIANT, TARGETS
 from ireebench_async.artifacts.toolchain import compiler_folder
 from ireebench_async.core.case import Model
 from ireebench_async.core.matrix import Matrix
-from ireebench_async.suite.suite import BUILTIN, Entry, Suite, load_suite
+from ireebench_async.suite.entries import Entry
+from ireebench_async.suite.suite import BUILTIN, Suite, load_suite
 from ireebench_async.testbed.phone import write
 from ireebench_async.workflow.compile_matrix import AS_BUILT, Cell, cells_of
 from tests.helpers import QUICK, data, elementwise, web_server
