@@ -24,6 +24,7 @@ class _Measuring(Watching, total=False):
     # Cases
     only: Texts
     names: Texts
+    mirrors: Path | Sequence[Path]
     function: str
     inputs: Texts
     dims: Mapping[str, int | Sequence[int]]
@@ -80,7 +81,18 @@ class _Measuring(Watching, total=False):
     shard: str
 
 
-class RunOptions(_Measuring, total=False):
+class _IreeSuites(TypedDict, total=False):
+    markers: str
+    module_directory: Path
+    external_file_directory: Path
+    case_directory: Path
+    backend: str
+    sku: str
+    chip: str
+    golden: bool
+
+
+class RunOptions(_Measuring, _IreeSuites, total=False):
     """Beside those that `run` names itself."""
 
     resume: Path
@@ -96,7 +108,7 @@ class _Sweeping(_Measuring, total=False):
     commit: str | None
 
 
-class AbOptions(_Sweeping, total=False):
+class AbOptions(_Sweeping, _IreeSuites, total=False):
     margin: Margin
     fail_inconclusive: bool
     markdown: Path
@@ -114,14 +126,14 @@ class AbOptions(_Sweeping, total=False):
     b_tools: Path | Mapping[str, Path]
 
 
-class BisectOptions(_Sweeping, total=False):
+class BisectOptions(_Sweeping, _IreeSuites, total=False):
     margin: Margin
     git: str
     repo: Path
     build: str
 
 
-class NightlyOptions(_Sweeping, total=False):
+class NightlyOptions(_Sweeping, _IreeSuites, total=False):
     margin: Margin
     resume: Path
     no_trace: bool

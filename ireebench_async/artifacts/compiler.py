@@ -29,6 +29,7 @@ from ireebench_async.core.case import Model, Route, digest_of
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.text import file_name, printable
+from ireebench_async.support import controller
 from ireebench_async.support.files import write_atomically
 from ireebench_async.support.packages import package_version
 from ireebench_async.support.process import KILLED, TIMED_OUT, run_program
@@ -36,6 +37,8 @@ from ireebench_async.support.process import KILLED, TIMED_OUT, run_program
 # Float models call fmaxf, which the web page provides.
 _WASM_LINKER_FLAGS = "--unresolved-symbols=import-dynamic --strip-all"
 _KEEP_DOUBLES = "--iree-input-demote-f64-to-f32=false"
+_SPLATS = "splats.irpa"
+SPLAT_PARAMETERS = f"--iree-opt-splat-parameters={_SPLATS}"  # the file goes beside the module
 _VERSION = re.compile(r"compiler version (?P<version>\S.*)")
 
 
@@ -46,6 +49,7 @@ class Module(Struct, frozen=True):
     statistics: str | None = None  # a blob of the compiler's own JSON
     route: Route | None = None  # of the export
     notes: tuple[str, ...] = ()
+    splat_parameters: str | None = None  # a blob of the archive that `SPLAT_PARAMETERS` asks for
 
 
 @dataclass(frozen=True)
@@ -140,6 +144,8 @@ async def build_module(
         flags = (_KEEP_DOUBLES, *flags)
     compiler = await _compiler(cache, build)
     named_files = await _digests_of_named_files(cache, flags)
+    if any(flag.endswith("=host") for flag in flags):  # a cache may move to another machine
+        named_files.append(controller.cpu_identity())
     key = (model_format.import_key(model, source), flags, compiler.identity, named_files)
 
     async def compile_by(route: Model) -> Module:
@@ -199,7 +205,9 @@ async def _compile(
         output = folder / "module.vmfb"
         statistics = folder / "statistics"
         added = _added_flags(cache, flags, statistics)
-        argv = [*compiler.command, str(mlir), *added, *flags, "-o", str(output)]
+        placed = {SPLAT_PARAMETERS: SPLAT_PARAMETERS.replace(_SPLATS, str(folder / _SPLATS))}
+        own = [placed.get(flag, flag) for flag in flags]
+        argv = [*compiler.command, str(mlir), *added, *own, "-o", str(output)]
         async with workshop.busy():
             workshop.say(f"compiling {title}")
             last_change = mlir.stat().st_ctime_ns
@@ -219,10 +227,19 @@ async def _compile(
             # The module would be cached under the digest of what the file held before.
             raise CaseError(Cause.COMPILE, f"{mlir} changed while it was being compiled. Run again")
 
-        statistics_digest = None
-        if statistics.exists():  # unless the user's flags sent them elsewhere
-            statistics_digest = await cache.take(statistics)
-        return Module(await cache.take(output), seconds, time.time(), statistics_digest)
+        return Module(
+            await cache.take(output),
+            seconds,
+            time.time(),
+            await _take_if_written(cache, statistics),  # the user's flags may send them elsewhere
+            splat_parameters=await _take_if_written(cache, folder / _SPLATS),
+        )
+
+
+async def _take_if_written(cache: Cache, path: Path) -> str | None:
+    if not path.exists():
+        return None
+    return await cache.take(path)
 
 
 def _added_flags(cache: Cache, flags: Sequence[str], statistics: Path) -> list[str]:

@@ -33,6 +33,8 @@ async def early_feed(workshop: Workshop, model: Model, build: str | None = None)
     """Before any compile, for a model that describes itself."""
 
     async def find() -> Feed | None:
+        if model.states_inputs:
+            return None
         chosen = described_function(model, await describe_model(workshop, model, build))
         if not chosen:
             return None

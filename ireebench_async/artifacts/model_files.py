@@ -28,6 +28,8 @@ def _with_moved_flags(model: Model, move: Move) -> Model:
         return _moved(map(_file_in_flag, flags), move)
 
     parts = tuple(replace(part, compile_flags=moved(part.compile_flags)) for part in model.modules)
+    if test := model.test:
+        model = replace(model, test=replace(test, compile_flags=moved(test.compile_flags)))
     return replace(model, compile_flags=moved(model.compile_flags), modules=parts)
 
 

@@ -13,7 +13,7 @@ from ireebench_async.core.hardware import Cpu
 
 _LOCAL = "--iree-hal-target-device=local"
 _BACKEND = "--iree-hal-local-target-device-backends="
-_TRIPLE_FLAG = "--iree-llvmcpu-target-triple="
+TRIPLE_FLAG = "--iree-llvmcpu-target-triple="
 CPU_FLAG = "--iree-llvmcpu-target-cpu="
 FEATURES_FLAG = "--iree-llvmcpu-target-cpu-features="
 _LOWER_PRECISION = re.compile("demote-f32|demote-contraction-inputs|numeric-precision-reduction")
@@ -45,7 +45,7 @@ def _features_flag(features: Iterable[str]) -> str:
 def _llvm_target(
     name: str, triple: str, cpu: str, features: Sequence[str] = (), *, family: str = "cpu"
 ) -> Target:
-    flags = [_LOCAL, f"{_BACKEND}llvm-cpu", _TRIPLE_FLAG + triple, CPU_FLAG + cpu]
+    flags = [_LOCAL, f"{_BACKEND}llvm-cpu", TRIPLE_FLAG + triple, CPU_FLAG + cpu]
     if triple == "riscv64":
         flags.append(_RISCV_ABI)
     if features:
@@ -205,7 +205,7 @@ def within(variant: Variant, known: Collection[str] | None) -> Variant:
 
 def _overridden(flags: Sequence[str], overrides: Sequence[str]) -> list[str]:
     replaced = {flag_name(flag) for flag in overrides}
-    if _TRIPLE_FLAG in replaced:  # the CPU's name belongs to the old triple
+    if TRIPLE_FLAG in replaced:  # the CPU's name belongs to the old triple
         replaced.add(CPU_FLAG)
     if CPU_FLAG in replaced:  # the detected features would override the CPU that was asked for
         replaced.add(FEATURES_FLAG)

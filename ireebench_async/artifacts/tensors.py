@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ireebench_async.core.limits import MAX_INPUT_BYTES
+from ireebench_async.core.suite_test import Closeness
 from ireebench_async.core.text import size
 
 Array = NDArray[Any]
@@ -132,8 +133,8 @@ def difference(
     a quantized model's rounding adds.
     """
     dtype = _output_type(dtype_name, expected.dtype)
-    if len(data) != expected.size * dtype.itemsize:
-        return f"it has {len(data) // dtype.itemsize} values, and the reference has {expected.size}"
+    if other_size := _other_size(data, dtype, expected):
+        return other_size
     actual = np.frombuffer(data, dtype)
     wanted = expected.ravel()
 
@@ -149,7 +150,27 @@ def difference(
             actual = actual.astype(wide)
             wanted = wanted.astype(wide)
             wrong = _wrong_floats(actual, wanted, tolerance, absolute + slack)
+    return _in_words(wrong, actual, wanted)
 
+
+def not_close(data: bytes, dtype_name: str, expected: Array, closeness: Closeness) -> str | None:
+    """As `difference`, by the rule of `numpy.allclose`."""
+    dtype = _output_type(dtype_name, expected.dtype)
+    if other_size := _other_size(data, dtype, expected):
+        return other_size
+    actual = np.frombuffer(data, dtype)
+    wanted = expected.ravel()
+    close = np.isclose(actual, wanted, closeness.rtol, closeness.atol, closeness.equal_nan)
+    return _in_words(~close, actual, wanted)
+
+
+def _other_size(data: bytes, dtype: "np.dtype[Any]", expected: Array) -> str | None:
+    if len(data) == expected.size * dtype.itemsize:
+        return None
+    return f"it has {len(data) // dtype.itemsize} values, and the reference has {expected.size}"
+
+
+def _in_words(wrong: Array, actual: Array, wanted: Array) -> str | None:
     if not wrong.any():
         return None
     first = int(np.argmax(wrong))

@@ -98,7 +98,7 @@ class _Side:
         for key in ("compile_flags", "run_flags"):
             if key in self.overrides:
                 overrides[key] = [*shared.overrides.get(key, []), *self.overrides[key]]
-        self._options = SuiteOptions(overrides, own["build"] or shared.iree_build)
+        self._options = SuiteOptions(overrides, own["build"] or shared.iree_build, shared.warn)
 
     def load(self) -> Suite:
         tools = _tools(self._own["tools"], f"--{self._letter}-tools")

@@ -4,6 +4,7 @@ import os
 import shutil
 from argparse import Namespace
 from collections.abc import Sequence
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -17,6 +18,7 @@ from ireebench_async.core.settings import Settings
 from ireebench_async.device.selection import Choice
 from ireebench_async.metrics.table import METRICS, metric_names
 from ireebench_async.record.request import Request
+from ireebench_async.suite.iree.base import Choices
 from ireebench_async.suite.own_dims import with_own_dims
 from ireebench_async.suite.suite import Suite
 from ireebench_async.suite.unused import unused_overrides, unused_settings
@@ -44,6 +46,9 @@ _SUITE_KEYS = {
     "parameters": "parameters",
     "compile_flag": "compile_flags",
     "run_flag": "run_flags",
+    "mirror": "mirrors",
+    "no_golden": "no_golden",
+    **{name: name for name in Choices.__struct_fields__},
 }
 # These concern one runtime by definition, and scripts give them whichever runtime they choose.
 _ONLY_A_WARNING = ("drivers", "variants", "litert_delegates")
@@ -117,7 +122,8 @@ def suite_options(args: Namespace) -> SuiteOptions:
     llm = {name: flags[name] for name in Generation.__struct_fields__ if flags.get(name)}
     if llm or flags.get("is_llm"):
         overrides["llm"] = llm
-    return SuiteOptions(overrides, args.iree_build)
+    warn_once = cache(warn)
+    return SuiteOptions(overrides, args.iree_build, warn_once, takes_tests="markers" in flags)
 
 
 def suite(args: Namespace, *, runs_here: bool = True) -> Suite:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ireebench_async.artifacts.targets import VARIANTS
+from ireebench_async.cli.iree_options import add_iree_suites
 from ireebench_async.cli.values import (
     count,
     dimension,
@@ -130,6 +131,12 @@ def add_choice(parser: ArgumentParser, *, can_name: bool = True) -> None:
         action="append",
         metavar="GLOB",
         help="only the models or cases that match; repeatable",
+    )
+    add(
+        "--mirror",
+        action="append",
+        metavar="[URL=]PLACE",
+        help="a server or a folder to take downloads from; repeatable",
     )
     if can_name:
         add(
@@ -366,4 +373,5 @@ def add_sweep(parser: ArgumentParser, *, can_name: bool = True) -> None:
     add_devices(parser)
     add_cases(parser, can_name=can_name)
     add_generation(parser)
+    add_iree_suites(parser)
     add_measuring(parser)

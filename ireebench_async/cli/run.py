@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         nargs="*",
         metavar="SUITE.toml | MODEL",
         help=f"{listed(ENDINGS, 'or')}, by path or URL; a transformers model, as its folder or "
-        "hf://OWNER/NAME; or a suite",
+        "hf://OWNER/NAME; a suite; or a file or folder of IREE's own suites",
     )
     options.add_again(parser)
     options.add_sweep(parser)

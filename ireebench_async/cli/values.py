@@ -24,6 +24,16 @@ def seconds(text: str) -> float:
     return float(match["number"]) * _UNITS[match["unit"]]
 
 
+def folder(text: str) -> Path:
+    if not path(text).is_dir():
+        raise ArgumentTypeError(f"'{text}' is no folder")
+    return Path(os.path.abspath(path(text)))
+
+
+def word(text: str) -> str:
+    return text.strip().lower()
+
+
 def some_seconds(text: str) -> float:
     value = seconds(text)
     if not value:

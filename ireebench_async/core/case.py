@@ -6,9 +6,11 @@ from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from ireebench_async.core.generation import Generation, Prefill
 from ireebench_async.core.provenance import Provenance
+from ireebench_async.core.suite_test import SuiteTest
 from ireebench_async.core.text import cpu_mask
 
 DEFAULT_RUNTIME = "iree"
@@ -71,6 +73,12 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     flops: Annotated[float, Meta(gt=0)] | None = None
     bytes_moved: Annotated[float, Meta(gt=0)] | None = None
     llm: Generation | None = None
+    test: SuiteTest | None = None
+
+    @property
+    def states_inputs(self) -> bool:
+        """Whether they go to the tool exactly as they are written, and none is added."""
+        return bool(self.test and self.test.states_inputs)
 
     @property
     def shape(self) -> str:
@@ -78,6 +86,13 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
         if self.llm:
             return self.llm.shape
         return ",".join(f"{name.replace('/', '_')}={self.dims[name]}" for name in self.varied)
+
+    @property
+    def unjudged(self) -> "Model":
+        """With goldens that decide nothing."""
+        if not self.test:
+            return self
+        return replace(self, test=replace(self.test, is_judged=False))
 
     @property
     def ending(self) -> str:
@@ -172,7 +187,7 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def plain(self) -> "Case":
         """Without what its suite asks of it. A comparison goes by its own metrics, and an old
         build need not keep to today's limits."""
-        return msgspec.structs.replace(self, metrics=(), limits={})
+        return replace(self, metrics=(), limits={}, model=self.model.unjudged)
 
     @property
     def mask(self) -> str | None:

@@ -24,6 +24,8 @@ class Cause(StrEnum):
     TIMEOUT = "timeout"
     WRONG_OUTPUT = "wrong_output"
     GOLDEN = "golden"  # it missed a limit of its suite
+    EXPECTED = "expected"  # it failed, as its suite says that it does
+    UNEXPECTED_PASS = "unexpected_pass"
     # In a trace, which never costs the case its timing
     TRACE = "trace"
     TRACE_PROTOCOL = "protocol"
@@ -35,7 +37,8 @@ class Cause(StrEnum):
 
     @property
     def is_skip(self) -> bool:
-        return self in (Cause.UNSUPPORTED, Cause.SAME_BYTES, Cause.BUDGET, Cause.STOPPED)
+        skips = (Cause.UNSUPPORTED, Cause.SAME_BYTES, Cause.EXPECTED, Cause.BUDGET, Cause.STOPPED)
+        return self in skips
 
     @property
     def is_retryable(self) -> bool:

@@ -1,6 +1,7 @@
 """Bounds far above real use, so that a mistake is refused at once."""
 
 MAX_CONFIG_BYTES = 8 << 20
+MAX_SUITE_FILES = 10_000  # in a folder of IREE's tests
 MAX_MODEL_BYTES = 64 << 30
 MAX_INPUT_BYTES = 4 << 30
 MAX_DEVICES = 2_000

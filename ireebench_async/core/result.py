@@ -9,6 +9,7 @@ from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import slot_of
 from ireebench_async.core.generation import Generated
 from ireebench_async.core.provenance import COUNTS, BuiltWith, Fed, Provenance
+from ireebench_async.core.suite_test import Family, Goal, Golden
 
 RUN_FORMAT = 1
 LATENCY = "latency_ns"  # the metric that all is judged by, unless another is named
@@ -79,6 +80,7 @@ class Launch(Struct, frozen=True, kw_only=True, omit_defaults=True):
     metrics: dict[str, float] = {}
     cap: str | None = None  # a standing one, in words
     first_over_last: float | None = None  # of its repetitions' times
+    repetitions_ns: tuple[float, ...] = ()  # kept for a test of IREE's suites
 
 
 class Dispatch(Struct, frozen=True):
@@ -98,6 +100,21 @@ class Studied(Struct, frozen=True, kw_only=True, omit_defaults=True):
     notes: tuple[str, ...] = ()
     conditions: dict[str, str] = {}  # for its own metrics, in addition to the result's
     details: dict[str, Any] = {}
+
+
+class Held(Struct, frozen=True):
+    """A measurement against its golden."""
+
+    golden: Golden
+    measured: Interval | None = None
+    verdict: Literal["met", "missed", "not judged"] = "not judged"
+
+
+class Tested(Struct, frozen=True):
+    family: Family
+    file: str
+    goal: Goal
+    goldens: tuple[Held, ...] = ()
 
 
 class Result(Struct, frozen=True, kw_only=True):
@@ -156,6 +173,7 @@ class Result(Struct, frozen=True, kw_only=True):
     llm: Generated | None = None
     timeline: str | None = None
     timeline_error: str | None = None
+    test: Tested | None = None
 
     @property
     def slot(self) -> str:
@@ -170,7 +188,14 @@ class Result(Struct, frozen=True, kw_only=True):
         """`metrics`, or for a result of a release without them, its latency alone."""
         if self.latency_ns:
             return self.metrics | {LATENCY: self.latency_ns}
+        if self.is_untimed:
+            return self.metrics
         return {}
+
+    @property
+    def is_untimed(self) -> bool:
+        """It has passed a test that only compiles, or only checks."""
+        return self.status == "ok" and not self.latency_ns
 
     @property
     def files(self) -> dict[str, str]:

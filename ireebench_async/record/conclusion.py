@@ -85,7 +85,10 @@ def _failures(state: RunState, findings: Findings) -> Iterator[_Shortfall]:
     failed = {(result.device, result.case) for result in state.results if result.status == "failed"}
     failed -= set(findings.expected_failures)
     over = {(each.device, each.case) for each in state.results if each.cause == Cause.GOLDEN}
-    missing = len(failed - over) + len(state.never_run)
+    passing = {(it.device, it.case) for it in state.results if it.cause == Cause.UNEXPECTED_PASS}
+    missing = len(failed - over - passing) + len(state.never_run)
+    if failed & passing:
+        yield _Shortfall(f"{plural(len(failed & passing), 'expected failure')} passed")
     if missing:
         yield _Shortfall(f"{plural(missing, 'case')} missing")
     if failed & over:
@@ -131,7 +134,9 @@ def models_run_nowhere(request: Request, cases: Sequence[tuple[str, str | None]]
             if model not in attempted:
                 reasons.setdefault(model, f"every case of it is skipped: {skip}")
     models = [entry.model for suite in request.suites for entry in suite.entries]
-    required = {model.name for model in models if not model.optional} - set(request.left_out)
+    # IREE's suites hold tests for many kinds of machine.
+    required = {model.name for model in models if not model.optional and not model.test}
+    required -= set(request.left_out)
     return {name: why for name, why in reasons.items() if name in required}
 
 
@@ -157,7 +162,8 @@ def _unmatched_trace_patterns(request: Request, results: list[Result]) -> list[s
 def _omissions(request: Request, state: RunState) -> Iterator[_Shortfall]:
     """What no failed result speaks for."""
     results = state.results
-    is_empty = not any(each.status == "ok" or each.cause == Cause.SAME_BYTES for each in results)
+    as_it_should_be = (Cause.SAME_BYTES, Cause.EXPECTED)
+    is_empty = not any(each.status == "ok" or each.cause in as_it_should_be for each in results)
     if request.settings.fail_inconclusive and is_all_inconclusive(state.comparisons):
         yield _Shortfall(ALL_INCONCLUSIVE, "Raise --case-budget or --margin, or pin the clocks")
     if is_empty and not _may_measure_nothing(request, results):
@@ -187,6 +193,16 @@ def _unmeasured(results: Sequence[Result]) -> list[str]:
         f"no {STUDIES[name].metrics[0].title} for {plural(count, 'case')}"
         for name, count in counts.items()
     ]
+
+
+def _done_in_words(results: Sequence[Result]) -> str:
+    timed = sum(bool(result.latency_ns) for result in results)
+    untimed = sum(result.is_untimed for result in results)
+    if not untimed:
+        return f"{plural(timed, 'case')} measured"
+    if not timed:
+        return f"{plural(untimed, 'test')} passed"
+    return f"{plural(timed, 'case')} measured, and {plural(untimed, 'other test')} passed"
 
 
 def _headline(parts: list[str]) -> str:
@@ -222,8 +238,7 @@ def conclude(
     if not parts and findings.is_clear and not postponed and not unmeasured:
         parts.append(ALL_CLEAR)
     elif not parts:
-        measured = sum(result.status == "ok" for result in state.results)
-        parts.append(f"{plural(measured, 'case')} measured")
+        parts.append(_done_in_words(state.results))
     if postponed:
         parts.append(f"{plural(postponed, 'case')} not run")
     parts += [*unmeasured, *findings.remarks]

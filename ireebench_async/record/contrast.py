@@ -12,6 +12,7 @@ from ireebench_async.analysis.dispatches import growth
 from ireebench_async.analysis.paired import verdict_on
 from ireebench_async.core.difference import CaseChange, CaseVerdict, Change, Contrast, Differences
 from ireebench_async.core.key import CaseKey, without_side
+from ireebench_async.core.provenance import COUNTS
 from ireebench_async.core.result import LATENCY, Identity, Ratio, Result
 from ireebench_async.core.settings import Settings
 from ireebench_async.metrics.base import Metric
@@ -164,7 +165,7 @@ def case_change(
     if a.compile_seconds and b.compile_seconds:
         row = replace(row, compile_seconds=(a.compile_seconds, b.compile_seconds))
     if not state:
-        row = with_verdict(row, judged_in(settings)[0])
+        row = with_verdict(row, _deciding_metric(b, settings))
     return row, found
 
 
@@ -189,6 +190,14 @@ def outlined_change(a: Outline | None, b: Outline | None, metric: Metric) -> Cas
 
 def judged_in(settings: Settings) -> tuple[str, ...]:
     return settings.metrics or (LATENCY,)
+
+
+def _deciding_metric(result: Result, settings: Settings) -> str:
+    """A test that is not timed has only its build to go by."""
+    metric = judged_in(settings)[0]
+    if result.is_untimed and metric not in COUNTS:
+        return next((name for name in reversed(COUNTS) if name in result.metrics), metric)
+    return metric
 
 
 def with_verdict(row: CaseChange, metric: str) -> CaseChange:

@@ -83,7 +83,18 @@ def remarks(result: Result) -> list[str]:
     return notes
 
 
+def what_passed(result: Result) -> str:
+    """Of a test that is not timed."""
+    if result.verified:
+        return f"it {result.verification}"
+    if result.test and result.test.goal == "compile":
+        return "it compiles"
+    return "it runs, and its outputs are not checked"
+
+
 def describe_result(result: Result) -> str:
+    if result.is_untimed:
+        return f"passed: {what_passed(result)}"
     if not result.latency_ns:
         return f"{result.status}: {result.error}"
     timing = f"{latency(result.latency_ns.median)} {spread(result)}".strip()

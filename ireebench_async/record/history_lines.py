@@ -94,7 +94,7 @@ class Lines:
                 """SELECT time, run, label, series, status, cause, median, low, high
                 FROM series CROSS JOIN points ON series = series.id CROSS JOIN runs ON runs.id = run
                 WHERE device = ?1 AND series.name = ?2 AND watched
-                    AND metric IN (?3, ?4) AND (metric = ?3 OR median IS NULL)
+                    AND metric IN (?3, ?4) AND (metric = ?3 OR status != 'ok')
                 ORDER BY time DESC LIMIT ?5""",
                 *(device, case, metric, LATENCY, count),
             )

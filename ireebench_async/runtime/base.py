@@ -1,7 +1,8 @@
 """The seam: all that the planner and the sweep know of a runtime."""
 
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -14,7 +15,7 @@ from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Case, Model, Recipe, Target
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import Device
-from ireebench_async.core.errors import CaseError
+from ireebench_async.core.errors import CaseError, Unsupported
 from ireebench_async.core.hardware import Gpu, Profile
 from ireebench_async.core.matrix import Matrix
 from ireebench_async.core.provenance import Provenance
@@ -56,6 +57,7 @@ class Timing:
     metrics: Mapping[str, float] = field(default_factory=dict)  # any others, by their names
     first_over_last: float | None = None  # of its repetitions' times
     notes: tuple[str, ...] = ()
+    repetitions_ns: tuple[float, ...] = ()  # where a golden goes by them
 
     @property
     def reported(self) -> dict[str, float]:
@@ -81,6 +83,15 @@ class Driller:
 
 
 @dataclass(frozen=True)
+class Trial:
+    """What a case that is not timed does in place of its launches."""
+
+    # Of one run of the recipe. It raises `CaseError`. Without it, to have been built is enough.
+    judge: Callable[[Completed], None] | None
+    verifies: bool = False  # the tool itself compares the outputs
+
+
+@dataclass(frozen=True)
 class Harness:
     """A program that times a model: how to call it, and how to read it."""
 
@@ -93,6 +104,16 @@ class Harness:
     driller: Driller | None = None  # without one, its cases have no studies
     # For a launch that is more than one call of the tool. It is given the timing flags.
     whole_command: Callable[[Recipe, list[str]], list[str]] | None = None
+    trial: Trial | None = None
+
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Unsupported:
+            raise
+        except CaseError as error:
+            raise CaseError(error.cause, f"{self.title} {error}") from None
 
     def command(self, recipe: Recipe, settings: Settings) -> list[str]:
         """The user's own flags come last, and so win."""

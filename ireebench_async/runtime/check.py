@@ -17,6 +17,7 @@ from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Case
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import CaseError
+from ireebench_async.core.suite_test import Closeness
 from ireebench_async.core.text import listed
 
 TURNED_OFF = "the suite turns the check off for this model"
@@ -36,12 +37,18 @@ class Check:
     tolerance: float | None = None
     absolute_tolerance: float = 0.0
     arguments: tuple[str, ...] = ()  # in place of the recipe's, where it takes other calls
+    closeness: Closeness | None = None  # in place of our own tolerances
 
     def compare(self, cache: Cache, files: Sequence[Path]) -> Agreement:
         """`files` hold the raw outputs."""
         import numpy as np
 
-        from ireebench_async.artifacts.tensors import difference, numpy_type, relative_error
+        from ireebench_async.artifacts.tensors import (
+            difference,
+            not_close,
+            numpy_type,
+            relative_error,
+        )
 
         largest = 0.0
         for position, (file, value) in enumerate(zip(files, self.reference.outputs, strict=True)):
@@ -61,6 +68,8 @@ class Check:
                 slack=value.slack,
                 quantized=self.reference.quantized,
             )
+            if self.closeness:
+                problem = not_close(data, dtype, expected, self.closeness)
             if problem:
                 return Agreement(difference=f"output {position}: {problem}")
             largest = max(largest, relative_error(data, dtype, expected))

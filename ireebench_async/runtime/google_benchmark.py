@@ -95,6 +95,10 @@ def _real_times(samples: list[Row]) -> list[float]:
     return real_times
 
 
+def repetition_times(done: Completed) -> tuple[float, ...]:
+    return tuple(_real_times(_repetitions(done, read_rows(done.text))))
+
+
 def read_calls(done: Completed, drill: Drill) -> Calls:
     rows = read_rows(done.text)
     if has_failed(done, rows):

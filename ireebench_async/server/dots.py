@@ -11,7 +11,7 @@ SPARK = 20
 
 def state_of_dot(dot: Dot) -> str:
     if dot.status == "ok":
-        return "ok"
+        return "ok" if dot.median else "passed"
     return state_without_number(dot.status, dot.cause)
 
 

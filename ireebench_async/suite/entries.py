@@ -29,7 +29,7 @@ from ireebench_async.support.config import Table, check_keys, convert, table_at
 
 CORE_NAMES = ("big", "mid", "little", "all", "fastest")
 MATRIX_KEYS = Matrix.__struct_fields__
-_MODEL_KEYS = tuple(key for key in Model.__struct_fields__ if key != "varied")
+_MODEL_KEYS = tuple(key for key in Model.__struct_fields__ if key not in ("varied", "test"))
 _VARIANT_KEYS = tuple(key for key in Variant.__struct_fields__ if key != "by_target")
 _ADDED_TOGETHER = ("compile_flags", "run_flags", "metrics")  # where other keys replace one another
 
@@ -121,7 +121,7 @@ def _model(table: Table, source: str, base: Path, where: str) -> Model:
         raise UsageError(
             f"{where}: {source} is not a model. "
             f"A model ends in {', '.join(ENDINGS)}, or is hf://OWNER/NAME or a folder from "
-            "transformers; a suite ends in .toml."
+            "transformers; a suite ends in .toml, or is one of IREE's .json files."
         )
     if model.sha256 and not re.fullmatch(r"[0-9a-fA-F]{64}", model.sha256):
         raise UsageError(

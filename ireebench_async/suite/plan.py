@@ -147,13 +147,15 @@ class _Line:
             variant=self.variant,
             driver=driver,
             iree_build=self.iree_build,
-            skip=self._format_problem(),
+            skip=self._model_problem(),
             metrics=self.entry.matrix.metrics,
             limits=self.entry.matrix.limits,
         )
 
-    def _format_problem(self) -> str | None:
+    def _model_problem(self) -> str | None:
         model = self.entry.model
+        if model.test and model.test.skip:
+            return model.test.skip
         accepted = self.runtime.formats
         model_format = format_of(model)
         if accepted is None or {model_format.name, *model_format.converts_to} & set(accepted):

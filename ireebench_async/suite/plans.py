@@ -143,6 +143,7 @@ class PairPlan(Struct, frozen=True, tag="pairs"):
                 case.lane,
                 case.cores,
                 case.threads,
+                case.model.test.goal if case.model.test else "time",
             )
             if a_runtimes & b_runtimes:  # otherwise it is the runtimes that are compared
                 place += (case.runtime, case.driver)

@@ -1,10 +1,11 @@
 """Suite files and command lines, as a list of models, each with its matrix."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ireebench_async.artifacts.hub import HUB_MODEL, repository_of
 from ireebench_async.artifacts.targets import OPTIMIZED, VARIANTS, within
@@ -21,7 +22,11 @@ from ireebench_async.suite.entries import (
     layered,
     rough_count,
 )
+from ireebench_async.suite.iree.base import Choices
+from ireebench_async.suite.iree.entries import entries_of_tests
+from ireebench_async.suite.iree.table import is_iree_suite, marked, read_tests
 from ireebench_async.suite.locations import with_absolute_paths
+from ireebench_async.suite.mirrors import mirrored
 from ireebench_async.suite.only import check_patterns, could_match
 from ireebench_async.support.config import Table, parse_toml, table_at
 from ireebench_async.support.files import read_text
@@ -58,9 +63,12 @@ _COMMAND_LINE = "the command line"
 
 
 def load_suite(
-    sources: Sequence[str], overrides: Table | None = None, iree_build: str | None = None
+    sources: Sequence[str],
+    overrides: Table | None = None,
+    iree_build: str | None = None,
+    warn: Callable[[str], None] = lambda _: None,
 ) -> Suite:
-    """`sources` are suite files, names of shipped suites, or models.
+    """`sources` are suite files, names of shipped suites, IREE's files or folders, or models.
 
     A model's own keys win over those at the top of its file, and `overrides`, which come from the
     command line, win over both.
@@ -68,9 +76,14 @@ def load_suite(
     overrides = with_absolute_paths(overrides or {}, Path.cwd(), _COMMAND_LINE)
     only = tuple(overrides.pop("only", ()))
     names = _names_of(sources, overrides.pop("names", ()))
+    mirrors = overrides.pop("mirrors", ())
+    is_judged = not overrides.pop("no_golden", False)
+    choices = _choices(overrides, sources)
     variants = {variant.name: variant for variant in VARIANTS}
     entries: list[Entry] = []
     for source in sources or ["default"]:
+        if is_iree_suite(source):
+            continue
         if suite_file := _suite_file(source):
             entries += _read_file(suite_file, overrides, variants)
             continue
@@ -78,10 +91,22 @@ def load_suite(
         if name := next(names):
             table["name"] = name
         entries += entries_of(table, Path.cwd(), _COMMAND_LINE, overrides, variants)
+    tests = [
+        it for each in filter(is_iree_suite, sources) for it in read_tests(each, choices, warn)
+    ]
+    if choices.markers is not None:
+        tests = marked(tests, choices.markers, warn)
+    entries += entries_of_tests(tests, overrides, variants)
+    if not entries:
+        raise UsageError("no test is left to run. Check --backend, and the files' own skips.")
+    if not is_judged:
+        entries = list(map(_unjudged, entries))
     _check_names_differ(entries)
     if only:
         check_patterns(only, (entry.model.name for entry in entries))
         entries = [each for each in entries if any(could_match(each.model.name, it) for it in only)]
+    if mirrors:
+        entries = mirrored(entries, mirrors, warn)
     named = {name for entry in entries for name in entry.matrix.variants}
     if iree_build and named & {"all", OPTIMIZED.name} and variants[OPTIMIZED.name] is OPTIMIZED:
         variants[OPTIMIZED.name] = within(OPTIMIZED, compiler_flags(iree_build))
@@ -92,9 +117,22 @@ def load_suite(
     return suite
 
 
+def _choices(overrides: Table, sources: Sequence[str]) -> Choices:
+    """Takes them out of the overrides."""
+    chosen = {key: overrides.pop(key) for key in Choices.__struct_fields__ if key in overrides}
+    if chosen and not any(map(is_iree_suite, sources)):
+        flag = next(iter(chosen)).replace("_", "-")
+        raise UsageError(f"--{flag} would change nothing here: it is for IREE's own suites.")
+    return Choices(**chosen)
+
+
+def _unjudged(entry: Entry) -> Entry:
+    return replace(entry, model=entry.model.unjudged, matrix=replace(entry.matrix, limits={}))
+
+
 def _names_of(sources: Sequence[str], chosen: Sequence[str]) -> Iterator[str | None]:
     """For each model on the command line. None where its stem will do."""
-    models = [source for source in sources if not _suite_file(source)]
+    models = [source for source in sources if not _suite_file(source) and not is_iree_suite(source)]
     if chosen and len(chosen) != len(models):
         raise UsageError(
             f"--name is given {plural(len(chosen), 'time')}, for {plural(len(models), 'model')} on "

@@ -3,6 +3,7 @@
 import getpass
 import os
 import platform
+import re
 import resource
 import socket
 from contextlib import suppress
@@ -29,6 +30,16 @@ def canonical_arch(name: str) -> str:
 
 def arch() -> str:
     return canonical_arch(platform.machine())
+
+
+@cache
+def cpu_identity() -> str:
+    """Differs wherever the compiler's `host` may."""
+    with suppress(OSError):
+        text = Path("/proc/cpuinfo").read_text()
+        lines = re.findall(r"(?m)^(?:model name|flags|Features|CPU part|isa)\s*:.*", text)
+        return "\n".join(sorted(set(lines)))
+    return socket.gethostname()
 
 
 def cores() -> int:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from shlex import quote
 
-from ireebench_async.core.errors import CaseError, Unsupported
 from ireebench_async.core.hardware import Gpu
 from ireebench_async.device.launch import Observed, Setup, timed_launch
 from ireebench_async.device.session import Session
@@ -67,13 +66,9 @@ class JobBench(Bench):
         argv = stopwatch.starting(driller.command(self._job.recipe, drill))
         watching = [INSTRUMENTS[name] for name in _WATCHING]
         seconds = drill.stretches * drill.calls * self.latency_ns / 1e9
-        try:
+        with harness.named_in_errors():
             observed = await self._launch(argv, [*watching, *instruments, stopwatch], seconds)
             calls = driller.read(observed.done, drill)
-        except Unsupported:
-            raise
-        except CaseError as error:
-            raise CaseError(error.cause, f"{harness.title} {error}") from None
         self.observations.append(observed.observation)
         return Drilled(calls, moments_in(observed.observation), observed.observation)
 

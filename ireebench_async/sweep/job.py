@@ -12,9 +12,9 @@ from ireebench_async.core.provenance import Provenance
 from ireebench_async.core.result import Dispatch, Launch, ScreenState
 from ireebench_async.metrics.base import Sample, Study
 from ireebench_async.metrics.table import studies_for
-from ireebench_async.runtime.base import Order, Timing
+from ireebench_async.runtime.base import Order, Timing, Trial
 from ireebench_async.runtime.check import Check
-from ireebench_async.runtime.table import runtime_of
+from ireebench_async.runtime.table import HARNESSES, runtime_of
 
 NOT_CHECKED = "not checked"
 
@@ -82,7 +82,14 @@ class Job:
     def note(self, *sentences: str) -> None:
         self.notes += [sentence for sentence in sentences if sentence not in self.notes]
 
+    @property
+    def trial(self) -> Trial | None:
+        """None for a case that is timed."""
+        return HARNESSES[self.recipe.harness].trial
+
     def plan_studies(self) -> None:
+        if self.trial:
+            return
         needed = studies_for([*self.case.metrics, *self.case.limits])
         self.studies = [Progress(study()) for study in needed]
 
@@ -94,6 +101,9 @@ class Job:
 
     @property
     def bundles(self) -> list[Bundle]:
+        """Those that the device needs."""
+        if self.trial and not self.trial.judge:
+            return []
         return list(self.recipe.bundles.values())
 
 
@@ -134,6 +144,7 @@ class Work:
     ) -> None:
         self.jobs = jobs  # the ledger takes out those that have ended
         self.paired = paired
+        self.is_timed = not jobs[0].trial
         is_whole_pair = spares_same_bytes and len(jobs) == 2
         self.is_moot = is_whole_pair and jobs[0].recipe == jobs[1].recipe
         # Loading and power are the whole machine's, and the CPU's lane has that to itself.

@@ -12,10 +12,10 @@ from msgspec.structs import replace
 
 from ireebench_async.core.case import Bundle
 from ireebench_async.core.cause import Cause, Failure, controller_failure
-from ireebench_async.core.errors import CaseError, Unsupported
+from ireebench_async.core.errors import CaseError
 from ireebench_async.core.events import CaseStarted, Compared, Launched
 from ireebench_async.core.hardware import Gpu
-from ireebench_async.core.result import Launch
+from ireebench_async.core.result import Launch, Result
 from ireebench_async.device.launch import Observed, timed_launch
 from ireebench_async.device.session import Session
 from ireebench_async.instruments.memory import peak_bytes
@@ -28,13 +28,15 @@ from ireebench_async.support import log
 from ireebench_async.sweep import pairing, sampling
 from ireebench_async.sweep.board import Board
 from ireebench_async.sweep.context import Sweep
+from ireebench_async.sweep.expectations import held_to_its_suite
 from ireebench_async.sweep.explain import explain, wanted_tracer
 from ireebench_async.sweep.job import Job, Progress, Work
 from ireebench_async.sweep.ledger import Finished, Released
-from ireebench_async.sweep.results import held_to_limits, measured, unmeasured
+from ireebench_async.sweep.results import measured, passed, unmeasured
 from ireebench_async.sweep.steadiness import Steadiness
 from ireebench_async.sweep.studying import Student
 from ireebench_async.sweep.supply import DURATIONS
+from ireebench_async.sweep.trial import try_out
 from ireebench_async.sweep.verify import prove_tools, verify
 
 _MOST_REPAIRS = 2  # a wipe that is still going on takes the first one's files too
@@ -116,6 +118,9 @@ class Lane:
                 with self._blaming(job):
                     await self._prove_tools(job)
                     await files.enter_async_context(session.store.holding(job.bundles))
+            if not work.is_timed:
+                await self._try_out(work)
+                return
             # Held for the whole group, so that no compile warms the machine between launches.
             async with session.undisturbed():
                 session.report.state("running")
@@ -128,6 +133,23 @@ class Lane:
                     await self._sample(work)
                 await self._study(work)
             await self._conclude(work)
+
+    async def _try_out(self, work: Work) -> None:
+        self._session.report.state("running")
+        for job in self._open(work):
+            with self._blaming(job):
+                await self._begin(job)
+                await self._with_repair(partial(try_out, self._session, job), job.bundles)
+        self._compare(work)
+        for job in self._open(work):
+            self._record(job, passed(job, self._device, self._session.profile, self._settings))
+
+    def _compare(self, work: Work) -> None:
+        if not work.paired or len(self._open(work)) < 2:
+            return
+        for metric in pairing.judged_metrics(work.jobs):
+            comparison = pairing.comparison_of(work.jobs, metric, self._device.name, self._settings)
+            self._sweep.emit(Compared(comparison, device=self._device.name))
 
     def _call_same(self, work: Work) -> None:
         name = self._device.name
@@ -228,15 +250,11 @@ class Lane:
         recipe = job.recipe
         harness = HARNESSES[recipe.harness]
         argv = harness.command(recipe, self._session.timing_settings)
-        try:
+        with harness.named_in_errors():
             observed = await timed_launch(
                 self._session, job.case.key, argv, recipe.cpus, recipe.env, gpu=self._gpu(job)
             )
             return harness.read(observed.done), observed
-        except Unsupported:
-            raise
-        except CaseError as error:
-            raise CaseError(error.cause, f"{harness.title} {error}") from None
 
     async def _add_launch(self, job: Job, waited: float) -> None:
         gpu = self._gpu(job)
@@ -261,6 +279,7 @@ class Lane:
             metrics=read_metrics(observation.metrics | timing.reported),
             cap=judgement.cap,
             first_over_last=timing.first_over_last,
+            repetitions_ns=timing.repetitions_ns,
         )
         job.has_unread_pin |= judgement.pin.is_unread
         job.screen = self._session.screen
@@ -276,12 +295,7 @@ class Lane:
         for job in self._open(work):
             if not job.counted:
                 self._fail(job, _why_uncounted(job))
-        if work.paired and len(self._open(work)) == 2:
-            for metric in pairing.judged_metrics(work.jobs):
-                comparison = pairing.comparison_of(
-                    work.jobs, metric, self._device.name, self._settings
-                )
-                self._sweep.emit(Compared(comparison, device=self._device.name))
+        self._compare(work)
         try:
             for job in self._open(work):
                 await explain(self._sweep, self._session, job)
@@ -302,6 +316,9 @@ class Lane:
             cache, job.case, profile, self._gpu(job), latency, job.provenance.llm
         )
         result = measured(job, self._device, profile, self._settings)
-        self._board.record(Finished(held_to_limits(replace(result, ceiling=ceiling), job.case)))
+        self._record(job, replace(result, ceiling=ceiling))
+
+    def _record(self, job: Job, result: Result) -> None:
+        self._board.record(Finished(held_to_its_suite(result, job.case, self._settings)))
         if self._device.pool:
-            cache.remember(DURATIONS, job.case.key, time.time() - job.started)
+            self._sweep.workshop.cache.remember(DURATIONS, job.case.key, time.time() - job.started)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from ireebench_async.analysis import paired
+from ireebench_async.core.provenance import COUNTS
 from ireebench_async.core.result import LATENCY, Comparison, Ratio, Verdict
 from ireebench_async.core.settings import Settings
 from ireebench_async.metrics.base import Study
@@ -41,7 +42,13 @@ class _Sides(NamedTuple):
 
 
 def judged_metrics(jobs: Sequence[Job]) -> tuple[str, ...]:
-    return jobs[0].case.metrics or (LATENCY,)
+    asked = jobs[0].case.metrics
+    trial = jobs[0].trial
+    if not trial:
+        return asked or (LATENCY,)
+    if trial.judge:  # it passes or fails
+        return ()
+    return tuple(name for name in asked or COUNTS if name in COUNTS)
 
 
 def progress_in(job: Job, study: type[Study]) -> Progress:

@@ -13,16 +13,22 @@ from ireebench_async.core.case import Case, digest_of
 from ireebench_async.core.cause import Cause, Failure
 from ireebench_async.core.device import Device
 from ireebench_async.core.hardware import Gpu, Profile
-from ireebench_async.core.result import LATENCY, Interval, Result
+from ireebench_async.core.result import Held, Interval, Result, Tested
 from ireebench_async.core.settings import Settings
+from ireebench_async.core.suite_test import SuiteTest
 from ireebench_async.core.text import printable
-from ireebench_async.metrics.limits import misses
 from ireebench_async.metrics.table import METRICS
 from ireebench_async.platforms.table import platform_of
 from ireebench_async.sweep.job import NOT_CHECKED, Job
 from ireebench_async.sweep.studying import conclude_studies
 
 _RAMP = 1.05  # a first repetition over a last one
+
+
+def _tested(test: SuiteTest | None) -> Tested | None:
+    if not test:
+        return None
+    return Tested(test.family, test.file, test.goal, tuple(map(Held, test.goldens)))
 
 
 def _as_planned(case: Case, device: Device, settings: Settings) -> Result:
@@ -42,6 +48,7 @@ def _as_planned(case: Case, device: Device, settings: Settings) -> Result:
         status="ok",
         commit=settings.commit,
         finished=time.time(),
+        test=_tested(case.model.test),
     )
 
 
@@ -66,6 +73,9 @@ def _with_job(result: Result, job: Job) -> Result:
 def unmeasured(
     case: Case, device: Device, settings: Settings, failure: Failure, job: Job | None = None
 ) -> Result:
+    test = case.model.test
+    if test and failure.cause in test.expected_failures:
+        failure = Failure(Cause.EXPECTED, f"it fails, as its suite expects: {failure.message}")
     result = replace(
         _as_planned(case, device, settings),
         status="skipped" if failure.is_skip else "failed",
@@ -127,9 +137,9 @@ def _intervals(job: Job, *, adaptive: bool) -> dict[str, Interval]:
 
 
 def _strength(job: Job) -> Literal["independent", "weaker"] | None:
-    if not job.check or not job.has_passed:
+    if not job.has_passed:
         return None
-    return "weaker" if job.check.reference.weakness else "independent"
+    return "weaker" if job.check and job.check.reference.weakness else "independent"
 
 
 def _notes_on_the_check(job: Job) -> list[str]:
@@ -162,11 +172,28 @@ def _notes_on_the_device(job: Job, profile: Profile) -> Iterator[str]:
         )
 
 
+def passed(job: Job, device: Device, profile: Profile, settings: Settings) -> Result:
+    """All of a result but for its timings."""
+    gpu = profile.gpu_at(job.case.gpu)
+    notes = [*job.provenance.notes, *_notes_on_the_check(job), *job.notes]
+    return replace(
+        _with_job(_as_planned(job.case, device, settings), job),
+        verification=job.verification,
+        check=_strength(job),
+        output_error=job.output_error,
+        notes=tuple(dict.fromkeys(notes)),
+        metrics=_intervals(job, adaptive=settings.launches is None),
+        gpu=_gpu_label(gpu),
+        conditions=_conditions(job, device, profile, settings),
+        software=_software(profile, gpu),
+    )
+
+
 def measured(job: Job, device: Device, profile: Profile, settings: Settings) -> Result:
     """For a job with at least one launch that counts."""
     assert job.last
+    result = passed(job, device, profile, settings)
     counted = job.counted
-    gpu = profile.gpu_at(job.case.gpu)
     adaptive = settings.launches is None
     interval, confidence = median_interval(job.latencies, adaptive=adaptive)
     too_few = confidence < CONFIDENCE or len(counted) < (settings.launches or 0)
@@ -174,26 +201,20 @@ def measured(job: Job, device: Device, profile: Profile, settings: Settings) -> 
     peaks = [launch.peak_memory_bytes for launch in counted if launch.peak_memory_bytes]
     of_studies, studies = conclude_studies(job)
     notes = [
-        *job.provenance.notes,
-        *_notes_on_the_check(job),
-        *job.notes,
+        *result.notes,
         *_notes_on_the_device(job, profile),
         *(note for study in studies.values() for note in study.notes),
     ]
     return replace(
-        _with_job(_as_planned(job.case, device, settings), job),
-        verification=job.verification,
-        check=_strength(job),
-        output_error=job.output_error,
+        result,
         notes=tuple(dict.fromkeys(notes)),
         items_per_s=job.provenance.items * 1e9 / interval.median,
         latency_ns=interval,
-        metrics=_intervals(job, adaptive=adaptive) | of_studies,
+        metrics=result.metrics | of_studies,
         studies=studies,
         confidence=confidence,
         noisy=too_few or not is_within(interval, settings.precision),
         pinned=job.was_pinned,
-        gpu=_gpu_label(gpu),
         cpu_time_ns=median(cpu_times) if cpu_times else None,
         peak_memory_bytes=max(peaks, default=None),
         allocator=job.last.allocator,
@@ -203,25 +224,6 @@ def measured(job: Job, device: Device, profile: Profile, settings: Settings) -> 
         timeline=job.timeline,
         timeline_error=job.timeline_error,
         dispatches=job.dispatches,
-        conditions=_conditions(job, device, profile, settings),
-        software=_software(profile, gpu),
         raw=job.last.raw,
         screen=job.screen,
-    )
-
-
-def held_to_limits(result: Result, case: Case) -> Result:
-    """A failure has no latency. Its other numbers stay, to show what went wrong."""
-    absent = {name: why for study in result.studies.values() for name, why in study.absent.items()}
-    missed = list(misses(case.limits, result.metrics, absent))
-    if not missed:
-        return result
-    return replace(
-        result,
-        status="failed",
-        cause=Cause.GOLDEN.value,
-        error="; ".join(missed),
-        latency_ns=None,
-        items_per_s=None,
-        metrics={name: each for name, each in result.metrics.items() if name != LATENCY},
     )

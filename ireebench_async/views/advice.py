@@ -19,6 +19,8 @@ def is_unoptimised(result: Result) -> bool:
     built_with = result.built_with
     if result.runtime != DEFAULT_RUNTIME or result.variant != "default" or not built_with:
         return False
+    if result.test:  # its file has chosen its flags
+        return False
     return bool(built_with.flags) and not any(map(_OPTIMISING.search, built_with.flags))
 
 

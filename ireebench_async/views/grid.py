@@ -26,6 +26,8 @@ class Grid(NamedTuple):
 def _cell(result: Result, expected_failures: set[tuple[str, str]]) -> Cell:
     if result.latency_ns:
         return Cell(latency(result.latency_ns.median), MEASURED)
+    if result.is_untimed:
+        return Cell("passed", MEASURED)
     state = state_of(result, expected_failures)
     return Cell(state, state)
 

@@ -22,6 +22,7 @@ from ireebench_async.record.trends import software_notes
 from ireebench_async.views.alerts import AlertView, alert_views
 from ireebench_async.views.contest import contests
 from ireebench_async.views.contrast import headline as contrast_headline
+from ireebench_async.views.goldens import suite_tables
 from ireebench_async.views.growth import growth_rows
 from ireebench_async.views.metrics import shown, study_tables
 from ireebench_async.views.page_data import contest_data, contrast_data, grid_data
@@ -68,7 +69,7 @@ class _PageData:
                 for name, profile in report.profiles.items()
             },
             "metrics": {name: [each.title, each.unit] for name, each in METRICS.items()},
-            "studies": [list(each) for each in study_tables(results)],
+            "studies": [list(each) for each in (*suite_tables(results), *study_tables(results))],
             "troubles": [[*each[:3], each.places] for each in report.troubles],
         }
         if report.contrast:

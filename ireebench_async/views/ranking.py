@@ -20,7 +20,7 @@ class Ranking:
     @property
     def is_contest(self) -> bool:
         """Whether there is anything to compare."""
-        return sum(result.status == "ok" for result in self.results) > 1
+        return sum(bool(result.latency_ns) for result in self.results) > 1
 
     def ratio(self, result: Result) -> float | None:
         """Its latency over the fastest one's."""
@@ -82,6 +82,8 @@ def rankings(results: Iterable[Result]) -> dict[tuple[str, str], Ranking]:
     """By slot (a device or a pool) and model. Each size of a model is a model of its own."""
     groups: defaultdict[tuple[str, str], list[Result]] = defaultdict(list)
     for result in results:
+        if result.is_untimed:
+            continue
         slot, _ = result.identity
         groups[slot, f"{family_of(result.model)} {result.shape}".strip()].append(result)
     return {

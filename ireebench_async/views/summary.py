@@ -9,12 +9,13 @@ from ireebench_async.core.result import Result
 from ireebench_async.core.text import latency, plural, printable, size
 from ireebench_async.record.describe import remarks, spread
 from ireebench_async.views.contest import Contest, contest_of, place_of
+from ireebench_async.views.goldens import suite_tables
 from ireebench_async.views.metrics import study_tables
 from ireebench_async.views.origins import origins, versions
 from ireebench_async.views.ranking import Ranking, rankings
 from ireebench_async.views.shapes import shape_tables
 from ireebench_async.views.table import table
-from ireebench_async.views.troubles import FAILED, NOT_RUN, SKIPPED, Trouble, troubles
+from ireebench_async.views.troubles import EXPECTED, FAILED, NOT_RUN, SKIPPED, Trouble, troubles
 
 _MOST_ROWS = 400
 _MOST_DISPATCHES = 8
@@ -38,6 +39,7 @@ def summarize(results: Sequence[Result], failed_devices: Mapping[str, str]) -> s
         *_timings(results),
         _problems("Skipped", (each for each in found if each.state == SKIPPED)),
         _problems("Not run", (each for each in found if each.state == NOT_RUN)),
+        _problems("Expected failures", (each for each in found if each.state == EXPECTED)),
         _problems("No trace", troubles(untraced, {})),
         _problems("No timeline", troubles(undrawn, {})),
         _problems("Failed", (each for each in found if each.state == FAILED)),
@@ -66,6 +68,8 @@ def _timings(results: Sequence[Result]) -> Iterator[str]:
         yield f"{title}\n{table(header, rows, right=header[1:], indent='  ')}"
     for title, header, rows in study_tables(results):
         yield f"{title}\n{table(header, rows, right=header[2:], indent='  ')}"
+    for title, header, rows in suite_tables(results):
+        yield f"{title}\n{table(header, rows, indent='  ')}"
     yield _origins(results)
 
 

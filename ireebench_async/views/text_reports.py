@@ -10,6 +10,7 @@ from ireebench_async.record.verdict import NightlyVerdict
 from ireebench_async.views.alerts import alert_markdown, alert_text, alert_views
 from ireebench_async.views.comment import comment
 from ireebench_async.views.contest import Contest, contests
+from ireebench_async.views.goldens import suite_tables
 from ireebench_async.views.grid import Grid
 from ireebench_async.views.growth import growth_lines
 from ireebench_async.views.markdown import Row, Strong, folded, inert, markdown_table, section
@@ -77,7 +78,8 @@ def _blocks(report: Report) -> Iterator[str]:
     yield section("What is missing", _TROUBLE_COLUMNS, missing)
     yield from _timings(report)
     yield inert(report.advice)
-    for each in (*study_tables(report.results), size_table(report.results)):
+    results = report.results
+    for each in (*suite_tables(results), *study_tables(results), size_table(results)):
         yield section(*each, room=_METRIC_CHARACTERS)
     for shapes in itertools.islice(shape_tables(report.results), _MOST_TABLES):
         yield section(*shapes)

@@ -51,6 +51,8 @@ def state_of(result: Result, expected_failures: Collection[tuple[str, str]] = ()
 def state_without_number(status: str, cause: str | None) -> str:
     if status == "failed":
         return FAILED
+    if cause == Cause.EXPECTED:
+        return EXPECTED
     if cause in _LEFT_FOR_LATER:
         return NOT_RUN
     return SKIPPED

@@ -88,7 +88,12 @@ class _Search:
         names = self._builds.names
         self._report.note("info", f"step {self._steps}: {names[later]} against {names[earlier]}")
         whole = self._folder.request
-        settings = replace(whole.settings, margins={self._metric: margin}, capture_tarball=None)
+        settings = replace(
+            whole.settings,
+            metrics=(self._metric,),
+            margins={self._metric: margin},
+            capture_tarball=None,
+        )
         request = self._builds.pair(replace(whole, settings=settings), a, b)
         sweep = await side_sweep(self._folder, f"step{self._steps}", request, self._sweeper)
         return step_from(sweep.state)

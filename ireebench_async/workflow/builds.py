@@ -94,9 +94,7 @@ class RunBuilds:
 
 
 def _timed(side: RunSide) -> dict[Identity, Result]:
-    return {
-        identity: each for identity, each in side.measured.results.items() if each.status == "ok"
-    }
+    return {identity: each for identity, each in side.measured.results.items() if each.intervals}
 
 
 class ReadyBuilds(_Suites):

@@ -24,6 +24,7 @@ from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.record.state import RunState
 from ireebench_async.support.files import output_file, write_atomically
 from ireebench_async.views.advice import tuning_advice
+from ireebench_async.views.job_summary import job_summary
 from ireebench_async.views.summary import summarize
 from ireebench_async.workflow.archive import run_record
 from ireebench_async.workflow.earlier import finisher_of
@@ -115,6 +116,8 @@ class Outcome:
     def write_summary(self) -> None:
         with suppress(OSError):  # on a full disk it is still shown
             write_atomically(self.folder.path / "summary.txt", self.summary() + "\n")
+            for name, content in job_summary(self.results).items():
+                write_atomically(self.folder.path / name, content)
 
 
 class OpenRun:

@@ -12,6 +12,7 @@ from ireebench_async.core.settings import Settings
 from ireebench_async.device.inventory import load_inventory
 from ireebench_async.device.selection import Choice, choose_devices, workstations
 from ireebench_async.record.request import Request
+from ireebench_async.suite.iree.table import is_iree_suite
 from ireebench_async.suite.reach import models_left_out
 from ireebench_async.suite.suite import Suite, load_suite
 from ireebench_async.support.config import Table
@@ -26,10 +27,17 @@ class SuiteOptions:
 
     overrides: Table = field(default_factory=dict)
     iree_build: str | None = None
+    warn: Callable[[str], None] = lambda _: None
+    takes_tests: bool = True  # IREE's own. A command that would not keep to their flags takes none
 
     def load(self, sources: Sequence[str]) -> Suite:
+        tests = next(filter(is_iree_suite, sources), None)
+        if tests and not self.takes_tests:
+            raise UsageError(
+                f"{tests} is for run, ab, nightly, bisect and lab. Give this command a model."
+            )
         build = check_build(self.iree_build) if self.iree_build else None
-        return load_suite(sources, self.overrides, build)
+        return load_suite(sources, self.overrides, build, self.warn)
 
 
 @dataclass(frozen=True)

@@ -18,11 +18,12 @@ from ireebench_async.core.matrix import Matrix
 from ireebench_async.hardware.gpu_choice import target_for, vulkan_obstacle
 from ireebench_async.platforms.table import platform_of
 from ireebench_async.runtime.base import ANY_GPU, Backend, Order, Prepared, Runtime
-from ireebench_async.runtime.iree import llm_harness, prepare
+from ireebench_async.runtime.iree import llm_harness, prepare, stated_harness
 from ireebench_async.runtime.iree.calling import HARNESS_NAME
 from ireebench_async.runtime.iree.dispatches import profile_dispatches
 from ireebench_async.runtime.iree.harness import HARNESS
 from ireebench_async.runtime.iree.matching import DEFAULT_DRIVER, drivers_of, module_mismatch
+from ireebench_async.runtime.iree.stated_flags import misfit
 from ireebench_async.runtime.iree.timeline import draw_timeline
 from ireebench_async.runtime.iree.tracy import capture_trace
 
@@ -64,7 +65,11 @@ class Iree(Runtime):
         "compile_flags",
         "run_flags",
     )
-    harnesses = {HARNESS_NAME: HARNESS, llm_harness.NAME: llm_harness.HARNESS}
+    harnesses = {
+        HARNESS_NAME: HARNESS,
+        llm_harness.NAME: llm_harness.HARNESS,
+        **stated_harness.HARNESSES,
+    }
     explainers = {
         "dispatches": profile_dispatches,
         "trace": capture_trace,
@@ -97,6 +102,10 @@ class Iree(Runtime):
             case = replace(case, target=_target(case, profile))
         except Unsupported as reason:
             return replace(case, skip=str(reason))
+        if case.model.test:
+            return replace(
+                case, skip=misfit(case.model.test, case.driver, profile.gpu_at(case.gpu))
+            )
         if not module:
             return case
         mismatch = module_mismatch(module, case.driver, profile, profile.gpu_at(case.gpu))

@@ -25,13 +25,14 @@ class Compiled:
     info: ModuleInfo
     flags: tuple[str, ...]
     feed: Feed | None  # the `early_feed`
+    parts: Sequence[Module]
 
 
 @dataclass(frozen=True)
 class Calling:
     workload: Workload
     # It is given iree-run-module, and the recipe's arguments. Text says why there is no check.
-    check: Callable[[Order, Tool, Sequence[str]], Awaitable[Check | str]]
+    check: Callable[[Order, Tool, Sequence[str]], Awaitable[Check | str]] | None
     harness: str = HARNESS_NAME
     prefill: Prefill | None = None  # with the workload's kind of arguments
     facts: Generated | None = None

@@ -68,12 +68,12 @@ def _gpu_mismatch(module: ModuleInfo, driver: str, gpu: Gpu) -> str | None:
     architectures = module.gpu_architectures
     if gpu.software or not architectures:
         return None
-    if any(_runs_on(architecture, driver, gpu) for architecture in architectures):
+    if any(runs_on(architecture, driver, gpu) for architecture in architectures):
         return None
     return f"the module is compiled for {', '.join(architectures)}, and the GPU is {gpu.name}"
 
 
-def _runs_on(architecture: str, driver: str, gpu: Gpu) -> bool:
+def runs_on(architecture: str, driver: str, gpu: Gpu) -> bool:
     """True wherever it is not known to be false."""
     if driver == "vulkan":
         for prefix, vendor in _VULKAN_VENDORS.items():

@@ -1,5 +1,6 @@
 """From a planned case to IREE's recipe: compile, make inputs, pick tools, find the reference."""
 
+import dataclasses
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,9 +17,11 @@ from ireebench_async.artifacts.compiler import (
 )
 from ireebench_async.artifacts.fitting import early_feed
 from ireebench_async.artifacts.formats.table import format_of
+from ireebench_async.artifacts.model_files import files_of
 from ireebench_async.artifacts.modules import inspect_module
 from ireebench_async.artifacts.parts import MODULE_NAME, build_parts, bundles_of, module_flags
 from ireebench_async.artifacts.signature import ModuleInfo
+from ireebench_async.artifacts.sources import renew
 from ireebench_async.artifacts.targets import (
     compile_flags,
     cpu_target,
@@ -37,12 +40,14 @@ from ireebench_async.core.provenance import DISPATCH_COUNT, MODULE_BYTES, Proven
 from ireebench_async.platforms.table import platform_of
 from ireebench_async.runtime.base import Order, Prepared
 from ireebench_async.runtime.check import Check
-from ireebench_async.runtime.iree import llm
+from ireebench_async.runtime.iree import llm, stated
 from ireebench_async.runtime.iree.batching import batch_notes
 from ireebench_async.runtime.iree.calling import Caller, Calling, Compiled, ordinary_calling
 from ireebench_async.runtime.iree.matching import module_mismatch
+from ireebench_async.runtime.iree.stated_flags import for_another_cpu
 from ireebench_async.runtime.needs import unmet_need
 from ireebench_async.runtime.provenance import provenance_of, run_by, tool_version
+from ireebench_async.support.tasks import gather
 
 _UNKNOWN_GPU = re.compile(r"Unknown (ROCM|HIP) target")
 _UNKNOWN_BACKEND = re.compile(r"Unknown command line argument '--iree-(cuda|rocm)-target=")
@@ -79,12 +84,16 @@ def _counts(workshop: Workshop, modules: Sequence[Module]) -> dict[str, float]:
 def _caller_for(model: Model) -> Caller:
     if model.llm:
         return llm.calling
+    if model.states_inputs:
+        return stated.calling
     return ordinary_calling
 
 
 async def _build(workshop: Workshop, case: Case, flags: tuple[str, ...]) -> Built:
     model = case.model
     label = f"{case.target.name}, {case.variant.name}" if case.target else ""
+    if model.test:  # as IREE's plugins do. Its files name no checksums
+        await gather(partial(renew, workshop), files_of(model))
     feed = None
     if not case.as_given and not model.llm:
         feed = await early_feed(workshop, model, case.iree_build)  # a refusal needs no compile
@@ -93,7 +102,7 @@ async def _build(workshop: Workshop, case: Case, flags: tuple[str, ...]) -> Buil
     )
     parts = await build_parts(workshop, model, partial(_part_flags, case), case.iree_build, label)
     info = await inspect_module(workshop, module.digest, case.iree_build)
-    calling = await _caller_for(model)(workshop, case, Compiled(module, info, flags, feed))
+    calling = await _caller_for(model)(workshop, case, Compiled(module, info, flags, feed, parts))
     workload = calling.workload
     modules = bundles_of(parts) | {"module": Bundle({MODULE_NAME: module.digest})}
     file_bytes = sum(
@@ -111,15 +120,29 @@ async def _build(workshop: Workshop, case: Case, flags: tuple[str, ...]) -> Buil
     return Built(module, modules, info, calling, file_bytes + calling.cache_bytes, provenance)
 
 
+def _stated_target(case: Case, flags: Sequence[str]) -> Target:
+    """Our own target has a say only in a CPU that is not the compiler's."""
+    assert case.target
+    if case.gpu is None and case.target.flags:
+        flags = for_another_cpu(flags, case.target)
+    return replace(case.target, flags=tuple(flags))
+
+
 def _compile_flags(case: Case) -> tuple[str, ...]:
     if not case.target or format_of(case.model).is_compiled:
         return ()
-    return compile_flags(case.target, case.variant, case.model.compile_flags)
+    target = case.target
+    if case.model.test:
+        target = _stated_target(case, case.model.test.compile_flags)
+    return compile_flags(target, case.variant, case.model.compile_flags)
 
 
 def _part_flags(case: Case, part: Part) -> tuple[str, ...]:
     if not case.target:
         return ()
+    if case.model.test:
+        target = _stated_target(case, part.compile_flags)
+        return compile_flags(target, case.variant, case.model.compile_flags)
     return compile_flags(
         case.target, case.variant, (*case.model.compile_flags, *part.compile_flags)
     )
@@ -211,8 +234,10 @@ def _refuse_if_unfit(order: Order, built: Built) -> None:
         raise Unsupported(need)
 
 
-async def _check(order: Order, built: Built, recipe: Recipe) -> Check | str:
+async def _check(order: Order, built: Built, recipe: Recipe) -> Check | str | None:
     case = order.case
+    if not order.verify or not built.calling.check:
+        return None
     try:
         tool = await tool_for(
             order.workshop, order.device, order.profile, RUN_TOOL, case.tools_build
@@ -236,7 +261,8 @@ async def _build_for_device(order: Order) -> Built:
         return await build_case(order.workshop, order.case)
     except CaseError as error:
         gpu = order.gpu
-        if not gpu or order.device.gpu_target or error.cause != Cause.COMPILE:
+        is_our_target = not (order.device.gpu_target or order.case.model.test)
+        if not gpu or not is_our_target or error.cause != Cause.COMPILE:
             raise
         if _UNKNOWN_GPU.search(str(error)):
             raise Unsupported(
@@ -253,8 +279,12 @@ async def _build_for_device(order: Order) -> Built:
 
 async def prepare(order: Order) -> Prepared:
     case = order.case
-    workshop = order.workshop
-    tool = await tool_for(workshop, order.device, order.profile, BENCHMARK_TOOL, case.tools_build)
+    test = case.model.test
+    if test and case.target and order.device.transport == "local":  # so `host` can stay
+        case = replace(case, target=replace(case.target, flags=()))
+        order = dataclasses.replace(order, case=case)
+    program = RUN_TOOL if test and test.goal == "check" else BENCHMARK_TOOL
+    tool = await tool_for(order.workshop, order.device, order.profile, program, case.tools_build)
     flags = _compile_flags(case)
     notes = batch_notes(_run_flags(case), flags, is_ours=bool(flags) and not case.as_given)
     built = await _build_for_device(order)
@@ -272,7 +302,7 @@ async def prepare(order: Order) -> Prepared:
     if prefill := calling.prefill:
         prefill = replace(prefill, args=_arguments(case, built, order.gpu, prefill.args))
         recipe = replace(recipe, prefill=prefill)
-    check = await _check(order, built, recipe) if order.verify else None
+    check = await _check(order, built, recipe)
     provenance = run_by(built.provenance, tool_version(tool, "iree-base-runtime"))
     provenance = replace(provenance, notes=(*provenance.notes, *notes))
     proof = proof_for(tool, order.profile, case.cpus)

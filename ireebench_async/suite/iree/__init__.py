@@ -1,0 +1,1 @@
+"""IREE's own suites, whose JSON files are read as they are, and become tables like ours."""
