@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     import httpx
 
 _AS_STORED = {"accept-encoding": "identity"}  # a range counts the bytes that travel
+_ANSWERS_TO_A_RANGE = (HTTPStatus.PARTIAL_CONTENT, HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE)
 _SILENCE_SECONDS = 30
 _QUESTION_SECONDS = 5
 _TRIES_WITHOUT_PROGRESS = 3
@@ -128,24 +129,26 @@ class _Transfer:
                 await anyio.sleep(_PAUSE_SECONDS)
 
     async def _receive(self, client: "httpx.AsyncClient") -> None:
-        if 0 < self._done < (self.remote.size or 0):
-            headers = {"range": f"bytes={self._done}-"}
-            async with client.stream("GET", self._url, headers=headers) as reply:
-                if self._is_the_rest(reply):
-                    await self._append(reply)
-                    return
-        async with client.stream("GET", self._url) as reply:
-            if reply.status_code != HTTPStatus.OK:
+        wants_the_rest = 0 < self._done < (self.remote.size or 0)
+        headers = {"range": f"bytes={self._done}-"} if wants_the_rest else {}
+        async with client.stream("GET", self._url, headers=headers) as reply:
+            if reply.status_code == HTTPStatus.OK:
+                self._start_over(Remote.of(reply))
+            elif not wants_the_rest or reply.status_code not in _ANSWERS_TO_A_RANGE:
                 raise self._failure(f"HTTP {reply.status_code}")
-            self.file.write_bytes(b"")
-            self._done = 0
-            self.remote = Remote.of(reply)
-            self._note.write_bytes(msgspec.json.encode(self.remote))
+            elif not self._is_the_rest(reply):  # the file has changed
+                self._start_over(Remote())
+                await self._receive(client)
+                return
             await self._append(reply)
 
+    def _start_over(self, remote: Remote) -> None:
+        self.file.write_bytes(b"")
+        self._done = 0
+        self.remote = remote
+        self._note.write_bytes(msgspec.json.encode(remote))
+
     def _is_the_rest(self, reply: "httpx.Response") -> bool:
-        if reply.status_code >= HTTPStatus.INTERNAL_SERVER_ERROR:  # what we have is still good
-            raise self._failure(f"HTTP {reply.status_code}")
         starts_right = reply.headers.get("content-range", "").startswith(f"bytes {self._done}-")
         is_part = reply.status_code == HTTPStatus.PARTIAL_CONTENT
         return is_part and starts_right and self.remote.is_same(Remote.of(reply))

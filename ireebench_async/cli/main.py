@@ -5,6 +5,7 @@ import atexit
 import difflib
 import gc
 import importlib
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -98,7 +99,7 @@ def _load(name: str) -> ModuleType:
 def _refuse_a_misspelt_command(word: str) -> None:
     """Any other first word is a model or a suite for `run`."""
     close = difflib.get_close_matches(word, COMMANDS, n=1, cutoff=0.7)
-    if word.isalpha() and close:
+    if word.isalpha() and close and not os.path.isdir(word):
         raise UsageError(f"there is no command '{word}'. Did you mean '{close[0]}'?")
 
 
