@@ -70,5 +70,5 @@ def test_every_command_in_the_docs_uses_flags_that_exist(capsys):
 )
 def test_every_stored_field_is_documented(page, structs):
     documented = set(re.findall(r"`(\w+)`", (REPO / f"docs/{page}.md").read_text()))
-    documented |= {"name", "varied"}  # the second is no key of a suite: a list in `dims` sets it
+    documented |= {"name", "varied", "test"}  # `dims` and IREE's own files set the last two
     assert {name for struct in structs for name in struct.__struct_fields__} - documented == set()

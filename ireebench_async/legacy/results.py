@@ -176,7 +176,7 @@ def old_results(
     benchmarks = []
     left_out = 0
     for result in results:
-        if result.status != "ok":
+        if not result.latency_ns:
             continue
         has_runner = result.runtime == "iree" and result.driver in _RUNNERS
         if not has_runner or result.device not in profiles:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from ireebench_async.artifacts.formats.table import format_of, open_source
 from ireebench_async.artifacts.inputs.feed import Feed
+from ireebench_async.artifacts.sources import fetch
 from ireebench_async.artifacts.tools import Tool
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model
@@ -35,13 +36,16 @@ async def provenance_of(
     """But for the runtime's version, which depends on the device."""
     cache = workshop.cache
     source = await open_source(workshop, model)
+    others = dict(source.files)
+    for position, part in enumerate(model.modules):
+        others[f"module {position + 1}"] = await fetch(workshop, part.source, advise=False)
     exporters = await format_of(model).exporters(workshop, model)
     built_with = BuiltWith(
         compiler,
         runtime="",
         flags=tuple(flags),
         model_sha256=await cache.digest(source.path),
-        weights_sha256={name: await cache.digest(path) for name, path in source.files.items()},
+        weights_sha256={name: await cache.digest(path) for name, path in others.items()},
         export=Export(route, exporters, source.revision) if exporters else None,
     )
     inputs = tuple(Fed(each.name, each.slot.type) for each in feed.inputs)

@@ -22,7 +22,7 @@ from ireebench_async.suite.entries import (
     layered,
     rough_count,
 )
-from ireebench_async.suite.iree.base import Choices
+from ireebench_async.suite.iree.base import Choices, Stated
 from ireebench_async.suite.iree.entries import entries_of_tests
 from ireebench_async.suite.iree.table import is_iree_suite, marked, read_tests
 from ireebench_async.suite.locations import with_absolute_paths
@@ -78,7 +78,7 @@ def load_suite(
     names = _names_of(sources, overrides.pop("names", ()))
     mirrors = overrides.pop("mirrors", ())
     is_judged = not overrides.pop("no_golden", False)
-    choices = _choices(overrides, sources)
+    chosen = {key: overrides.pop(key) for key in Choices.__struct_fields__ if key in overrides}
     variants = {variant.name: variant for variant in VARIANTS}
     entries: list[Entry] = []
     for source in sources or ["default"]:
@@ -91,12 +91,7 @@ def load_suite(
         if name := next(names):
             table["name"] = name
         entries += entries_of(table, Path.cwd(), _COMMAND_LINE, overrides, variants)
-    tests = [
-        it for each in filter(is_iree_suite, sources) for it in read_tests(each, choices, warn)
-    ]
-    if choices.markers is not None:
-        tests = marked(tests, choices.markers, warn)
-    entries += entries_of_tests(tests, overrides, variants)
+    entries += entries_of_tests(_tests_in(sources, chosen, warn), overrides, variants)
     if not entries:
         raise UsageError("no test is left to run. Check --backend, and the files' own skips.")
     if not is_judged:
@@ -117,13 +112,17 @@ def load_suite(
     return suite
 
 
-def _choices(overrides: Table, sources: Sequence[str]) -> Choices:
-    """Takes them out of the overrides."""
-    chosen = {key: overrides.pop(key) for key in Choices.__struct_fields__ if key in overrides}
-    if chosen and not any(map(is_iree_suite, sources)):
+def _tests_in(sources: Sequence[str], chosen: Table, warn: Callable[[str], None]) -> list[Stated]:
+    """Of IREE's own suites. `chosen` are the options of their plugins."""
+    own = list(filter(is_iree_suite, sources))
+    if chosen and not own:
         flag = next(iter(chosen)).replace("_", "-")
         raise UsageError(f"--{flag} would change nothing here: it is for IREE's own suites.")
-    return Choices(**chosen)
+    choices = Choices(**chosen)
+    tests = [stated for source in own for stated in read_tests(source, choices, warn)]
+    if choices.markers is None:
+        return tests
+    return marked(tests, choices.markers, warn)
 
 
 def _unjudged(entry: Entry) -> Entry:

@@ -59,7 +59,7 @@ def origins(results: Iterable[Result]) -> list[Origin]:
     lines: defaultdict[str, defaultdict[str, set[Place]]] = defaultdict(lambda: defaultdict(set))
     places: defaultdict[str, set[Place]] = defaultdict(set)
     for result in results:
-        if result.status != "ok":
+        if result.status != "ok" or result.is_untimed:
             continue
         title = _title(result)
         place = Place(result.runtime, result.device)

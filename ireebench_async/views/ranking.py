@@ -82,8 +82,6 @@ def rankings(results: Iterable[Result]) -> dict[tuple[str, str], Ranking]:
     """By slot (a device or a pool) and model. Each size of a model is a model of its own."""
     groups: defaultdict[tuple[str, str], list[Result]] = defaultdict(list)
     for result in results:
-        if result.is_untimed:
-            continue
         slot, _ = result.identity
         groups[slot, f"{family_of(result.model)} {result.shape}".strip()].append(result)
     return {

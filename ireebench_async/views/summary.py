@@ -89,7 +89,7 @@ def _uncontested_table(ranked: Iterable[Ranking]) -> str:
         for ranking in ranked
         if not ranking.is_contest
         for result in ranking.results
-        if result.status == "ok"
+        if result.latency_ns
     ]
     return table(["device", "case", *_MEASUREMENTS, "notes"], rows, right=_NUMBERS)
 

@@ -18,6 +18,7 @@ def test_only_what_does_not_apply_or_was_not_wanted_is_a_skip():
         "budget",
         "stopped",
         "same_bytes",
+        "expected",
     }
     assert Unsupported("").failure.is_skip
     assert not CaseError(Cause.BUSY, "").failure.is_skip

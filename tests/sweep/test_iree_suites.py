@@ -213,6 +213,8 @@ def test_they_are_ordinary_cases_for_ab_nightly_compare_replay_and_the_dashboard
     assert outcomes(cli.sweep("replay", first.folder, "*")) == dict.fromkeys(
         ["timed", "counted", "checked"], "ok"
     )
+    assert len(cli("export", first.folder).stdout.splitlines()) == 1 + 3
+    assert len(cli("export", first.folder, "--format=legacy").json["benchmarks"]) == 1
     served = Served(cli.spawn("serve", "--port=0"))
     for metric, counted in (("latency_ns", "passed"), ("dispatch_count", "ok")):
         cells = {

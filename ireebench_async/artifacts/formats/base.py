@@ -116,7 +116,7 @@ class Format(Protocol):
 
     async def open(self, workshop: Workshop, model: Model) -> Source:
         """Bring the model's files to this machine."""
-        path = await fetch(workshop, model.source, model.sha256)
+        path = await fetch(workshop, model.source, model.sha256, advise=not model.test)
         return Source(path, await workshop.cache.digest(path))
 
     async def describe(

@@ -20,7 +20,7 @@ _DIFFERS = b"[FAILED]"
 
 def _timing_flags(settings: Settings) -> list[str]:
     """A golden holds for its file's repetitions and their length. Only the user changes those."""
-    flags = [*harness.JSON_FLAGS, "--print_statistics=true"]
+    flags = []
     if settings.repetitions:
         flags.append(f"--benchmark_repetitions={settings.repetitions}")
     if settings.min_time != Settings().min_time:
@@ -29,7 +29,13 @@ def _timing_flags(settings: Settings) -> list[str]:
 
 
 def _command(recipe: Recipe, timing_flags: list[str]) -> list[str]:
-    return [*recipe.tool, *recipe.args, *timing_flags]
+    return [
+        *recipe.tool,
+        *harness.JSON_FLAGS,
+        "--print_statistics=true",
+        *recipe.args,
+        *timing_flags,
+    ]
 
 
 def _read_timing(done: Completed) -> Timing:

@@ -1,6 +1,6 @@
 """From the tests that the readers find to entries of a suite."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import cast
 
@@ -15,9 +15,9 @@ from ireebench_async.support.config import Table
 
 
 def entries_of_tests(
-    tests: Iterable[Stated], overrides: Table, variants: dict[str, Variant]
+    tests: Sequence[Stated], overrides: Table, variants: dict[str, Variant]
 ) -> Iterator[Entry]:
-    if overrides.keys() & {"llm", "static"}:
+    if tests and overrides.keys() & {"llm", "static"}:
         raise UsageError(
             "IREE's tests run as their files say: neither as language models nor static."
         )
