@@ -21,6 +21,7 @@ class Cost:
     cpu_seconds: float  # its own and its children's
     megabytes: float
     started: float  # by the clock that events carry
+    machine_seconds: float  # of all cores, whoever used them
 
     def __str__(self) -> str:
         return f"{self.seconds:6.2f} s  {self.cpu_seconds:6.2f} s CPU  {self.megabytes:5.0f} MB"
@@ -37,11 +38,17 @@ def private_state(work: Path) -> dict[str, str]:
     return {"IREEBENCH_CACHE": f"{work}/cache", "IREEBENCH_HISTORY": f"{work}/history.db"}
 
 
+def _busy_seconds() -> float:
+    user, nice, system, _idle, _waiting, *interrupts = Path("/proc/stat").read_text().split()[1:8]
+    return sum(map(int, (user, nice, system, *interrupts))) / os.sysconf("SC_CLK_TCK")
+
+
 def measure(argv: list[object], env: dict[str, str]) -> Cost:
     with tempfile.TemporaryFile() as log, tempfile.NamedTemporaryFile("r") as usage:
         # Through GNU time, because a child of this process would inherit its peak memory.
         timed = ["/usr/bin/time", "-o", usage.name, "-f", "%U %S %M", *map(str, argv)]
         started = time.time()
+        busy_before = _busy_seconds()
         begun = time.monotonic()
         status = subprocess.run(timed, env=os.environ | env, stdout=log, stderr=log).returncode
         seconds = time.monotonic() - begun
@@ -50,7 +57,9 @@ def measure(argv: list[object], env: dict[str, str]) -> Cost:
             output = log.read()[-2000:].decode(errors="replace")
             raise RuntimeError(f"{argv[:4]} exited with {status}:\n{output}")
         user, system, kilobytes = map(float, usage.read().split())
-    return Cost(seconds, user + system, kilobytes * 1024 / 1e6, started)
+    return Cost(
+        seconds, user + system, kilobytes * 1024 / 1e6, started, _busy_seconds() - busy_before
+    )
 
 
 def first_output_time(run: Path) -> float:

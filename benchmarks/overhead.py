@@ -3,12 +3,16 @@
     python benchmarks/overhead.py [--devices 1 16 64 200] [--rounds 3] [--devlib-python PYTHON]
 
 Needs root on Debian 12, like `ireebench demo`. Three quarters of the devices are phones. The floor
-is bare asyncio that only pushes and launches. devlib runs once, under a Python that has it:
-`pip install devlib==1.3.4 'paramiko<4' setuptools`.
+is bare asyncio. A first sweep starts with an empty cache and empty devices, and its floor pushes
+the same files. A warm sweep pushes nothing, and nor does its floor. devlib runs once, and pushes,
+under a Python that has it: `pip install devlib==1.3.4 'paramiko<4' setuptools`.
 """
 
+import shutil
+import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 from measure import (
@@ -48,6 +52,14 @@ class Workload:
         out = f"--out={self._work}/{run_name}"
         return measure([python, *arguments, *self._modules, *devices, *ONE_LAUNCH, out], self._env)
 
+    def forget(self) -> None:
+        """All that ireebench or a peer has left, here and on the devices."""
+        shutil.rmtree(self._work / "cache", ignore_errors=True)
+        for machine in self._lab.machines.values():
+            for folder in ("data/local/tmp", "tmp", ".cache"):
+                for path in machine.root.glob(f"{folder}/*"):
+                    subprocess.run(["rm", "-rf", path], check=True)
+
     def with_peer(self, peer: str, python: str = sys.executable) -> Cost:
         tool = stand_in.TOOLS / "iree-benchmark-module"
         argv = [python, PEERS, peer, self._lab.devices_file(), tool, *self._modules]
@@ -62,22 +74,25 @@ def grow(lab: Testbed, count: int) -> None:
 
 
 def compare(workload: Workload, count: int, rounds: int, devlib_python: str | None) -> None:
-    cold = workload.with_ireebench(str(count))
-    floors = []
-    sweeps = []
-    for turn in range(rounds):  # in turns, so that a change in the machine's speed hits both
-        floors.append(workload.with_peer("floor"))
-        sweeps.append(workload.with_ireebench(f"{count}-{turn}"))
-    floor = median_cost(floors)
-    costs = {"ireebench, cold": cold, "ireebench": median_cost(sweeps), "floor": floor}
+    costs = defaultdict(list)
+    for turn in range(rounds):  # in turns, so that a change in the machine's speed hits all
+        workload.forget()
+        costs["first", "floor"].append(workload.with_peer("floor"))
+        costs["first", "ireebench"].append(workload.with_ireebench(f"first-{count}-{turn}"))
+        costs["warm", "floor"].append(workload.with_peer("warm-floor"))
+        costs["warm", "ireebench"].append(workload.with_ireebench(f"warm-{count}-{turn}"))
     if devlib_python:
         try:
-            costs["devlib"] = workload.with_peer("devlib", devlib_python)
+            costs["first", "devlib"].append(workload.with_peer("devlib", devlib_python))
         except RuntimeError as error:
             print(f"{count:4} devices  devlib failed: {str(error).splitlines()[-1]}", flush=True)
-    for name, cost in costs.items():
-        ratio = cost.seconds / floor.seconds
-        print(f"{count:4} devices  {name:16} {cost}  {ratio:5.2f} x the floor", flush=True)
+    for (sweep, name), own in sorted(costs.items(), key=lambda item: item[0][0]):
+        cost = median_cost(own)
+        ratio = cost.seconds / median_cost(costs[sweep, "floor"]).seconds
+        machine = f"{cost.machine_seconds:6.2f} s CPU with the devices'"
+        print(
+            f"{count:4} devices  {sweep:5} {name:9} {cost}  {machine}  {ratio:5.2f} x", flush=True
+        )
 
 
 def main() -> None:

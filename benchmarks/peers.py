@@ -1,9 +1,9 @@
 """What benchmarks/overhead.py sets ireebench beside.
 
-    peers.py floor|devlib DEVICES.toml TOOL MODULE...
+    peers.py floor|warm-floor|devlib DEVICES.toml TOOL MODULE...
 
-Each peer pushes the stand-in tool and the modules once, then launches each module. It imports only
-what it needs, since its start-up is part of what is measured.
+Each peer pushes the stand-in tool and the modules once, then launches each module. The warm floor
+only launches. Each imports only what it needs, since its start-up is part of what is measured.
 """
 
 import asyncio
@@ -63,15 +63,16 @@ async def adb_push(serial: str, files: list[Path]) -> None:
     writer.close()
 
 
-async def floor_phone(device: dict, files: list[Path]) -> None:
-    await adb_push(device["serial"], files)
+async def floor_phone(device: dict, files: list[Path], pushes: bool) -> None:
+    if pushes:
+        await adb_push(device["serial"], files)
     for command in launches(PHONE_FOLDER, files):
         reader, writer = await adb_service(device["serial"], f"shell,v2,raw:{command}")
         check(await reader.read())
         writer.close()
 
 
-async def floor_host(device: dict, files: list[Path]) -> None:
+async def floor_host(device: dict, files: list[Path], pushes: bool) -> None:
     import asyncssh
 
     login = {
@@ -80,18 +81,19 @@ async def floor_host(device: dict, files: list[Path]) -> None:
         "known_hosts": device["known_hosts"],
     }
     async with asyncssh.connect(device["host"], **login) as connection:
-        async with connection.start_sftp_client() as sftp:
-            await sftp.put(files, HOST_FOLDER, preserve=True)
+        if pushes:
+            async with connection.start_sftp_client() as sftp:
+                await sftp.put(files, HOST_FOLDER, preserve=True)
         for command in launches(HOST_FOLDER, files):
             done = await connection.run(command)
             check(done.stdout)
 
 
-async def floor(devices: list[dict], files: list[Path]) -> None:
+async def floor(devices: list[dict], files: list[Path], pushes: bool) -> None:
     tasks = []
     for device in devices:
         serve = floor_phone if is_phone(device) else floor_host
-        tasks.append(serve(device, files))
+        tasks.append(serve(device, files, pushes))
     await asyncio.gather(*tasks)
 
 
@@ -157,8 +159,8 @@ def main() -> None:
     document = tomllib.loads(Path(inventory).read_text())
     devices = list(document["devices"].values())
     files = [Path(path) for path in paths]
-    if peer == "floor":
-        asyncio.run(floor(devices, files))
+    if peer.endswith("floor"):
+        asyncio.run(floor(devices, files, pushes=peer == "floor"))
     else:
         with_devlib(devices, files)
 
