@@ -8,8 +8,9 @@ a byte. That voucher's own time is the bundle's last use.
 import posixpath
 import re
 import secrets
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
+from itertools import islice
 from pathlib import Path
 from shlex import quote
 
@@ -32,6 +33,10 @@ from ireebench_async.transport.shell import words
 # A phone hashes more slowly than it receives. Larger files rely on their size and on the link's
 # own checks.
 _HASH_ON_ARRIVAL_BYTES = 64 << 20
+# Of what later cases need, and goes along with a push.
+_EARLY_BYTES = 32 << 20
+_EARLY_BUNDLES = 128
+_EARLY_SHARE_OF_THE_CAP = 8
 _SPARE_BYTES = 1 << 20
 WIPED = "its work folder has gone"
 
@@ -72,6 +77,7 @@ class Store:
         self._enter = f"cd {quote(self.folder)}/store || exit"
         self._index = StoreIndex()
         self._lock = anyio.Lock()
+        self._has_failed_to_stock = False
 
     @property
     def identity(self) -> str:
@@ -111,57 +117,82 @@ class Store:
                 return (integer(blocks) or 0) * (integer(block_bytes) or 0)
         return None
 
+    def lacks(self, bundles: Iterable[Bundle]) -> bool:
+        return not all(self._index.is_vouched(bundle.id) for bundle in bundles)
+
     @asynccontextmanager
     async def holding(self, bundles: Iterable[Bundle]) -> AsyncIterator[None]:
         """Have these on the device, safe from eviction, while the block runs."""
         wanted = {bundle.id: bundle for bundle in bundles}
         self._index.holders.update(wanted.keys())
         try:
-            for bundle_id, bundle in wanted.items():
-                if not self._index.is_vouched(bundle_id):
-                    async with self._lock:
-                        await self._provide(bundle)
-                self._index.used.add(bundle_id)
+            if not all(map(self._index.is_vouched, wanted)):
+                async with self._lock:
+                    await self._provide(wanted.values())
+            self._index.used.update(wanted)
             yield
         finally:
             self._index.holders.subtract(wanted.keys())
 
+    async def stock(self, needed: Iterable[Bundle], later: Iterable[Bundle]) -> None:
+        """Push these together, and as many of the later ones as are worth it.
+
+        It blames no case: what fails here is pushed again for each, by `holding`.
+        """
+        if self._has_failed_to_stock:
+            return
+        try:
+            async with self.holding([*needed, *self._worth_pushing_early(later)]):
+                pass
+        except CaseError:
+            self._has_failed_to_stock = True
+
+    def _worth_pushing_early(self, bundles: Iterable[Bundle]) -> Iterator[Bundle]:
+        """A large one gains nothing by it, and may crowd out what is needed sooner."""
+        room = min(_EARLY_BYTES, self._limit_bytes // _EARLY_SHARE_OF_THE_CAP)
+        for bundle in {each.id: each for each in islice(bundles, _EARLY_BUNDLES)}.values():
+            if bundle.id not in self._index.bundles:
+                room -= sum(self.sizes(bundle).values())
+                if room < 0:
+                    return
+                yield bundle
+
     async def repair(self, bundles: Iterable[Bundle]) -> bool:
         """After a failed launch: replace what changed since it was checked. True if any had."""
-        repaired = False
+        by_id = {bundle.id: bundle for bundle in bundles}
         async with self._lock:
-            for bundle in bundles:
-                await self._list_again(bundle.id)
-                if await self._provide(bundle):
-                    repaired = True
-        return repaired
+            for bundle_id in by_id:
+                await self._list_again(bundle_id)
+            return await self._provide(by_id.values())
 
-    async def _provide(self, bundle: Bundle) -> bool:
-        """True if it had to be pushed. Call it with the lock held."""
+    async def _provide(self, bundles: Iterable[Bundle]) -> bool:
+        """True if any had to be pushed. Call it with the lock held."""
         try:
-            if self._index.is_vouched(bundle.id) or await self._recheck(bundle):
-                return False
-            await self._push(bundle)
+            doubted = [bundle for bundle in bundles if not self._index.is_vouched(bundle.id)]
+            missing = [bundle for bundle in doubted if not await self._recheck(bundle)]
+            if missing:
+                await self._push(missing)
         except DeviceLost:
             raise
         except (CaseError, DeviceError):
             if await self.read_identity() != self.identity:
                 raise LeaseLost(WIPED) from None  # holding it anew opens the store anew
             raise
-        return True
+        return bool(missing)
 
     def _functions(self) -> str:
         """`hand_over` is for all that is made here, so that the usual user can remove it."""
         return f"hand_over() {{ {self._platform.hand_over_script}; }}\n{self._list_function()}"
 
     def _list_function(self) -> str:
-        find = f'find "$1" -type f -exec {self._platform.stat_command} {{}} +'
+        find = f'find "$@" -type f -exec {self._platform.stat_command} {{}} +'
         return f"list_files() {{ TZ=UTC {find}; }}\n"
 
     def _hash_function(self, names: Iterable[str]) -> str:
-        """It prints what `_printed_hashes` reads: a line for each file, even one that is gone."""
-        hash_one = f'echo hash $({self._platform.sha256_command} <"$name")'
-        return f"hash_files() {{ for name in {words(names)}; do {hash_one}; done; }}\n"
+        """It prints what `_printed_hashes` reads."""
+        paths = words(f"./{name}" for name in names)
+        hashing = f"{self._platform.sha256_command} {paths}" if paths else ":"
+        return f"hash_files() {{ {hashing}; }}\n"
 
     async def _list_again(self, bundle_id: str) -> None:
         before = self._index.bundles.pop(bundle_id, StoredBundle())
@@ -180,22 +211,21 @@ class Store:
         done = await self._transport.run(functions + script, timeout=None)
         self._index.take_listing(done.text)
         if _printed_hashes(done.text) == list(bundle.files.values()):
-            await self._vouch(bundle.id)
+            await self._vouch([bundle.id])
             return True
         self._report.note("warning", f"{_names(bundle)} changed on the device, and is pushed again")
         await self._remove([bundle.id])
         return False
 
-    async def _vouch(self, bundle_id: str) -> None:
-        stored = self._index.bundles[bundle_id]
-        voucher = f"{bundle_id}.{stored.stamp}"
-        script = f": >{voucher} && hand_over {voucher}"
-        if stored.vouched_stamp:
-            script = f"rm -f {bundle_id}.*; {script}"
-        await self._transport.check(
-            f"{self._functions()}{self._enter}; {script}", "marking a pushed file"
-        )
-        stored.vouched_stamp = stored.stamp
+    async def _vouch(self, bundle_ids: Iterable[str]) -> None:
+        stored = {bundle_id: self._index.bundles[bundle_id] for bundle_id in bundle_ids}
+        steps = [f"rm -f {bundle_id}.*" for bundle_id, it in stored.items() if it.vouched_stamp]
+        for bundle_id, bundle in stored.items():
+            steps += [f": >{bundle_id}.{bundle.stamp}", f"hand_over {bundle_id}.{bundle.stamp}"]
+        script = f"{self._functions()}{self._enter}; {' && '.join(steps)}"
+        await self._transport.check(script, "marking a pushed file")
+        for bundle in stored.values():
+            bundle.vouched_stamp = bundle.stamp
 
     async def _remove(self, bundle_ids: list[str]) -> None:
         with_vouchers = " ".join(f"{bundle_id}*" for bundle_id in bundle_ids)
@@ -234,51 +264,61 @@ class Store:
             problem = f"{_names(bundle)} is no longer in the cache, or was damaged there"
             raise CaseError(Cause.MISSING_FILE, problem) from None
 
-    async def _push(self, bundle: Bundle) -> None:
-        sizes = self.sizes(bundle)
-        total = sum(sizes.values())
-        await self._make_room(total)
+    async def _push(self, bundles: Sequence[Bundle]) -> None:
+        """All in one exchange, and none unless all arrive whole."""
+        ids = [bundle.id for bundle in bundles]
+        digests: dict[str, str] = {}
+        sizes: dict[str, int] = {}
+        for bundle_id, bundle in zip(ids, bundles, strict=True):
+            digests |= {f"{bundle_id}/{name}": it for name, it in bundle.files.items()}
+            sizes |= {f"{bundle_id}/{name}": it for name, it in self.sizes(bundle).items()}
+        await self._make_room(sum(sizes.values()))
 
-        hashed = [name for name in bundle.files if sizes[name] <= _HASH_ON_ARRIVAL_BYTES]
-        output = await self._send(bundle, hashed)
-        stored = StoredBundle()
-        self._index.bundles[bundle.id] = stored
-        self._index.take_listing(output)
-
-        arrived_sizes = {name: file.size for name, file in stored.files.items()}
-        expected_hashes = [bundle.files[name] for name in hashed]
-        if arrived_sizes != sizes or _printed_hashes(output) != expected_hashes:
-            await self._remove([bundle.id])
-            raise CaseError(
-                Cause.DEVICE, f"{_names(bundle)} arrived damaged. Check the cable and the storage"
-            )
-        await self._vouch(bundle.id)
-        self._report.note("debug", f"pushed {_names(bundle)} ({size(total)})")
-
-    async def _send(self, bundle: Bundle, hashed: list[str]) -> str:
-        """Copy it into the store. Returns its listing there, and the hashes of `hashed`."""
-        partial = f"{self.scratch}/{bundle.id}.{secrets.token_hex(4)}"
-        folders = {posixpath.dirname(f"{partial}/{name}") for name in bundle.files}
-        functions = self._functions() + self._hash_function(hashed)
-        making = f"{words(['mkdir', '-p', *folders])} && hand_over {quote(partial)}"
-        install = _INSTALL.with_variables(folder=self.folder, partial=partial, bundle=bundle.id)
+        hashed = [path for path in digests if sizes[path] <= _HASH_ON_ARRIVAL_BYTES]
         try:
-            await self._transport.check(self._functions() + making, "making a folder")
-            for name, digest in bundle.files.items():
-                await self._transport.put(self._blob(digest), f"{partial}/{name}")
-            return await self._transport.check(
-                functions + install, "storing a pushed file", timeout=None
-            )
+            output = await self._send(ids, digests, hashed)
         except DeviceLost:
             raise
         except DeviceError as error:
+            raise CaseError(Cause.DEVICE, f"pushing {_names(*bundles)}: {error}") from None
+        self._index.bundles |= {bundle_id: StoredBundle() for bundle_id in ids}
+        self._index.take_listing(output)
+
+        arrived = self._index.file_sizes(ids)
+        if arrived != sizes or _printed_hashes(output) != [digests[path] for path in hashed]:
+            await self._remove(ids)
+            problem = f"{_names(*bundles)} arrived damaged. Check the cable and the storage"
+            raise CaseError(Cause.DEVICE, problem)
+        await self._vouch(ids)
+        for bundle_id, bundle in zip(ids, bundles, strict=True):
+            pushed = size(self._index.bundles[bundle_id].size)
+            self._report.note("debug", f"pushed {_names(bundle)} ({pushed})")
+
+    async def _send(self, ids: list[str], digests: dict[str, str], hashed: list[str]) -> str:
+        """Copy files into the store. Returns their listing there, and the hashes of `hashed`."""
+        partial = f"{self.scratch}/{secrets.token_hex(4)}"
+        folders = words(["mkdir", "-p", *{posixpath.dirname(path) for path in digests}])
+        making = f"mkdir -p {quote(partial)} && cd {quote(partial)} && {folders} && hand_over ."
+        install = _INSTALL.with_variables(
+            folder=self.folder, partial=partial, bundles=" ".join(ids)
+        )
+        functions = self._functions()
+        try:
+            await self._transport.check(functions + making, "making a folder")
+            blobs = {path: self._blob(digest) for path, digest in digests.items()}
+            await self._transport.put_all(partial, blobs)
+            script = functions + self._hash_function(hashed) + install
+            return await self._transport.check(script, "storing a pushed file", timeout=None)
+        except DeviceLost:
+            raise
+        except DeviceError:
             await self._transport.run(f"rm -rf {quote(partial)}")
-            raise CaseError(Cause.DEVICE, f"pushing {_names(bundle)}: {error}") from None
+            raise
 
 
-def _names(bundle: Bundle) -> str:
-    return ", ".join(bundle.files)
+def _names(*bundles: Bundle) -> str:
+    return ", ".join(name for bundle in bundles for name in bundle.files)
 
 
 def _printed_hashes(output: str) -> list[str]:
-    return re.findall(r"(?m)^hash *(\S*)", output)
+    return re.findall(r"(?m)^\\?([0-9a-f]{64}) ", output)

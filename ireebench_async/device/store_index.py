@@ -1,6 +1,7 @@
 """The controller's picture of a device's store. Pure."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -67,6 +68,14 @@ class StoreIndex:
     def is_vouched(self, bundle_id: str) -> bool:
         bundle = self.bundles.get(bundle_id)
         return bundle is not None and bundle.vouched_stamp == bundle.stamp
+
+    def file_sizes(self, bundle_ids: Iterable[str]) -> dict[str, int]:
+        """By their paths in the store."""
+        return {
+            f"{bundle_id}/{name}": file.size
+            for bundle_id in bundle_ids
+            for name, file in self.bundles[bundle_id].files.items()
+        }
 
     def used_vouchers(self) -> list[str]:
         """The names of the files that vouch for the bundles that were used, and are still there."""

@@ -1,13 +1,15 @@
 # shellcheck shell=sh
-# Moves a bundle that has been pushed into the store, in one step, and lists it.
-# Takes $folder, $partial, $bundle, and the functions hash_files, hand_over and list_files.
-# shellcheck disable=SC2154
+# Moves bundles that have been pushed into the store, each in one step, and lists them.
+# Takes $folder, $partial, $bundles, which are ids with spaces between them, and the functions
+# hash_files, hand_over and list_files.
+# shellcheck disable=SC2154,SC2086
 
 cd "$partial" || exit
 hash_files
 chmod -R 755 . || exit
 hand_over .
 
-cd "$folder/store" || exit
-rm -rf "$bundle"
-mv "$partial" "$bundle" && list_files "$bundle"
+for bundle in $bundles; do
+  [ ! -e "$folder/store/$bundle" ] || rm -rf "$folder/store/$bundle"
+done
+mv $bundles "$folder/store" && cd "$folder/store" && list_files $bundles

@@ -104,7 +104,7 @@ class Platform(Protocol):
 
     lease_folder: str = quiet.SHARED_FOLDER  # the same for every user
     stat_command: str  # of each file after it, a line: size|change time|modified, in seconds|name
-    sha256_command: str  # of its input
+    sha256_command: str  # of each file after it, a line that starts with the hash
     free_space_script: str  # for the current folder: free blocks, and the bytes in a block
     # Gives "$1" to the usual user, on a device where our shell is root at times.
     hand_over_script: str = ":"

@@ -151,5 +151,9 @@ class Work:
         self.lane = CPU_LANE if any(job.studies for job in jobs) else jobs[0].case.lane
 
     @property
+    def bundles(self) -> list[Bundle]:
+        return [bundle for job in self.jobs for bundle in job.bundles]
+
+    @property
     def keys(self) -> list[str]:
         return [job.case.key for job in self.jobs]

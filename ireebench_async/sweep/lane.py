@@ -113,6 +113,7 @@ class Lane:
         if work.is_moot and len(self._open(work)) == 2:
             self._call_same(work)
             return
+        await self._stock(work)
         async with AsyncExitStack() as files:
             for job in list(work.jobs):
                 with self._blaming(job):
@@ -133,6 +134,14 @@ class Lane:
                     await self._sample(work)
                 await self._study(work)
             await self._conclude(work)
+
+    async def _stock(self, work: Work) -> None:
+        """Between two groups a push disturbs nothing, so the next ones' files go along."""
+        store = self._session.store
+        if store.lacks(work.bundles):
+            # In a pool, a twin will take most of those.
+            later = () if self._device.pool else self._board.ledger.upcoming(self._device.name)
+            await store.stock(work.bundles, (bundle for each in later for bundle in each.bundles))
 
     async def _try_out(self, work: Work) -> None:
         self._session.report.state("running")

@@ -5,8 +5,9 @@ Each case ends exactly once, and a failure never becomes a skip.
 """
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 
 from ireebench_async.core.case import CPU_LANE, Case
 from ireebench_async.core.cause import Cause, Failure
@@ -127,6 +128,10 @@ class Ledger:
 
     def has_work(self, device: str) -> bool:
         return any(self._first_free(queue) for queue in self._queues[device].values())
+
+    def upcoming(self, device: str) -> Iterator[Work]:
+        """What is built for the device, and not yet claimed."""
+        return chain.from_iterable(self._queues[device].values())
 
     # Work
 

@@ -5,7 +5,7 @@ import re
 import stat
 import struct
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from ireebench_async.core.errors import DeviceError, DeviceLost
 from ireebench_async.core.text import printable
 from ireebench_async.support.tasks import cleanup
 from ireebench_async.transport.adb_server import AdbRefused, AdbServer, AdbSocket
-from ireebench_async.transport.base import CHUNK_BYTES, CONNECT_TIMEOUT, Transport
+from ireebench_async.transport.base import CONNECT_TIMEOUT, Transport, in_chunks
 from ireebench_async.transport.shell import Channel, Stream
 
 # A packet of shell protocol v2 is a kind, a length, and that many bytes.
@@ -28,6 +28,9 @@ _EXIT = 3
 _SYNC_HEADER = struct.Struct("<4sI")
 _SYNC_BLOCK_BYTES = 64 << 10
 _FILE_MODE = stat.S_IFREG | 0o644
+
+# Puts a file on the phone of a serial by another way. False if it has not.
+Relay = Callable[[Path, str, str], Awaitable[bool]]
 
 _PING_TIMEOUT = 3.0
 _FORWARD_TIMEOUT = 2.0
@@ -95,13 +98,6 @@ def _sync_packet(kind: bytes, data: bytes) -> bytes:
     return _SYNC_HEADER.pack(kind, len(data)) + data
 
 
-def _data_packets(chunk: bytes) -> bytes:
-    return b"".join(
-        _sync_packet(b"DATA", chunk[start : start + _SYNC_BLOCK_BYTES])
-        for start in range(0, len(chunk), _SYNC_BLOCK_BYTES)
-    )
-
-
 async def _sync_reply(socket: AdbSocket, failure: str) -> bytes | None:
     """A block of a file, or None once the transfer is complete."""
     kind, length = _SYNC_HEADER.unpack(await socket.read(_SYNC_HEADER.size))
@@ -113,9 +109,32 @@ async def _sync_reply(socket: AdbSocket, failure: str) -> bytes | None:
     return None
 
 
+def _sending(files: Mapping[str, Path]) -> Iterator[bytes]:
+    for destination, source in files.items():
+        yield _sync_packet(b"SEND", os.fsencode(f"{destination},{_FILE_MODE}"))
+        with source.open("rb") as file:
+            while block := file.read(_SYNC_BLOCK_BYTES):
+                yield _sync_packet(b"DATA", block)
+        yield _SYNC_HEADER.pack(b"DONE", int(time.time()))
+
+
+async def _write_in_chunks(socket: AdbSocket, pieces: Iterable[bytes]) -> None:
+    for chunk in in_chunks(pieces):
+        await socket.write(chunk)
+        await anyio.lowlevel.checkpoint()
+
+
+async def _await_answers(socket: AdbSocket, destinations: Iterable[str]) -> None:
+    for destination in destinations:
+        await _sync_reply(socket, f"cannot write {destination}")
+
+
 class AdbTransport(Transport):
-    def __init__(self, server: AdbServer, serial: str, env: Mapping[str, str]) -> None:
+    def __init__(
+        self, server: AdbServer, serial: str, env: Mapping[str, str], relay: Relay | None = None
+    ) -> None:
         super().__init__(env)
+        self._relay = relay
         self._server = server
         self._serial = serial
         self._select = f"host:transport:{serial}"  # sends the next request to this phone
@@ -184,14 +203,26 @@ class AdbTransport(Transport):
         return b"restarting" in reply
 
     async def put(self, source: Path, destination: str) -> None:
-        with closing(await self._service("sync:")) as socket, source.open("rb") as file:
-            await socket.write(_sync_packet(b"SEND", os.fsencode(f"{destination},{_FILE_MODE}")))
-            while chunk := file.read(CHUNK_BYTES):
-                await socket.write(_data_packets(chunk))
-                await anyio.lowlevel.checkpoint()
-            modified = int(time.time())
-            await socket.write(_SYNC_HEADER.pack(b"DONE", modified))
-            await _sync_reply(socket, f"cannot write {destination}")
+        await self._send_files({destination: source})
+
+    async def put_all(self, folder: str, files: Mapping[str, Path]) -> None:
+        direct = {}
+        for name, source in files.items():
+            destination = f"{folder}/{name}"
+            if not (self._relay and await self._relay(source, self._serial, destination)):
+                direct[destination] = source
+        if direct:
+            await self._send_files(direct)
+
+    async def _send_files(self, files: Mapping[str, Path]) -> None:
+        """The answers are read at the end, so that no file waits for the one before it."""
+        with closing(await self._service("sync:")) as socket:
+            try:
+                await _write_in_chunks(socket, _sending(files))
+            except DeviceLost:  # adbd hangs up once it has refused one, and has said why
+                await _await_answers(socket, files)
+                raise
+            await _await_answers(socket, files)
 
     async def get(self, source: str, destination: Path) -> None:
         with closing(await self._service("sync:")) as socket, destination.open("wb") as file:

@@ -8,8 +8,8 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -22,6 +22,7 @@ from ireebench_async.transport.tcp import acknowledge_now
 _DEFAULT_HOST = "127.0.0.1"
 _DEFAULT_PORT = 5037
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_CLOSED = "the adb connection closed"
 _READ_BYTES = 256 << 10
 
 # A serial may hold spaces, so it is the state that shows where the serial ends.
@@ -91,30 +92,29 @@ class AdbSocket:
         self.close = writer.close
         self._socket = writer.get_extra_info("socket")
 
-    @contextmanager
-    def _losing_on_error(self) -> Iterator[None]:
-        try:
-            yield
-        except self._errors:
-            raise DeviceLost("the adb connection closed") from None
-
     async def read(self, count: int) -> bytes:
         acknowledge_now(self._socket)
-        with self._losing_on_error():
+        try:
             return await self._reader.readexactly(count)
+        except self._errors:
+            raise DeviceLost(_CLOSED) from None
 
     async def read_some(self) -> bytes:
         acknowledge_now(self._socket)
-        with self._losing_on_error():
+        try:
             data = await self._reader.read(_READ_BYTES)
-            if not data:
-                raise EOFError
-            return data
+        except self._errors:
+            raise DeviceLost(_CLOSED) from None
+        if not data:
+            raise DeviceLost(_CLOSED)
+        return data
 
     async def write(self, data: bytes) -> None:
-        with self._losing_on_error():
+        try:
             self._writer.write(data)
             await self._writer.drain()
+        except self._errors:
+            raise DeviceLost(_CLOSED) from None
 
     async def read_text(self) -> str:
         """A text, which follows its length in four hexadecimal digits."""

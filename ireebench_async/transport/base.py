@@ -2,7 +2,7 @@
 
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
@@ -17,6 +17,18 @@ CONNECT_TIMEOUT = 10.0
 COMMAND_TIMEOUT = 60.0
 CHUNK_BYTES = 1 << 20
 _MAX_IDLE_SHELLS = 4
+
+
+def in_chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Joined, so that many small files take one write."""
+    chunk = bytearray()
+    for piece in pieces:
+        chunk += piece
+        if len(chunk) >= CHUNK_BYTES:
+            yield bytes(chunk)
+            chunk.clear()
+    if chunk:
+        yield bytes(chunk)
 
 
 class Transport(ABC):
@@ -43,6 +55,11 @@ class Transport(ABC):
 
     @abstractmethod
     async def put(self, source: Path, destination: str) -> None: ...
+
+    async def put_all(self, folder: str, files: Mapping[str, Path]) -> None:
+        """By their paths below `folder`, whose folders are there. In one exchange, if it can."""
+        for name, source in files.items():
+            await self.put(source, f"{folder}/{name}")
 
     @abstractmethod
     async def get(self, source: str, destination: Path) -> None: ...

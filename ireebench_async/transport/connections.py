@@ -10,6 +10,7 @@ from ireebench_async.transport.adb import AdbTransport
 from ireebench_async.transport.adb_server import AdbServer
 from ireebench_async.transport.base import Transport
 from ireebench_async.transport.local import LocalTransport
+from ireebench_async.transport.relay import Relay
 
 if TYPE_CHECKING:  # asyncssh takes a quarter of a second to import, so only ssh users pay for it
     from ireebench_async.transport.ssh_link import SshLink
@@ -20,6 +21,7 @@ class Connections:
         self._workstations = {device.name: device for device in workstations}
         self._links: dict[str, SshLink] = {}
         self._servers: dict[str | None, AdbServer] = {}
+        self._relays: dict[str, Relay] = {}
         self._transports: list[Transport] = []
 
     async def __aenter__(self) -> Self:
@@ -28,6 +30,8 @@ class Connections:
     async def __aexit__(self, *_: object) -> None:
         for transport in self._transports:
             transport.disconnect()
+        for relay in self._relays.values():
+            await relay.close()
         for link in self._links.values():
             link.close()
         with anyio.CancelScope(shield=True):
@@ -52,6 +56,13 @@ class Connections:
         workstation = self._workstations[via]
         return RemoteAdbServer(self._link(workstation), workstation)
 
+    def _relay_for_one_more(self, via: str) -> Relay:
+        if via not in self._relays:
+            workstation = self._workstations[via]
+            self._relays[via] = Relay(self._new_transport(workstation), workstation)
+        self._relays[via].phones += 1
+        return self._relays[via]
+
     def transport(self, device: Device) -> Transport:
         """A new transport, not yet connected. It is disconnected when the block ends."""
         transport = self._new_transport(device)
@@ -62,7 +73,8 @@ class Connections:
         if device.transport == "local":
             return LocalTransport(device.env)
         if device.transport == "adb":
-            return AdbTransport(self.adb_server(device.via), device.serial or "", device.env)
+            relay = self._relay_for_one_more(device.via).push if device.via else None
+            return AdbTransport(self.adb_server(device.via), device.serial or "", device.env, relay)
         from ireebench_async.transport.ssh import SshTransport
 
         return SshTransport(self._link(device), device.env)

@@ -1,7 +1,8 @@
 """A host, through ssh."""
 
 import os
-from collections.abc import Mapping
+import tarfile
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, closing
 from pathlib import Path
 from shlex import quote
@@ -11,7 +12,7 @@ import anyio
 from ireebench_async.core.errors import DeviceError, DeviceLost
 from ireebench_async.core.text import excerpt
 from ireebench_async.support.process import Capture
-from ireebench_async.transport.base import CHUNK_BYTES, Transport
+from ireebench_async.transport.base import CHUNK_BYTES, Transport, in_chunks
 from ireebench_async.transport.inbox import Inbox
 from ireebench_async.transport.outflow import Outflow
 from ireebench_async.transport.shell import Channel, MarkedStream, new_marker
@@ -22,6 +23,7 @@ from ireebench_async.transport.tcp import acknowledge_now
 # A transfer's script is one line, so a newline in a path is spelled `$newline`. The x keeps `$()`
 # from trimming it.
 _TRANSFER_SET_UP = r"umask 022; newline=$(printf '\nx'); newline=${newline%x}"
+_ARCHIVED_BYTES = 64 << 20
 
 
 class _SshChannel(asyncssh.SSHClientSession[bytes]):
@@ -102,6 +104,22 @@ def _on_one_line(path: str) -> str:
     return quote(path).replace("\n", "'\"$newline\"'")
 
 
+def _contents(source: Path) -> Iterator[bytes]:
+    with source.open("rb") as file:
+        while chunk := file.read(CHUNK_BYTES):
+            yield chunk
+
+
+def _archive(files: Mapping[str, Path]) -> Iterator[bytes]:
+    for name, source in files.items():
+        member = tarfile.TarInfo(name)
+        member.size = source.stat().st_size
+        yield member.tobuf()
+        yield from _contents(source)
+        yield bytes(-member.size % tarfile.BLOCKSIZE)
+    yield bytes(tarfile.RECORDSIZE)
+
+
 class SshTransport(Transport):
     """Files go through `cat`, since one greeting in a start-up file is enough to break sftp."""
 
@@ -124,24 +142,36 @@ class SshTransport(Transport):
         await channel.send(os.fsencode(f"{_TRANSFER_SET_UP}; {script}\n"))
         return channel
 
-    async def put(self, source: Path, destination: str) -> None:
+    async def _pipe(self, pieces: Iterable[bytes], command: str) -> str | None:
+        """Why the command failed, if it did."""
         marker = new_marker()
         script = (
-            f"why=$( (cat >{_on_one_line(destination)}) 2>&1 ); status=$?; "
+            f"why=$( ({command}) 2>&1 ); status=$?; "
             # After a failed write the input is still read to its end, so that the reason arrives.
-            "cat >/dev/null; "
+            "[ $status = 0 ] || cat >/dev/null; "
             f"echo {marker}$status $why"
         )
         with closing(await self._start_transfer(script)) as channel:
-            with source.open("rb") as file:
-                while chunk := file.read(CHUNK_BYTES):
-                    await channel.send(chunk)
-                    await anyio.lowlevel.checkpoint()
+            for chunk in in_chunks(pieces):
+                await channel.send(chunk)
+                await anyio.lowlevel.checkpoint()
             await channel.send(b"")
             reply = await _read_trailer(channel, marker)
         status, _, why = reply.partition(b" ")
-        if status != b"0":
-            raise DeviceError(f"cannot write {destination}: {excerpt(why)}")
+        return None if status == b"0" else excerpt(why)
+
+    async def put(self, source: Path, destination: str) -> None:
+        why = await self._pipe(_contents(source), f"cat >{_on_one_line(destination)}")
+        if why is not None:
+            raise DeviceError(f"cannot write {destination}: {why}")
+
+    async def put_all(self, folder: str, files: Mapping[str, Path]) -> None:
+        """Small ones go in one archive. If that fails, as without `tar`, each goes by itself."""
+        small = {name: it for name, it in files.items() if it.stat().st_size <= _ARCHIVED_BYTES}
+        unpack = f"cd {_on_one_line(folder)} && tar -xmf - && cat >/dev/null"
+        if len(small) > 1 and await self._pipe(_archive(small), unpack) is None:
+            files = {name: source for name, source in files.items() if name not in small}
+        await super().put_all(folder, files)
 
     async def get(self, source: str, destination: Path) -> None:
         begin = new_marker()

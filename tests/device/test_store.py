@@ -63,3 +63,13 @@ def test_clean_removes_only_what_is_ours(lab, cli):
     cli("clean", *cli.devices)
     left = [path for path in (host.root / "my work").rglob("*") if path.is_file()]
     assert sorted(path.stem for path in left) == ["identity", "thesis"]
+
+
+@pytest.mark.parametrize("kind", ["phone", "host"])
+def test_many_small_files_take_a_few_round_trips(lab, cli, kind):
+    getattr(lab, f"add_{kind}")(tools=STAND_IN)
+    twelve = modules(12, hold_ms=100)
+    cli(*twelve, *cli.devices, "--dry-run")
+    run = cli.sweep(*twelve, *SIMULATED)
+    assert len(pushed(run)) == 13
+    assert (run.folder / f"logs/{kind}1.log").read_text().count("round trip") < 30

@@ -1,5 +1,7 @@
 """Phones that only another workstation's adb server knows."""
 
+import json
+import os
 import tomllib
 from pathlib import Path
 
@@ -102,3 +104,24 @@ def test_init_names_and_pools_phones_and_keeps_comments(lab, cli):
 
     assert "already lists" in cli(*command).stderr
     assert Path("devices.toml").read_text() == text
+
+
+@pytest.mark.parametrize("has_adb", [True, False])
+def test_a_file_goes_to_a_workstation_once_for_all_its_phones(lab, cli, has_adb):
+    gateway = lab.add_host(gateway=True)
+    adb_on(lab, gateway, "start-server")
+    if not has_adb:
+        gateway.entry["env"] = {"PATH": "/nowhere"}
+    for _ in range(4):
+        lab.add_phone(attach=False, via="host1", tools=STAND_IN)
+    Path("large.irpa").write_bytes(os.urandom(4_000_000))
+
+    def bytes_from_the_controller():
+        (link,) = json.loads(sh("ip", "-json", "-stats", "link", "show", "br0"))
+        return link["stats64"]["tx"]["bytes"]
+
+    before = bytes_from_the_controller()
+    run = cli.sweep(*modules(), *SIMULATED, "--parameters=large.irpa")
+    assert [result["status"] for result in run.results] == ["ok"] * 4
+    assert (bytes_from_the_controller() - before) // 4_000_000 == (1 if has_adb else 4)
+    assert not list(gateway.root.glob(".cache/ireebench-relay/*"))
