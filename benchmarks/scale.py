@@ -1,6 +1,6 @@
 """Start-up time, and how time and memory grow with the results in a run and in the history.
 
-    python benchmarks/scale.py [--history-only]
+    python benchmarks/scale.py [--history-only | --runs-only]
 
 The large runs are made of simulated results with real plans and fingerprints, so that a resume
 finds them all done.
@@ -111,14 +111,17 @@ def show_large_history(work: Path, real_run: Path) -> None:
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--history-only", action="store_true", help="leave out the large runs")
-    sizes = () if parser.parse_args().history_only else RUN_SIZES
+    parser.add_argument("--runs-only", action="store_true", help="leave out the large history")
+    options = parser.parse_args()
+    sizes = () if options.history_only else RUN_SIZES
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         show_start_up(work)
         real_run = work / "warm0"
         for count in sizes:
             show_large_run(work, real_run, count)
-        show_large_history(work, real_run)
+        if not options.runs_only:
+            show_large_history(work, real_run)
 
 
 if __name__ == "__main__":

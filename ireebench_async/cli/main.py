@@ -90,7 +90,7 @@ def _load(name: str) -> ModuleType:
         del sys.modules["rich"]
     module = importlib.import_module(f"ireebench_async.cli.{name}")
     gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(20_000, 10, 1000)  # a full collection goes through every case of a sweep
     gc.enable()
     atexit.register(gc.freeze)  # or Python would go through every result once more as it exits
     return module

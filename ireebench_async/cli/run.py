@@ -45,5 +45,6 @@ def main(args: Namespace) -> int:
 
         return show_results(finish_night(args).outcome, args)
     if args.resume:
+        del request  # the folder reads its own, and one of a large run is large
         return show_run(run_workflow(args, partial(resume, args.resume)), args)
     return show_run(run_workflow(args, partial(run, request, args.out)), args)

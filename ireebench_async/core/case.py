@@ -190,6 +190,11 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return replace(self, metrics=(), limits={}, model=self.model.unjudged)
 
     @property
+    def likeness(self) -> bytes:
+        """Equal for cases that differ in nothing but their names."""
+        return msgspec.json.encode(replace(self, key="", model=replace(self.model, name="")))
+
+    @property
     def mask(self) -> str | None:
         """For `taskset`. None where the work is not held to any cores."""
         return cpu_mask(self.cpus) if self.cpus else None

@@ -42,8 +42,11 @@ class Cause(StrEnum):
 
     @property
     def is_retryable(self) -> bool:
-        """Whether it says nothing about the case itself, so that a resume tries again."""
-        return self in (Cause.DEVICE, Cause.BUSY, Cause.BUDGET, Cause.DOWNLOAD, Cause.STOPPED)
+        return self in RETRYABLE
+
+
+# These say nothing about the case itself, so a resume tries again.
+RETRYABLE = (Cause.DEVICE, Cause.BUSY, Cause.BUDGET, Cause.DOWNLOAD, Cause.STOPPED)
 
 
 class Failure(Struct, frozen=True):

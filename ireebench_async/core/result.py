@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from ireebench_async.core.case import Recipe
-from ireebench_async.core.cause import Cause
+from ireebench_async.core.cause import RETRYABLE
 from ireebench_async.core.device import slot_of
 from ireebench_async.core.generation import Generated
 from ireebench_async.core.provenance import COUNTS, BuiltWith, Fed, Provenance
@@ -17,7 +17,7 @@ Identity = tuple[str, str]  # a slot and a case's key. A run holds one result fo
 ScreenState = Literal["on", "off"] | None  # None where it is unknown, or there is no screen
 
 
-class Interval(Struct, frozen=True):
+class Interval(Struct, frozen=True, gc=False):
     median: float
     low: float
     high: float
@@ -215,7 +215,7 @@ class Result(Struct, frozen=True, kw_only=True):
 
     @property
     def retryable(self) -> bool:
-        return any(cause.is_retryable and cause == self.cause for cause in Cause)
+        return self.cause in RETRYABLE
 
 
 Verdict = Literal["faster", "slower", "same", "inconclusive"]

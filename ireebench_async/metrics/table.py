@@ -95,7 +95,7 @@ def conditions_of(result: Result, metric: str) -> dict[str, str]:
 
 def sample_count(result: Result, metric: str) -> int | None:
     """How many samples its interval is the range or the order statistics of. None if it is not."""
-    if metric not in result.intervals or metric not in METRICS or METRICS[metric].is_exact:
+    if metric not in METRICS or METRICS[metric].is_exact or metric not in result.intervals:
         return None
     study = STUDY_OF.get(metric)
     if not study:

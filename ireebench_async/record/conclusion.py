@@ -9,9 +9,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ireebench_async.core.brief import Brief
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.events import Conclusion
-from ireebench_async.core.result import LATENCY, Comparison, Result
+from ireebench_async.core.result import LATENCY, Comparison
 from ireebench_async.core.status import Status
 from ireebench_async.core.text import listed, plural
 from ireebench_async.device.selection import matches
@@ -76,16 +77,16 @@ def _worse_in_words(metrics: Sequence[str]) -> Iterator[str]:
         yield f"{plural(counts.total(), 'confirmed regression')} in {titles}"
 
 
-def _is_left_for_later(result: Result) -> bool:
+def _is_left_for_later(result: Brief) -> bool:
     """The user's own --budget or --skip-busy kept it from running."""
     return result.status == "skipped" and result.cause in (Cause.BUDGET, Cause.BUSY)
 
 
 def _failures(state: RunState, findings: Findings) -> Iterator[_Shortfall]:
-    failed = {(result.device, result.case) for result in state.results if result.status == "failed"}
+    failed = {(result.device, result.case) for result in state.briefs if result.status == "failed"}
     failed -= set(findings.expected_failures)
-    over = {(each.device, each.case) for each in state.results if each.cause == Cause.GOLDEN}
-    passing = {(it.device, it.case) for it in state.results if it.cause == Cause.UNEXPECTED_PASS}
+    over = {(each.device, each.case) for each in state.briefs if each.cause == Cause.GOLDEN}
+    passing = {(it.device, it.case) for it in state.briefs if it.cause == Cause.UNEXPECTED_PASS}
     missing = len(failed - over - passing) + len(state.never_run)
     if failed & passing:
         yield _Shortfall(f"{plural(len(failed & passing), 'expected failure')} passed")
@@ -104,14 +105,14 @@ def _failures(state: RunState, findings: Findings) -> Iterator[_Shortfall]:
         yield _Shortfall(
             f"{plural(len(unjudged), 'verdict')} missing", "\n".join(dict.fromkeys(details))
         )
-    untraced = sum(bool(result.trace_error) for result in state.results)
+    untraced = sum(bool(result.trace_error) for result in state.briefs)
     if untraced:
         yield _Shortfall(f"{plural(untraced, 'trace')} missing")
-    if undrawn := sum(bool(result.timeline_error) for result in state.results):
+    if undrawn := sum(bool(result.timeline_error) for result in state.briefs):
         yield _Shortfall(f"{plural(undrawn, 'timeline')} missing")
 
 
-def _may_measure_nothing(request: Request, results: list[Result]) -> bool:
+def _may_measure_nothing(request: Request, results: Collection[Brief]) -> bool:
     if request.command in _MAY_MEASURE_NOTHING:
         return True
     if not results:  # there may be more shards than groups of cases
@@ -147,21 +148,21 @@ def unmatched_patterns(request: Request, cases: Sequence[tuple[str, str]]) -> li
     return unmatched(request.suite.only, cases)
 
 
-def _why_unfit(result: Result) -> str | None:
+def _why_unfit(result: Brief) -> str | None:
     return result.error if result.cause == Cause.UNSUPPORTED else None
 
 
-def _unmatched_trace_patterns(request: Request, results: list[Result]) -> list[str]:
+def _unmatched_trace_patterns(request: Request, results: Collection[Brief]) -> list[str]:
     if request.settings.shard or request.only is not None or not request.suites:
         return []
-    names = {name for result in results for name in (result.case, result.model)}
     patterns = request.settings.trace
+    names = {name for result in results if patterns for name in (result.case, result.model)}
     return [pattern for pattern in patterns if not any(matches(name, pattern) for name in names)]
 
 
 def _omissions(request: Request, state: RunState) -> Iterator[_Shortfall]:
     """What no failed result speaks for."""
-    results = state.results
+    results = state.briefs
     as_it_should_be = (Cause.SAME_BYTES, Cause.EXPECTED)
     is_empty = not any(each.status == "ok" or each.cause in as_it_should_be for each in results)
     if request.settings.fail_inconclusive and is_all_inconclusive(state.comparisons):
@@ -181,21 +182,18 @@ def _omissions(request: Request, state: RunState) -> Iterator[_Shortfall]:
             yield _Shortfall("nothing to trace", f"--trace-only {pattern} matches no case")
 
 
-def _unmeasured(results: Sequence[Result]) -> list[str]:
+def _unmeasured(results: Collection[Brief]) -> list[str]:
     """Remarks on studies without their main number. Like a skip, that fails nothing."""
-    counts = Counter(
-        name
-        for result in results
-        for name, studied in result.studies.items()
-        if name in STUDIES and STUDIES[name].metrics[0].name in studied.absent
-    )
+    counts = Counter(name for result in results for name in result.absent)
+    main_metrics = (study.metrics[0] for study in STUDIES.values())
     return [
-        f"no {STUDIES[name].metrics[0].title} for {plural(count, 'case')}"
-        for name, count in counts.items()
+        f"no {metric.title} for {plural(counts[metric.name], 'case')}"
+        for metric in main_metrics
+        if counts[metric.name]
     ]
 
 
-def _done_in_words(results: Sequence[Result]) -> str:
+def _done_in_words(results: Collection[Brief]) -> str:
     timed = sum(bool(result.latency_ns) for result in results)
     untimed = sum(result.is_untimed for result in results)
     if not untimed:
@@ -225,8 +223,8 @@ def conclude(
     if request and not interrupted:
         shortfalls += _omissions(request, state)
     shortfalls += [_Shortfall(problem.summary, problem.detail) for problem in state.problems]
-    postponed = sum(map(_is_left_for_later, state.results))
-    unmeasured = _unmeasured(state.results)
+    postponed = sum(map(_is_left_for_later, state.briefs))
+    unmeasured = _unmeasured(state.briefs)
 
     parts = []
     if interrupted:
@@ -238,7 +236,7 @@ def conclude(
     if not parts and findings.is_clear and not postponed and not unmeasured:
         parts.append(ALL_CLEAR)
     elif not parts:
-        parts.append(_done_in_words(state.results))
+        parts.append(_done_in_words(state.briefs))
     if postponed:
         parts.append(f"{plural(postponed, 'case')} not run")
     parts += [*unmeasured, *findings.remarks]

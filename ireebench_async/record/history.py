@@ -1,9 +1,8 @@
 """The history: every result of every run, in series. All SQL is in the `history*` files."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -13,15 +12,17 @@ from msgspec.structs import replace
 
 from ireebench_async.core.case import Recipe
 from ireebench_async.core.provenance import Provenance
-from ireebench_async.core.result import LATENCY, Interval, Result
-from ireebench_async.metrics.table import conditions_of, sample_count
+from ireebench_async.core.result import LATENCY, Result
+from ireebench_async.metrics.table import conditions_of
 from ireebench_async.record import history_schema
+from ireebench_async.record.history_adding import PointWriter, as_json
+from ireebench_async.record.history_adding import RunRecord as RunRecord
 from ireebench_async.record.history_alerts import CLOSED, IS_NIGHT, Alerts
 from ireebench_async.record.history_database import Database, open_database
 from ireebench_async.record.history_decisions import Decisions
 from ireebench_async.record.history_jobs import Jobs
 from ireebench_async.record.history_lines import Lines
-from ireebench_async.record.history_runs import EXPERIMENTS, Runs
+from ireebench_async.record.history_runs import Runs
 
 
 class Series(Struct, frozen=True):
@@ -82,34 +83,17 @@ class ExpectedFailure(Struct, frozen=True):
     note: str
 
 
-@dataclass(frozen=True)
-class RunRecord:
-    name: str
-    time: float
-    command: str
-    label: str | None
-    source: str
-    results: Iterable[Result]
-    # The rest is for a night that is imported. The first two are by device, case and metric.
-    confirmed: dict[tuple[str, str, str], float]  # ratios
-    undecided: Collection[tuple[str, str, str]] = ()
-    was_judged: bool = False
-
-
 def default_path() -> Path:
     if chosen := os.environ.get("IREEBENCH_HISTORY"):
         return Path(chosen).expanduser()
     return platformdirs.user_data_path("ireebench") / "history.db"
 
 
-def _as_json(mapping: dict[str, str]) -> str:
-    return msgspec.json.encode(mapping, order="sorted").decode()
-
-
 class History:
     def __init__(self, database: Database, path: Path) -> None:
         # For a command that is to find this history.
         self.flags = [] if path == default_path() else ["--history", str(path.absolute())]
+        self._database = database
         self._rows = database.rows
         self.writing = database.writing
         self.alerts = Alerts(database)
@@ -117,19 +101,14 @@ class History:
         self.jobs = Jobs(database)
         self.lines = Lines(database)
         self.runs = Runs(database)
-        self._provenances: dict[bytes, int] = {}
 
     # Runs
 
     def add(self, run: RunRecord) -> int:
         """A run that is there already loses no number. Returns the number of results."""
-        count = 0
         with self.writing():
             run_id = self._begin_run(run)
-            for result in run.results:
-                self._add_result(run, run_id, result)
-                count += 1
-        return count
+            return PointWriter(self._database, run, run_id).add_all()
 
     def _begin_run(self, run: RunRecord) -> int:
         [(run_id,)] = self._rows(
@@ -145,75 +124,6 @@ class History:
         )
         self._rows("DELETE FROM points WHERE run = ? AND median IS NULL", run_id)
         return int(run_id)
-
-    def _series_for(self, run: RunRecord, result: Result, metric: str) -> int:
-        """Made if it is new, and marked for its steps to be found again."""
-        is_watched = run.command not in EXPERIMENTS
-        conditions = conditions_of(result, metric)
-        if not is_watched:
-            conditions = conditions | {"command": run.command}
-        [(series_id,)] = self._rows(
-            """INSERT INTO series (device, name, conditions, watched, metric, pool)
-            VALUES (?, ?, ?, ?, ?, ?)
-            ON CONFLICT (device, name, conditions, metric)
-            DO UPDATE SET analysed = 0, pool = excluded.pool
-            RETURNING id""",
-            result.device,
-            result.case,
-            _as_json(conditions),
-            is_watched,
-            metric,
-            result.pool,
-        )
-        return int(series_id)
-
-    def _provenance_number(self, result: Result) -> int | None:
-        """Many points share one."""
-        if not result.built_with:
-            return None
-        text = msgspec.json.encode(result.provenance)
-        if text not in self._provenances:
-            [(self._provenances[text],)] = self._rows(
-                """INSERT INTO provenances (json) VALUES (?)
-                ON CONFLICT (json) DO UPDATE SET id = id RETURNING id""",
-                text,
-            )
-        return self._provenances[text]
-
-    def _add_result(self, run: RunRecord, run_id: int, result: Result) -> None:
-        # A result without a number is a point too, so that a failed night is not a missing one.
-        intervals: dict[str, Interval | None] = {LATENCY: None, **result.intervals}
-        software = _as_json(result.software)
-        provenance = self._provenance_number(result)
-        for metric, interval in intervals.items():
-            numbers = msgspec.structs.astuple(interval) if interval else (None, None, None)
-            key = (result.device, result.case, metric)
-            # The same number keeps its verdict. A new one needs a new verdict.
-            self._rows(
-                """INSERT INTO points VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
-                ON CONFLICT (series, run) DO UPDATE SET status = excluded.status,
-                    median = excluded.median, low = excluded.low, high = excluded.high,
-                    fingerprint = excluded.fingerprint, software = excluded.software,
-                    confirmed = excluded.confirmed, standing = excluded.standing,
-                    provenance = excluded.provenance, samples = excluded.samples,
-                    cause = NULL, error = NULL
-                WHERE excluded.median IS NOT NULL AND excluded.median IS NOT median""",
-                self._series_for(run, result, metric),
-                run_id,
-                result.status,
-                *numbers,
-                result.fingerprint,
-                software,
-                run.confirmed.get(key),
-                run.was_judged and key not in run.undecided,
-                provenance,
-                sample_count(result, metric),
-                result.cause,
-                result.error,
-            )
-        if result.recipe:
-            recipe = msgspec.json.encode(result.recipe)
-            self._rows("INSERT OR IGNORE INTO recipes VALUES (?, ?)", result.fingerprint, recipe)
 
     # Series
 
@@ -231,7 +141,7 @@ class History:
             "device = ? AND name = ? AND conditions = ? AND metric = ?",
             result.device,
             result.case,
-            _as_json(conditions_of(result, metric)),
+            as_json(conditions_of(result, metric)),
             metric,
         )
         return next(iter(matching), None)

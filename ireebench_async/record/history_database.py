@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from shlex import quote
@@ -47,6 +47,10 @@ class Database:
             if waited > _QUIET_WAIT_SECONDS and not self._has_said:
                 self._has_said = True
                 self._say("waiting for the history, which another process has locked")
+
+    def for_each(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        """Only inside `writing`, which has the lock."""
+        self._connection.executemany(statement, rows)
 
     @contextmanager
     def writing(self) -> Iterator[None]:

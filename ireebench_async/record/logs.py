@@ -1,6 +1,7 @@
 """A run's `logs/` folder: a file for each device, and one for the sweep itself."""
 
-from collections.abc import MutableMapping
+import time
+from collections.abc import Mapping, MutableMapping
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -12,22 +13,24 @@ from ireebench_async.core.events import Event
 from ireebench_async.core.text import file_name
 from ireebench_async.record.describe import describe
 
-_RENDER = structlog.processors.KeyValueRenderer(
-    key_order=["time", "level", "case", "event"], drop_missing=True
-)
 _Entry = MutableMapping[str, Any]
 
 
-def _timestamp(moment: datetime) -> str:
-    return moment.isoformat(timespec="milliseconds")
+def _line(moment: float, level: str, case: str, text: str, rest: Mapping[str, object]) -> str:
+    time_text = datetime.fromtimestamp(moment).isoformat(timespec="milliseconds")
+    words = [f"time={time_text!r} level={level!r}"]
+    if case:
+        words.append(f"case={case!r}")
+    words.append(f"event={text!r}")
+    words += [f"{name}={value!r}" for name, value in rest.items()]
+    return " ".join(words)
 
 
 def _to_line(logger: object, level: str, entry: _Entry) -> dict[str, str]:
     """structlog's last step, whose keys are the arguments of `Logs.msg`."""
-    if "time" not in entry:
-        entry.update(time=_timestamp(datetime.now()), level=level)
     device = entry.setdefault("device", "")
-    return {"device": device, "line": _RENDER(logger, level, entry)}
+    line = _line(time.time(), level, entry.pop("case", ""), entry.pop("event"), entry)
+    return {"device": device, "line": line}
 
 
 class Logs:
@@ -40,14 +43,10 @@ class Logs:
         self.logger = structlog.BoundLogger(self, [_to_line], {"run": run_id})
 
     def add(self, event: Event) -> None:
-        """Straight to the renderer: a sweep has too many events for `logger`'s own steps."""
+        """Straight to the file: a sweep has too many events for `logger`'s own steps."""
         level, case, text = describe(event)
-        moment = _timestamp(datetime.fromtimestamp(event.time))
-        entry = {"time": moment, "level": level, "event": text}
-        entry.update(run=self._run_id, device=event.device)
-        if case:
-            entry["case"] = case
-        self.msg(event.device, _RENDER(None, level, entry))
+        place = {"run": self._run_id, "device": event.device}
+        self.msg(event.device, _line(event.time, level, case, text, place))
         if level != "debug":  # the journal has those at once
             self._files[event.device].flush()
 

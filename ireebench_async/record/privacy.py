@@ -100,8 +100,8 @@ class Scrubber:
         return without_secrets(text)
 
     def _changes(self, struct: Struct, names: Iterable[str]) -> dict[str, str]:
-        texts = {name: getattr(struct, name) or "" for name in names}
-        return {name: self.text(text) for name, text in texts.items() if self.text(text) != text}
+        texts = {name: getattr(struct, name) for name in names}
+        return {name: self.text(it) for name, it in texts.items() if it and self.text(it) != it}
 
     def event(self, event: Event) -> Event:
         match event:

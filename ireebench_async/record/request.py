@@ -12,7 +12,7 @@ from ireebench_async.core.result import RUN_FORMAT, Identity
 from ireebench_async.core.settings import Settings
 from ireebench_async.record.privacy import PRIVATE, Hider, lacks_secrets, read_whole
 from ireebench_async.suite.plans import PairPlan, StoredPlan, SuitePlan
-from ireebench_async.suite.suite import Suite
+from ireebench_async.suite.suite import Suite, compacted
 from ireebench_async.tuning.space import Space
 
 REQUEST = "run.json"
@@ -105,7 +105,8 @@ def read_request(folder: Path) -> Request:
         version = msgspec.json.decode(data, type=_Version).format
         if version > RUN_FORMAT:
             raise NewerFormat(f"{folder}: has format", version, RUN_FORMAT)
-        return msgspec.json.decode(data, type=Request)
+        request = msgspec.json.decode(data, type=Request)
+        return replace(request, suite=compacted(request.suite))
     except OSError as error:
         raise UsageError(f"{folder}: not a run's folder: {REQUEST}: {error.strerror}.") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

@@ -169,7 +169,7 @@ class RunFolder:
 
     def _rewrite_results(self) -> None:
         with replacing(self.path / RESULTS) as partial, partial.open("wb") as file:
-            file.writelines(map(to_json, self.state.results))
+            file.writelines(self.state.by_identity.lines())
         os.close(self._results)
         self._results = _open_to_append(self.path / RESULTS)
 

@@ -1,29 +1,34 @@
 """Where a run stands. Everything that follows a run folds its events with this."""
 
+import sys
 from collections import Counter
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
+from itertools import filterfalse
 
 from ireebench_async.core import events
+from ireebench_async.core.brief import Brief, Ended
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.events import Event
 from ireebench_async.core.hardware import Profile
 from ireebench_async.core.result import Comparison, Identity, Result
+from ireebench_async.record.shelf import Shelf
 
 
-def is_settled(result: Result) -> bool:
+def is_settled(result: Ended) -> bool:
     """Whether a resume keeps it, provided that the same bytes would run."""
     was_launched = result.fingerprint is not None and result.cause != Cause.MISSING_FILE
     return was_launched and result.status != "skipped" and not result.retryable
 
 
-def _is_worth_a_resume(result: Result) -> bool:
+def _is_worth_a_resume(result: Brief) -> bool:
     lost_its_files = result.fingerprint is not None and result.cause == Cause.MISSING_FILE
     return result.retryable or lost_its_files
 
 
 @dataclass
 class RunState:
-    by_identity: dict[Identity, Result] = field(default_factory=dict)
+    by_identity: Shelf = field(default_factory=Shelf)
     planned: dict[str, set[str]] = field(default_factory=dict)  # keys, by slot
     profiles: dict[str, Profile] = field(default_factory=dict)
     failed_devices: dict[str, str] = field(default_factory=dict)  # why, by name
@@ -41,7 +46,7 @@ class RunState:
             case events.Probed():
                 self.profiles[event.device] = event.profile
             case events.Planned():
-                self.planned.setdefault(event.slot, set()).update(event.cases)
+                self.planned.setdefault(event.slot, set()).update(map(sys.intern, event.cases))
             case events.DeviceState(state="failed"):
                 self.failed_devices[event.device] = event.detail
             case events.CaseFinished():
@@ -62,32 +67,37 @@ class RunState:
         """A later result of a case replaces the earlier one."""
         if result.identity not in self.by_identity:
             self._ended[result.slot] += 1
-        self.by_identity[result.identity] = result
+        self.by_identity.put(result)
 
     def _reopen(self) -> None:
         """A resume tries every device again, and every case that is not settled."""
         self.failed_devices.clear()
         self.problems.clear()
         self.conclusion = None
-        settled = list(filter(is_settled, self.by_identity.values()))
-        self.by_identity.clear()
-        self._ended.clear()
-        for result in settled:
-            self.add(result)
+        self.by_identity.keep_only(is_settled)
+        self._ended = Counter(slot for slot, _ in self.by_identity)
 
     @property
     def results(self) -> list[Result]:
-        return list(self.by_identity.values())
+        """All of them at once, which for a large run takes much memory. `briefs` may do."""
+        return self.by_identity.load_all()
+
+    @property
+    def briefs(self) -> Collection[Brief]:
+        return self.by_identity.briefs.values()
+
+    def results_where(self, is_wanted: Callable[[Brief], object]) -> Iterator[Result]:
+        return (self.by_identity[brief.identity] for brief in self.briefs if is_wanted(brief))
 
     @property
     def never_run(self) -> list[Identity]:
-        planned = {(slot, key) for slot, keys in self.planned.items() for key in keys}
-        return sorted(planned - self.by_identity.keys())
+        planned = ((slot, key) for slot, keys in self.planned.items() for key in keys)
+        return sorted(filterfalse(self.by_identity.briefs.__contains__, planned))
 
     @property
     def is_incomplete(self) -> bool:
         """Whether a resume would find something to do."""
-        return bool(self.never_run) or any(map(_is_worth_a_resume, self.results))
+        return bool(self.never_run) or any(map(_is_worth_a_resume, self.briefs))
 
     def progress(self, slot: str) -> tuple[int, int]:
         """How many of the slot's cases have ended, and how many it has."""

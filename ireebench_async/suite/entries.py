@@ -39,6 +39,11 @@ class Entry(Struct, frozen=True):
     matrix: Matrix = Matrix()
     variants: tuple[Variant, ...] = ()  # its own, which replace the suite's of the same names
 
+    def is_like(self, other: "Entry") -> bool:
+        """Whether they differ in nothing but their models' names."""
+        model = structs.replace(self.model, name=other.model.name)
+        return structs.replace(self, model=model) == other
+
 
 def check_count(cases: int) -> None:
     if cases > MAX_CASES:

@@ -1,6 +1,7 @@
 """From `big`, `little` or a list, to the CPUs of one device."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from ireebench_async.core.errors import Unsupported
 from ireebench_async.core.hardware import Cpu
@@ -46,6 +47,7 @@ def _named_cpus(cpu: Cpu, name: str) -> tuple[int, ...]:
     raise Unsupported(f"it has no {name} cores: it has {plural(len(clusters), 'cluster')}")
 
 
+@lru_cache  # each case of each device asks
 def default_cores(cpu: Cpu, threads: int | None) -> str:
     """The big cluster if it has room for the threads, or else the mid one, or else all cores."""
     needed = threads or 1
@@ -76,6 +78,7 @@ def _candidates(cpu: Cpu, cores: str) -> list[int]:
     return ordered
 
 
+@lru_cache
 def choose_cpus(cpu: Cpu, cores: str, threads: int | None) -> tuple[tuple[int, ...], int]:
     """The CPUs, slowest first, and the number of threads.
 

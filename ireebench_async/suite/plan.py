@@ -1,15 +1,16 @@
 """The plan: a suite's cases on one device, each placed or skipped with its reason. Pure."""
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import pairwise, product
 
 from msgspec.structs import replace
 
 from ireebench_async.artifacts.formats.table import FORMATS, format_of
 from ireebench_async.artifacts.signature import ModuleInfo
 from ireebench_async.artifacts.targets import DEFAULT_VARIANT, variant_fits
-from ireebench_async.core.case import Case, GpuNeed, Group, Variant
+from ireebench_async.core.case import Case, GpuNeed, Group, Model, Variant
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import Unsupported
 from ireebench_async.core.hardware import Profile
@@ -40,17 +41,38 @@ def plan(suite: Suite, ready: Ready, device: Device, profile: Profile | None) ->
     if tools:
         device = device.with_tools(tools)
     cases: dict[str, Case] = {}
-    for entry in suite.entries:
-        if is_for(entry.matrix, device):
-            for case in _cases_of(suite, entry, ready.get(entry.model.source), device, profile):
-                if is_chosen(case.key, case.model.name, suite.only):
-                    cases[case.key] = _joined(cases.get(case.key), case)
+    for case in _every_case(suite, ready, device, profile):
+        if is_chosen(case.key, case.model.name, suite.only):
+            cases[case.key] = _joined(cases.get(case.key), case)
     # What is likely to be compared is interleaved: one model's cases in one place.
     groups: dict[tuple[object, ...], list[Case]] = {}
     for case in cases.values():
         place = (case.model.name, case.model.shape, case.lane, case.cpus, case.threads)
         groups.setdefault(place, []).append(replace(case, tools=tools) if tools else case)
     return [Group(tuple(members)) for members in groups.values()]
+
+
+def _every_case(
+    suite: Suite, ready: Ready, device: Device, profile: Profile | None
+) -> Iterator[Case]:
+    """An entry that is the last one under another name is not placed again."""
+    last = None
+    its_cases: list[Case] = []
+    for entry in suite.entries:
+        model = entry.model
+        if last and entry.is_like(last):
+            yield from (_renamed(case, model) for case in its_cases)
+        elif is_for(entry.matrix, device):
+            last = entry
+            its_cases = list(_cases_of(suite, entry, ready.get(model.source), device, profile))
+            yield from its_cases
+
+
+def _renamed(case: Case, model: Model) -> Case:
+    key = sys.intern(model.name + case.key.removeprefix(case.model.name))
+    if model.static != case.model.static:
+        model = replace(model, static=case.model.static)
+    return replace(case, key=key, model=model)
 
 
 def _joined(earlier: Case | None, case: Case) -> Case:
@@ -67,10 +89,15 @@ def _backends(entry: Entry, module: ModuleInfo | None) -> dict[str, Sequence[Bac
     return {name: RUNTIMES[name].backends(matrix, entry.model, module) for name in matrix.runtimes}
 
 
+def _unlike(entries: Sequence[Entry]) -> Iterator[Entry]:
+    yield from entries[:1]
+    yield from (entry for before, entry in pairwise(entries) if not entry.is_like(before))
+
+
 def gpu_need(suite: Suite, ready: Ready) -> GpuNeed:
     on_gpus = [
         backend
-        for entry in suite.entries
+        for entry in _unlike(suite.entries)
         for backends in _backends(entry, ready.get(entry.model.source)).values()
         for backend in backends
         if backend.on_each_gpu
@@ -141,7 +168,7 @@ class _Line:
         names = (model.name, self.runtime.name, self.variant.name, driver, place)
         key = CaseKey(*names, threads, model.shape, model.static)
         return Case(
-            key=str(key),
+            key=sys.intern(str(key)),  # devices, and a journal that is read, share theirs
             model=model,
             runtime=self.runtime.name,
             variant=self.variant,

@@ -157,6 +157,18 @@ def _names_of(sources: Sequence[str], chosen: Sequence[str]) -> Iterator[str | N
     return map(name_of, models)
 
 
+def compacted(suite: Suite) -> Suite:
+    """The same suite in less memory: neighbours share what they have in common."""
+    entries: list[Entry] = []
+    for entry in suite.entries:
+        if entries and entry.is_like(entries[-1]):
+            entry = replace(entries[-1], model=replace(entries[-1].model, name=entry.model.name))
+        elif entries and entry.matrix == entries[-1].matrix:
+            entry = replace(entry, matrix=entries[-1].matrix)
+        entries.append(entry)
+    return replace(suite, entries=tuple(entries))
+
+
 def most_cases(suite: Suite) -> int:
     """How many cases a device may get, judged without looking at one."""
     count = 0

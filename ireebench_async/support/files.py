@@ -11,7 +11,6 @@ from stat import S_IMODE, S_ISREG
 from typing import BinaryIO
 
 import msgspec
-import orjson
 
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.limits import MAX_CONFIG_BYTES
@@ -72,10 +71,10 @@ def write_atomically(path: Path, data: bytes | str) -> None:
 
 def to_json(value: object, *, indent: bool = False) -> bytes:
     """One JSON document and a newline."""
-    options = orjson.OPT_APPEND_NEWLINE
+    data = msgspec.json.encode(value)
     if indent:
-        options |= orjson.OPT_INDENT_2
-    return orjson.dumps(msgspec.to_builtins(value), option=options)
+        data = msgspec.json.format(data, indent=2)
+    return data + b"\n"
 
 
 def read_text(path: Path, limit: int = MAX_CONFIG_BYTES) -> str:

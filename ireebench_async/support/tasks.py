@@ -70,24 +70,28 @@ class Once:
 
     def __init__(self) -> None:
         self._outcomes: dict[Hashable, Any] = {}
-        self._locks: dict[Hashable, anyio.Lock] = {}
+        self._under_way: dict[Hashable, anyio.Event] = {}
 
     async def __call__(self, key: Hashable, work: Callable[[], Awaitable[R]]) -> R:
-        if key not in self._outcomes:
-            await self._settle(key, work)
+        while key not in self._outcomes:  # whoever was at it may have been cancelled
+            if key in self._under_way:
+                # Not a lock, which would let one waiter through at each turn of the loop.
+                await self._under_way[key].wait()
+            else:
+                await self._settle(key, work)
         outcome = self._outcomes[key]
         if isinstance(outcome, IreebenchError):
             raise outcome.with_traceback(None)
         return cast(R, outcome)
 
     async def _settle(self, key: Hashable, work: Callable[[], Awaitable[object]]) -> None:
-        async with self._locks.setdefault(key, anyio.Lock()):
-            if key not in self._outcomes:  # another task may have done it while this one waited
-                try:
-                    self._outcomes[key] = await work()
-                except IreebenchError as error:
-                    self._outcomes[key] = error
-        self._locks.pop(key, None)
+        self._under_way[key] = anyio.Event()
+        try:
+            self._outcomes[key] = await work()
+        except IreebenchError as error:
+            self._outcomes[key] = error
+        finally:
+            self._under_way.pop(key).set()
 
 
 class Signal:

@@ -27,6 +27,9 @@ class Sweep:
     # The fingerprints of what was settled before a resume, by slot and then by key.
     earlier: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     measured_before: Collection[Identity] = ()  # those of `earlier` that have a number
+    fingerprints: dict[bytes, str] = field(
+        default_factory=dict
+    )  # those confirmed since, by likeness
     reported_mismatches: set[str] = field(default_factory=set)  # of tracing tools
     stopped: Failure | None = None  # why, once the sweep is told to end early
     scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)

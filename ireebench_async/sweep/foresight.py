@@ -38,8 +38,18 @@ async def foresee(
     if not profile:
         return groups
     workshop.is_dry = True
+    sound: set[bytes] = set()  # a complaint may name its model, so none is shared
+
+    async def foresee_case(case: Case) -> Case:
+        if case.likeness in sound:
+            return case
+        foreseen = await _foreseen(Order(workshop, case, device, profile))
+        if foreseen is case:
+            sound.add(case.likeness)
+        return foreseen
+
     foreseen = []
     for group in groups:
-        cases = [await _foreseen(Order(workshop, case, device, profile)) for case in group.cases]
+        cases = [await foresee_case(case) for case in group.cases]
         foreseen.append(replace(group, cases=tuple(cases)))
     return foreseen

@@ -6,7 +6,7 @@ Each case ends exactly once, and a failure never becomes a skip.
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain
 
 from ireebench_async.core.case import CPU_LANE, Case
@@ -89,13 +89,14 @@ class NeverRan:
 Ending = Result | NeverRan
 
 
-@dataclass
+@dataclass(slots=True)
 class _Entry:
     case: Case  # as the first device planned it
     first_planner: str
     earlier_result_stands: bool  # until a device shows that other bytes would run now
-    takers: set[str] = field(default_factory=set)  # the devices that planned it and may yet run it
-    refusals: dict[str, Failure] = field(default_factory=dict)
+    # Tuples, since there may be a million entries, and most have one taker and no refusal.
+    takers: tuple[str, ...] = ()  # the devices that planned it and may yet run it
+    refusals: tuple[NeverRan, ...] = ()
     skipped_by_every_plan: bool = True
     holder: str | None = None
     losses: int = 0
@@ -214,16 +215,16 @@ class Ledger:
                 entry.skipped_by_every_plan = False
             can_take = not entry.ended and device not in self._retired
             if can_take and device not in entry.takers:
-                entry.takers.add(device)
+                entry.takers += (device,)
                 self._owed[device] += 1
 
     def _withdraw(self, entry: _Entry, device: str) -> None:
         if device in entry.takers:
-            entry.takers.remove(device)
+            entry.takers = tuple(taker for taker in entry.takers if taker != device)
             self._owed[device] -= 1
 
     def _decline(self, entry: _Entry, device: str, failure: Failure) -> list[Ending]:
-        entry.refusals[device] = failure
+        entry.refusals += (NeverRan(entry.case, device, failure),)
         entry.earlier_result_stands = False
         self._withdraw(entry, device)
         return self._end_hopeless([entry])
@@ -270,23 +271,20 @@ class Ledger:
 
     def _last_hope(self, entry: _Entry) -> NeverRan:
         """Why the devices that might have run the case did not. A failure counts before a skip."""
+        refusers = {refusal.device for refusal in entry.refusals}
         gone = [
             NeverRan(entry.case, device, failure)
             for device, failure in reversed(self._retired.items())
-            if device not in entry.refusals
+            if device not in refusers
         ]
-        candidates = gone or self._refusals_of(entry)
+        candidates = gone or entry.refusals
         return min(candidates, key=lambda ending: ending.failure.is_skip)
-
-    @staticmethod
-    def _refusals_of(entry: _Entry) -> list[NeverRan]:
-        return [NeverRan(entry.case, device, why) for device, why in entry.refusals.items()]
 
     def _end_unmeasured(self, entry: _Entry, otherwise: NeverRan) -> list[Ending]:
         """What is wrong with the case itself counts before what became of the devices."""
         if entry.earlier_result_stands:
             return self._end(entry, None)
-        for refusal in self._refusals_of(entry):
+        for refusal in entry.refusals:
             if not refusal.failure.is_skip:
                 return self._end(entry, refusal)
         if entry.case.skip and entry.skipped_by_every_plan:
@@ -300,6 +298,6 @@ class Ledger:
             return []
         entry.ended = True
         self.ended_count += 1
-        for device in list(entry.takers):
+        for device in entry.takers:
             self._withdraw(entry, device)
         return [ending] if ending else []

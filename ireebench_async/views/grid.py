@@ -1,9 +1,10 @@
 """Models against devices."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from ireebench_async.core.result import Identity, Result
+from ireebench_async.core.brief import Ended
+from ireebench_async.core.result import Identity
 from ireebench_async.core.text import latency
 from ireebench_async.views.names import short_names
 from ireebench_async.views.ranking import in_order
@@ -23,7 +24,7 @@ class Grid(NamedTuple):
     common: str  # to all its cases, and left out of their names
 
 
-def _cell(result: Result, expected_failures: set[tuple[str, str]]) -> Cell:
+def _cell(result: Ended, expected_failures: set[tuple[str, str]]) -> Cell:
     if result.latency_ns:
         return Cell(latency(result.latency_ns.median), MEASURED)
     if result.is_untimed:
@@ -33,17 +34,18 @@ def _cell(result: Result, expected_failures: set[tuple[str, str]]) -> Cell:
 
 
 def grid_of(
-    results: Sequence[Result],
+    results: Collection[Ended],
     never_run: Iterable[Identity] = (),
     expected_failures: Iterable[tuple[str, str]] = (),
 ) -> Grid | None:
     """None for one device, whose list says as much. What no device can run is left out."""
     expected = set(expected_failures)
-    cells = dict.fromkeys(never_run, Cell(NOT_RUN, NOT_RUN))
-    cells |= {result.identity: _cell(result, expected) for result in results}
-    slots = sorted({slot for slot, _ in cells}, key=in_order)
+    never_run = list(never_run)
+    slots = sorted({it.slot for it in results} | {slot for slot, _ in never_run}, key=in_order)
     if len(slots) < 2:
         return None
+    cells = dict.fromkeys(never_run, Cell(NOT_RUN, NOT_RUN))
+    cells |= {result.identity: _cell(result, expected) for result in results}
     fitting = {case for (_, case), cell in cells.items() if cell.state != SKIPPED}
     if not fitting:
         return None

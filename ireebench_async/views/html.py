@@ -41,7 +41,7 @@ def html_report(report: Report, written_in: Path) -> str:
     """Links to traces are relative to the folder `written_in`."""
     # With no "<" left, nothing in the data can end its script element.
     data = orjson.dumps(_PageData(report, written_in).whole()).decode().replace("<", "\\u003c")
-    devices = {result.device for result in report.results} | report.failed_devices.keys()
+    devices = {result.device for result in report.briefs} | report.failed_devices.keys()
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(_ASSETS), autoescape=True)
     return templates.get_template("report.html").render(
         report=report,
@@ -63,7 +63,7 @@ class _PageData:
         report = self._report
         results = sorted(report.results, key=lambda result: (result.device, result.case))
         shared: Json = {
-            "results": [self._result(each) for each in results if each.cause != Cause.SAME_BYTES],
+            "results": self._every_result(),
             "devices": {
                 name: f"{profile.model}, {profile.os_build}"
                 for name, profile in report.profiles.items()
@@ -98,8 +98,22 @@ class _PageData:
             "next": alert.group.next_command,
         }
 
-    def _result(self, result: Result) -> Json:
-        """Without its empty fields, which keeps the page of a large run small."""
+    def _every_result(self) -> orjson.Fragment:
+        """One at a time, and without their empty fields, which keeps a large run's page small."""
+        report = self._report
+        detailed = {result.identity for result in report.results}
+        data = bytearray(b"[")
+        for brief in sorted(report.briefs, key=lambda brief: (brief.device, brief.case)):
+            if brief.cause == Cause.SAME_BYTES:
+                continue
+            result = report.every[brief.identity]
+            fields = self._row(result)
+            if brief.identity in detailed:
+                fields |= self._details(result)
+            data += orjson.dumps({name: value for name, value in fields.items() if value}) + b","
+        return orjson.Fragment(bytes(data).removesuffix(b",") + b"]")
+
+    def _row(self, result: Result) -> Json:
         fields: Json = {
             "device": result.device,
             "case": result.case,
@@ -115,6 +129,10 @@ class _PageData:
         fields["memory"] = result.peak_memory_bytes
         if result.latency_ns:
             fields["notes"] = ", ".join(remarks(result))
+        return fields | {field: self._link(path) for field, path in result.files.items()}
+
+    def _details(self, result: Result) -> Json:
+        fields: Json = {}
         origin = [*result.notes, maker(result.built_with)]
         if result.inputs:
             origin.insert(0, f"Fed {fed(result)}")
@@ -136,10 +154,9 @@ class _PageData:
             [dispatch.name, dispatch.calls, dispatch.time_ns, dispatch.share]
             for dispatch in result.dispatches[:_MOST_DISPATCHES]
         ]
-        fields |= {field: self._link(path) for field, path in result.files.items()}
         if result.started:
             fields["span"] = [round(result.started, 2), round(result.finished, 2)]
-        return {name: value for name, value in fields.items() if value}
+        return fields
 
     def _metrics(self, result: Result) -> Iterator[list[object]]:
         for name, interval in result.metrics.items():

@@ -60,7 +60,7 @@ def _tests_of_cases(report: Report) -> Iterator[_TestCase]:
         if item.alarming:
             slowdowns.setdefault((item.device, item.case), []).append(_describe_slowdown(item))
     expected_failures = set(report.verdict.expected_failures)
-    for result in report.results:
+    for result in report.briefs:
         key = (result.device, result.case)
         seconds = result.latency_ns.median / 1e9 if result.latency_ns else 0
         if key in slowdowns:

@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 from typing import NamedTuple, TextIO
 
-from ireebench_async.core.events import LEVELS, Emit, Event, Launched, Level, Output
+from ireebench_async.core.events import LEVELS, CaseStarted, Emit, Event, Launched, Level, Output
 from ireebench_async.core.text import printable
 from ireebench_async.record.describe import describe
 
@@ -18,7 +18,7 @@ def _is_chatter(event: Event) -> bool:
     """The most frequent events. Only debugging shows them, so they are dropped undescribed."""
     if isinstance(event, Launched):
         return not event.launch.throttled
-    return isinstance(event, Output)
+    return isinstance(event, Output | CaseStarted)
 
 
 def lines_of(event: Event, least: Level) -> Lines | None:

@@ -2,10 +2,14 @@
 
 import math
 import re
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 
+from ireebench_async.core.brief import Brief
 from ireebench_async.core.difference import Contrast, Growth
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.events import Conclusion, Problem
@@ -20,12 +24,14 @@ from ireebench_async.record.history import Change, History, Point
 from ireebench_async.record.journal import JOURNAL, read_state
 from ireebench_async.record.pairs import contrast_of_pairs
 from ireebench_async.record.request import Request, read_request
+from ireebench_async.record.shelf import Shelf
 from ireebench_async.record.state import RunState
 from ireebench_async.record.verdict import NightlyVerdict, Suspect, read_verdict
 from ireebench_async.suite.plans import PairPlan
 from ireebench_async.views.advice import tuning_advice
 from ireebench_async.views.contrast import Tone
 from ireebench_async.views.grid import Grid, grid_of
+from ireebench_async.views.ranking import family_of
 from ireebench_async.views.troubles import Trouble, troubles
 
 # In the order in which they are listed.
@@ -47,6 +53,7 @@ _TONES: dict[str, Tone] = {
     "improved": "better",
 }
 _RECENT_POINTS = 60
+_MOST_DETAILED = 5_000  # cases
 
 
 @dataclass(frozen=True)
@@ -77,7 +84,8 @@ class Item:
 class Report:
     folder: Path
     conclusion: Conclusion
-    results: list[Result] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)  # those that get tables and plots
+    every: Shelf = field(default_factory=Shelf)  # if there are more
     profiles: dict[str, Profile] = field(default_factory=dict)
     failed_devices: dict[str, str] = field(default_factory=dict)
     never_run: list[Identity] = field(default_factory=list)
@@ -90,26 +98,45 @@ class Report:
     series: dict[tuple[str, str, str], list[Point]] = field(default_factory=dict)
     steps: dict[tuple[str, str, str], list[Change]] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        if not self.every:
+            for result in self.results:
+                self.every.put(result)
+
+    @property
+    def briefs(self) -> Collection[Brief]:
+        return self.every.briefs.values()
+
+    @property
+    def abridgement(self) -> str:
+        """Empty unless the run is large."""
+        if len(self.results) >= len(self.every):
+            return ""
+        return (
+            f"Only {len(self.results):,} of the {len(self.every):,} cases have tables and plots "
+            "here. `ireebench export` has every number."
+        )
+
     @property
     def commit(self) -> str | None:
         return next((result.commit for result in self.results if result.commit), None)
 
     def count(self, status: str) -> int:
-        return sum(result.status == status for result in self.results)
+        return sum(brief.status == status for brief in self.briefs)
 
     @property
     def other_changes(self) -> list[Item]:
         """Those that no alert tells of."""
         return [item for item in self.changed if not (item.alarming and self.verdict.alerts)]
 
-    @property
+    @cached_property
     def troubles(self) -> list[Trouble]:
         expected = self.verdict.expected_failures
-        return troubles(self.results, self.failed_devices, self.never_run, expected)
+        return troubles(self.briefs, self.failed_devices, self.never_run, expected)
 
-    @property
+    @cached_property
     def grid(self) -> Grid | None:
-        return grid_of(self.results, self.never_run, self.verdict.expected_failures)
+        return grid_of(self.briefs, self.never_run, self.verdict.expected_failures)
 
     @property
     def headline(self) -> str:
@@ -189,10 +216,10 @@ def _step_item(change: Change) -> Item:
     )
 
 
-def _add_series(report: Report, history: History) -> None:
+def _add_series(report: Report, history: History, results: Iterable[Result]) -> None:
     """Of the latency, of what was asked for, and of what has changed."""
     changed = {(item.device, item.case, item.metric) for item in report.changed}
-    for result in report.results:
+    for result in results:
         for metric in result.intervals:
             key = (result.device, result.case, metric)
             if metric != LATENCY and metric not in STUDY_OF and key not in changed:
@@ -202,10 +229,14 @@ def _add_series(report: Report, history: History) -> None:
 
 
 def add_history(report: Report, history: History) -> None:
-    _add_series(report, history)
+    changes = trends.changes(history)
+    stepped = {(change.device, change.case) for change in changes}
+    stepped -= {(result.device, result.case) for result in report.results}
+    others = (report.every[it.identity] for it in report.briefs if (it.device, it.case) in stepped)
+    _add_series(report, history, chain(report.results, others))
     already_listed = {(item.device, item.case, item.metric) for item in report.changed}
     step_items = []
-    for change in trends.changes(history):
+    for change in changes:
         key = (change.device, change.case, change.metric)
         is_recent = any(point.time == change.time for point in report.series.get(key, ()))
         if not is_recent:
@@ -223,34 +254,59 @@ def _request_of(folder: Path) -> Request | None:
     return None
 
 
+def _detailed(state: RunState, changed: Iterable[Item]) -> list[Result]:
+    """Of a large run: what has changed, and then the first ones.
+
+    A model's cases on one device stay together, or its contest could have the wrong winner.
+    """
+    if len(state.briefs) <= _MOST_DETAILED:
+        return state.results
+
+    def contest_of(brief: Brief) -> tuple[str, str]:
+        return brief.slot, family_of(brief.model)
+
+    places = {(item.device, item.case) for item in changed}
+    notable = (brief for brief in state.briefs if (brief.device, brief.case) in places)
+    chosen = set(map(contest_of, islice(chain(notable, state.briefs), _MOST_DETAILED)))
+    return list(state.results_where(lambda brief: contest_of(brief) in chosen))
+
+
 def report_of(
-    folder: Path, state: RunState, verdict: NightlyVerdict, conclusion: Conclusion
+    folder: Path,
+    request: Request | None,
+    state: RunState,
+    verdict: NightlyVerdict,
+    conclusion: Conclusion,
 ) -> Report:
     compared = [
         _comparison_item(comparison, comparison.ratio)
         for comparison in state.comparisons
         if comparison.ratio
     ]
-    request = _request_of(folder)
+    changed = night_items(verdict) + compared
+    results = _detailed(state, changed)
     contrast = None
     if request and (state.comparisons or isinstance(request.plan, PairPlan)):
         contrast = contrast_of_pairs(request, state)
     return Report(
         folder,
         conclusion,
-        results=state.results,
+        every=state.by_identity,
+        results=results,
         profiles=state.profiles,
         failed_devices=state.failed_devices,
         never_run=state.never_run,
         comparisons=state.comparisons,
         verdict=verdict,
-        changed=night_items(verdict) + compared,
-        advice=tuning_advice(request, state.results),
+        changed=changed,
+        advice=tuning_advice(request, results),
         contrast=contrast,
     )
 
 
-def _conclusion_of(folder: Path, state: RunState, verdict: NightlyVerdict | None) -> Conclusion:
+def _conclusion_of(
+    folder: Path, request: Request | None, state: RunState, verdict: NightlyVerdict | None
+) -> Conclusion:
     """The journal's. The first release left none there, and nor does a run that was killed."""
     if state.conclusion and state.conclusion.headline:
         return state.conclusion
@@ -259,13 +315,14 @@ def _conclusion_of(folder: Path, state: RunState, verdict: NightlyVerdict | None
         findings = Findings(verdict.worse, expected_failures=verdict.expected_failures)
     if not state.conclusion and (folder / JOURNAL).exists():
         state.apply(Problem("unfinished", "The run is still going on, or was killed"))
-    return conclude(_request_of(folder), state, findings)
+    return conclude(request, state, findings)
 
 
 def gather_report(folder: Path, history: History) -> Report:
+    request = _request_of(folder)  # first, so that the results can reuse the memory of its parsing
     state = read_state(folder)
     verdict = read_verdict(folder)
-    conclusion = _conclusion_of(folder, state, verdict)
-    report = report_of(folder, state, verdict or NightlyVerdict(), conclusion)
+    conclusion = _conclusion_of(folder, request, state, verdict)
+    report = report_of(folder, request, state, verdict or NightlyVerdict(), conclusion)
     add_history(report, history)
     return report

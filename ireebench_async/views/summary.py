@@ -1,13 +1,16 @@
 """What a sweep prints at its end: blocks of text, of which the empty ones are left out."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 
 from msgspec.structs import replace
 
+from ireebench_async.core.brief import Brief
 from ireebench_async.core.result import Result
 from ireebench_async.core.text import latency, plural, printable, size
 from ireebench_async.record.describe import remarks, spread
+from ireebench_async.record.state import RunState
 from ireebench_async.views.contest import Contest, contest_of, place_of
 from ireebench_async.views.goldens import suite_tables
 from ireebench_async.views.metrics import study_tables
@@ -23,7 +26,14 @@ _MEASUREMENTS = ("latency", "interval", "CPU time", "peak memory")
 _NUMBERS = (*_MEASUREMENTS, "threads", "vs best", "calls", "time", "share")
 
 
-def summarize(results: Sequence[Result], failed_devices: Mapping[str, str]) -> str:
+def some_results(state: RunState) -> list[Result]:
+    """Those that are ok, unless they are too many to list."""
+    return list(islice(state.results_where(lambda brief: brief.status == "ok"), _MOST_ROWS))
+
+
+def summarize(state: RunState) -> str:
+    results = state.briefs
+    failed_devices = state.failed_devices
     found = troubles(results, failed_devices)
     untraced = [
         replace(each, status="failed", error=each.trace_error)
@@ -36,7 +46,7 @@ def summarize(results: Sequence[Result], failed_devices: Mapping[str, str]) -> s
         if each.timeline_error
     ]
     blocks = [
-        *_timings(results),
+        *_timings(state),
         _problems("Skipped", (each for each in found if each.state == SKIPPED)),
         _problems("Not run", (each for each in found if each.state == NOT_RUN)),
         _problems("Expected failures", (each for each in found if each.state == EXPECTED)),
@@ -48,14 +58,15 @@ def summarize(results: Sequence[Result], failed_devices: Mapping[str, str]) -> s
     return printable("\n\n".join(block for block in blocks if block))
 
 
-def _timings(results: Sequence[Result]) -> Iterator[str]:
-    count = sum(result.status == "ok" for result in results)
+def _timings(state: RunState) -> Iterator[str]:
+    count = sum(brief.status == "ok" for brief in state.briefs)
     if count > _MOST_ROWS:
         yield (
             f"{count:,} timings are too many to list here. "
             "See `ireebench report` or `ireebench export`."
         )
         return
+    results = state.results
     ranked = rankings(results)
     yield _uncontested_table(ranked.values())
     for (slot, model), ranking in ranked.items():
@@ -145,7 +156,7 @@ def _problems(title: str, found: Iterable[Trouble]) -> str:
     return "\n".join([title, *lines])
 
 
-def _totals(results: Sequence[Result], failed_devices: Mapping[str, str]) -> str:
+def _totals(results: Collection[Brief], failed_devices: Mapping[str, str]) -> str:
     counts = Counter(result.status for result in results)
     devices = {result.device for result in results} | failed_devices.keys()
     return (

@@ -70,6 +70,7 @@ def _blocks(report: Report) -> Iterator[str]:
     if alerts[_MOST_ALERTS:]:
         yield f"{len(alerts) - _MOST_ALERTS:,} more alerts are in the HTML report."
     yield _totals(report)
+    yield report.abridgement
     yield from map(inert, report.conclusion.details[:_MOST_WARNINGS])
     yield from (f"Warning: {inert(text)}." for text in report.verdict.warnings[:_MOST_WARNINGS])
     yield section("What changed", _CHANGE_COLUMNS, _changed_rows(report))

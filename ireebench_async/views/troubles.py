@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from ireebench_async.core.brief import Ended
 from ireebench_async.core.cause import Cause
-from ireebench_async.core.result import Identity, Result
+from ireebench_async.core.result import Identity
 from ireebench_async.core.text import listed, plural
 from ireebench_async.views.ranking import in_order
 
@@ -41,7 +42,7 @@ def _some(devices: Sequence[str]) -> str:
     )
 
 
-def state_of(result: Result, expected_failures: Collection[tuple[str, str]] = ()) -> str:
+def state_of(result: Ended, expected_failures: Collection[tuple[str, str]] = ()) -> str:
     """Of one that is not ok. A skip does not apply, and what is not run still might."""
     if result.status == "failed" and (result.device, result.case) in expected_failures:
         return EXPECTED
@@ -64,7 +65,7 @@ def _order(key: tuple[str, str, str]) -> tuple[object, ...]:
 
 
 def troubles(
-    results: Iterable[Result],
+    results: Iterable[Ended],
     failed_devices: Mapping[str, str],
     never_run: Iterable[Identity] = (),
     expected_failures: Iterable[tuple[str, str]] = (),

@@ -65,7 +65,9 @@ async def ab(request: Request, out: Path | None, front_end: FrontEnd) -> Compare
     """For a request from `pair_request`."""
     folder = RunFolder.create(out, request)
     outcome = await conduct(folder, front_end, front_end.sweeper)
-    report = report_of(folder.path, folder.state, NightlyVerdict(), outcome.conclusion)
+    report = report_of(
+        folder.path, folder.request, folder.state, NightlyVerdict(), outcome.conclusion
+    )
     with suppress(OSError):  # the journal has it all, and `report` writes them again
         await anyio.to_thread.run_sync(write_reports, report)
     return Compared(outcome, all_comparisons(folder))

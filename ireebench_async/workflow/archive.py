@@ -24,7 +24,7 @@ class Imported:
     errors: list[str] = field(default_factory=list)  # one for each run that could not be read
 
 
-def run_record(folder: Path, request: Request, results: list[Result]) -> RunRecord:
+def run_record(folder: Path, request: Request, results: Iterable[Result]) -> RunRecord:
     return RunRecord(
         name=request.id,
         time=request.created,

@@ -25,7 +25,7 @@ from ireebench_async.record.state import RunState
 from ireebench_async.support.files import output_file, write_atomically
 from ireebench_async.views.advice import tuning_advice
 from ireebench_async.views.job_summary import job_summary
-from ireebench_async.views.summary import summarize
+from ireebench_async.views.summary import some_results, summarize
 from ireebench_async.workflow.archive import run_record
 from ireebench_async.workflow.earlier import finisher_of
 from ireebench_async.workflow.remembering import with_history
@@ -108,15 +108,16 @@ class Outcome:
     def summary(self, where: object = None) -> str:
         """`where` says where the results are, if not in the run's folder."""
         state = self.folder.state
-        results = summarize(state.results, state.failed_devices)
-        advice = tuning_advice(self.folder.request, state.results)
+        results = summarize(state)
+        advice = tuning_advice(self.folder.request, some_results(state))
         lines = [f"{results} Results: {where or self.folder.path}", advice, self.verdict_text]
         return "\n".join(filter(None, lines))
 
     def write_summary(self) -> None:
         with suppress(OSError):  # on a full disk it is still shown
             write_atomically(self.folder.path / "summary.txt", self.summary() + "\n")
-            for name, content in job_summary(self.results).items():
+            tests = self.folder.state.results_where(lambda brief: brief.is_test)
+            for name, content in job_summary(list(tests)).items():
                 write_atomically(self.folder.path / name, content)
 
 
@@ -139,7 +140,7 @@ class OpenRun:
         why = "it was locked when the run was interrupted"
         with self.interruption.allowed(grace=_SECONDS_TO_REMEMBER):
             try:
-                record = run_record(folder.path, folder.request, folder.state.results)
+                record = run_record(folder.path, folder.request, folder.state.by_identity.values())
                 await with_history(self._history, self.report.warn, lambda into: into.add(record))
             except UsageError as error:
                 why = str(error)

@@ -121,7 +121,9 @@ class _NightWatch:
             with self._chore("the cache was not pruned"):
                 pruning = partial(prune, cache=Cache(), days=self._options.keep_days)
                 self._freed_bytes = await self._with_history(pruning)
-        report = report_of(folder.path, folder.state, self._verdict, self._conclude())
+        report = report_of(
+            folder.path, folder.request, folder.state, self._verdict, self._conclude()
+        )
         if is_in_history:
             with self._chore("the report has no history"):
                 await self._with_history(partial(self._prepare_telling, report))

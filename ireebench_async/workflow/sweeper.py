@@ -29,7 +29,7 @@ def open_workshop(settings: Settings, emit: Emit) -> Workshop:
 
 def _earlier_fingerprints(folder: RunFolder, *, only_ok: bool) -> dict[str, dict[str, str]]:
     by_slot: dict[str, dict[str, str]] = {}
-    for result in folder.state.results:
+    for result in folder.state.briefs:
         if result.fingerprint and (result.status == "ok" or not only_ok):
             by_slot.setdefault(result.slot, {})[result.case] = result.fingerprint
     return by_slot
@@ -46,6 +46,7 @@ async def sweep_here(
         folder.on_write_error = scope.cancel  # what cannot be kept is not worth measuring
         names = tuple(device.name for device in request.devices)
         folder.emit(RunStarted(request.id, names, folder.resumed))
+        briefs = folder.state.by_identity.briefs
         sweep = Sweep(
             request.settings,
             await (plan or request.chosen_plan).planner(workshop),
@@ -56,6 +57,6 @@ async def sweep_here(
             run_id=request.id,
             is_resumed=folder.resumed,
             earlier=_earlier_fingerprints(folder, only_ok=retry_failures),
-            measured_before={each.identity for each in folder.state.results if each.status == "ok"},
+            measured_before={identity for identity, each in briefs.items() if each.status == "ok"},
         )
         await run_sweep(sweep, request.devices, request.workstations)

@@ -1,5 +1,7 @@
 import random
 
+import pytest
+
 from tests.helpers import SIMULATED, STAND_IN, modules, phone_with, tools_with
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from ireebench_async.core.result import Dispatch, Launch
+from ireebench_async.record.state import RunState
 from ireebench_async.views.summary import dispatch_table, summarize
 from tests.samples import result
 
@@ -18,7 +19,10 @@ def variant(name, median, launches=3, **fields):
 
 
 def blocks(results, failed_devices=None):
-    return summarize(results, failed_devices or {}).split("\n\n")
+    state = RunState(failed_devices=failed_devices or {})
+    for each in results:
+        state.add(each)
+    return summarize(state).split("\n\n")
 
 
 def test_models_that_ran_in_one_way_share_a_table():
@@ -102,15 +106,16 @@ def test_a_failed_device_is_named_once():
 
 def test_a_note_is_given_once_for_its_model_and_names_a_runtime_that_alone_has_it():
     results = [
-        result(100, variant="a", notes=("Assumed sizes: n=1",)),
-        result(200, variant="b", notes=("Assumed sizes: n=1",)),
+        result(100, case="a", variant="a", notes=("Assumed sizes: n=1",)),
+        result(200, case="b", variant="b", notes=("Assumed sizes: n=1",)),
         result(300, runtime="litert", notes=("Assumed sizes: n=1", "Outputs not checked")),
     ]
     assert blocks(results)[1] == "m\n  Assumed sizes: n=1.\n  Outputs not checked (litert)."
 
 
 def test_too_many_timings_are_not_listed_but_failures_still_are():
-    results = [result(100)] * 401 + [result(case="a", status="failed", error="crashed")]
+    results = [result(100, case=f"m{number}") for number in range(401)]
+    results += [result(case="a", status="failed", error="crashed")]
     assert blocks(results) == [
         "401 timings are too many to list here. See `ireebench report` or `ireebench export`.",
         "Failed\n  crashed\n    a on phone",

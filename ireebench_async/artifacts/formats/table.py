@@ -1,5 +1,7 @@
 """Every model format, and which of them a model is in."""
 
+from functools import lru_cache
+
 from ireebench_async.artifacts.formats.base import Format, Source
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model
@@ -32,6 +34,7 @@ def format_of(model: Model) -> Format:
     return known
 
 
+@lru_cache(maxsize=1 << 12)  # each case asks several times
 def format_at(source: str) -> Format:
     """What no format claims is MLIR: suites refuse it, but a blob of our own has no ending."""
     for known in FORMATS.values():
