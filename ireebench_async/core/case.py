@@ -2,6 +2,7 @@
 
 import hashlib
 from enum import IntEnum
+from functools import cached_property
 from typing import Annotated, Literal
 
 import msgspec
@@ -117,12 +118,12 @@ class Variant(Struct, frozen=True):
     by_target: tuple["Variant", ...] = ()  # each adds its flags for the targets that it fits
 
 
-class Bundle(Struct, frozen=True):
+class Bundle(Struct, frozen=True, dict=True):
     """Files that share one folder on a device, as name to SHA-256."""
 
     files: dict[str, str]
 
-    @property
+    @cached_property
     def id(self) -> str:
         return digest_of(self.files)
 
@@ -131,7 +132,7 @@ class Bundle(Struct, frozen=True):
         return f"../store/{self.id}/{name}"
 
 
-class Recipe(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Recipe(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
     """Enough to repeat a launch with the same bytes, flags and cores."""
 
     harness: str  # the name of what builds the command and reads its output
@@ -143,7 +144,7 @@ class Recipe(Struct, frozen=True, kw_only=True, omit_defaults=True):
     flavour: str = "wheel"
     prefill: Prefill | None = None
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         return digest_of(self)
 
@@ -190,9 +191,10 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return replace(self, metrics=(), limits={}, model=self.model.unjudged)
 
     @property
-    def likeness(self) -> bytes:
+    def likeness(self) -> str:
         """Equal for cases that differ in nothing but their names."""
-        return msgspec.json.encode(replace(self, key="", model=replace(self.model, name="")))
+        nameless = replace(self, key="", model=replace(self.model, name=""))
+        return hashlib.sha256(msgspec.json.encode(nameless)).hexdigest()
 
     @property
     def mask(self) -> str | None:

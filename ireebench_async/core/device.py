@@ -42,6 +42,11 @@ class Device(Struct, frozen=True, kw_only=True, omit_defaults=True):
     gpu_target: str | None = None
     software_vulkan: bool = False
 
+    @property
+    def impersonal(self) -> "Device":
+        """Without what only names it, or says how it is reached."""
+        return replace(self, name="", serial=None, host=None, pool=None, tags=(), recover=())
+
     def with_tools(self, folder: str) -> "Device":
         """All its programs are looked for there."""
         return replace(self, tools=folder, litert_tool=None, onnxruntime_tool=None)

@@ -1,6 +1,7 @@
 """What a probe learns about a machine."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ireebench_async.core.device import Backend
 
@@ -75,6 +76,12 @@ class Profile(Struct, frozen=True, kw_only=True):
     page_bytes: int | None = None
     properties: dict[str, str] = {}
     files: dict[str, str] = {}  # the sysfs values that were read
+
+    @property
+    def impersonal(self) -> "Profile":
+        """Without what only tells this machine from its twins, or changes by the moment."""
+        shared = {key: value for key, value in self.properties.items() if "serial" not in key}
+        return replace(self, boot_id="", hostname="", files={}, properties=shared)
 
     def gpu_at(self, position: int | None) -> Gpu | None:
         """A case's GPU. A stored case may name one that the device no longer has."""

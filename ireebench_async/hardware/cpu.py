@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TypeVar
 
 from ireebench_async.core.hardware import Cluster, Cpu, Node
@@ -46,14 +47,19 @@ def online_cpus(files: Mapping[str, str]) -> tuple[int, ...]:
     return cpus_in(files.get(f"{CPU_ROOT}/online"))
 
 
+@lru_cache(maxsize=32)  # each device asks several times, and twins have the same paths
+def _cpufreq_folders(paths: tuple[str, ...]) -> list[dict[int, str]]:
+    """For each layout, by CPU."""
+    by_layout = (filter(None, map(layout.fullmatch, paths)) for layout in _CPUFREQ_LAYOUTS)
+    return [{int(match["cpu"]): match["folder"] for match in matches} for matches in by_layout]
+
+
 def frequency_domains(files: Mapping[str, str]) -> dict[str, tuple[int, ...]]:
     """Each cpufreq folder and its CPUs, once, from either sysfs layout."""
     online = set(online_cpus(files))
     domains: dict[str, tuple[int, ...]] = {}
     covered: set[int] = set()
-    for layout in _CPUFREQ_LAYOUTS:
-        matches = filter(None, map(layout.fullmatch, files))
-        folders = {int(match["cpu"]): match["folder"] for match in matches}
+    for folders in _cpufreq_folders(tuple(files)):
         # A domain goes by the folder of an online core, if it has one.
         for cpu in sorted(folders, key=lambda cpu: (cpu not in online, cpu)):
             if cpu not in covered:

@@ -13,14 +13,25 @@ from ireebench_async.artifacts.formats.table import format_of, open_source
 from ireebench_async.artifacts.modules import inspect_module
 from ireebench_async.artifacts.signature import ModuleInfo
 from ireebench_async.artifacts.workshop import Workshop
-from ireebench_async.core.case import CPU_LANE, Case, GpuNeed, Group, Model, Recipe, Variant
+from ireebench_async.core.case import (
+    CPU_LANE,
+    Case,
+    GpuNeed,
+    Group,
+    Model,
+    Recipe,
+    Variant,
+    digest_of,
+)
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError
 from ireebench_async.core.hardware import Profile
 from ireebench_async.core.key import CaseKey, Side, gpu_place
 from ireebench_async.core.result import Identity, Result
+from ireebench_async.device.selection import fits
 from ireebench_async.suite.plan import gpu_need, plan
+from ireebench_async.suite.reach import is_for
 from ireebench_async.suite.suite import Suite
 from ireebench_async.support.tasks import gather
 
@@ -89,8 +100,16 @@ class SuitePlan(Struct, frozen=True, tag="suite"):
         for slot, key in self.only or ():
             keys_of[slot].add(key)
 
+        reaches = {(it.matrix.devices, it.matrix.tags): it.matrix for it in self.suite.entries}
+        plans: dict[str, list[Group]] = {}  # by all that `plan` goes by
+
         def plan_for(device: Device, profile: Profile | None) -> list[Group]:
-            groups = plan(self.suite, ready, device, profile)
+            chosen_for = [is_for(matrix, device) for matrix in reaches.values()]
+            chosen_for += [fits(device, pattern) for pattern in self.suite.tools]
+            kind = digest_of(device.impersonal, profile and profile.impersonal, chosen_for)
+            if kind not in plans:
+                plans[kind] = plan(self.suite, ready, device, profile)
+            groups = plans[kind]
             if self.only is None or device.slot in self.whole_slots:
                 return _share_of(groups, self.shard)
             return self._narrowed(groups, keys_of[device.slot])

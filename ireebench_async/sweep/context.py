@@ -12,6 +12,7 @@ from ireebench_async.core.events import Emit
 from ireebench_async.core.result import Identity
 from ireebench_async.core.settings import Settings
 from ireebench_async.suite.plans import Planner
+from ireebench_async.sweep.likes import Likes
 
 
 @dataclass
@@ -27,9 +28,7 @@ class Sweep:
     # The fingerprints of what was settled before a resume, by slot and then by key.
     earlier: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     measured_before: Collection[Identity] = ()  # those of `earlier` that have a number
-    fingerprints: dict[bytes, str] = field(
-        default_factory=dict
-    )  # those confirmed since, by likeness
+    likes: Likes = field(default_factory=Likes)
     reported_mismatches: set[str] = field(default_factory=set)  # of tracing tools
     stopped: Failure | None = None  # why, once the sweep is told to end early
     scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)

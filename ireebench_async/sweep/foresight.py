@@ -38,7 +38,7 @@ async def foresee(
     if not profile:
         return groups
     workshop.is_dry = True
-    sound: set[bytes] = set()  # a complaint may name its model, so none is shared
+    sound: set[str] = set()  # a complaint may name its model, so none is shared
 
     async def foresee_case(case: Case) -> Case:
         if case.likeness in sound:

@@ -1,6 +1,7 @@
 """A case that is ready to launch, and what it has yielded so far."""
 
 import dataclasses
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 import anyio.to_thread
@@ -12,7 +13,7 @@ from ireebench_async.core.provenance import Provenance
 from ireebench_async.core.result import Dispatch, Launch, ScreenState
 from ireebench_async.metrics.base import Sample, Study
 from ireebench_async.metrics.table import studies_for
-from ireebench_async.runtime.base import Order, Timing, Trial
+from ireebench_async.runtime.base import Order, Prepared, Timing, Trial
 from ireebench_async.runtime.check import Check
 from ireebench_async.runtime.table import HARNESSES, runtime_of
 
@@ -107,7 +108,9 @@ class Job:
         return list(self.recipe.bundles.values())
 
 
-async def prepare_job(order: Order) -> Job:
+async def prepare_job(
+    order: Order, prepare: Callable[[Order], Awaitable[Prepared]] | None = None
+) -> Job:
     """Raises `CaseError` for what cannot be built, and `Unsupported` for what does not fit."""
     case = order.case
     if case.skip:
@@ -126,7 +129,7 @@ async def prepare_job(order: Order) -> Job:
         )
     if case.tools:
         order = dataclasses.replace(order, device=order.device.with_tools(case.tools))
-    prepared = await runtime.prepare(order)
+    prepared = await (prepare or runtime.prepare)(order)
     job = Job(case, prepared.recipe, proof=prepared.proof, provenance=prepared.provenance)
     job.compile_seconds = prepared.compile_seconds
     if isinstance(prepared.check, str):

@@ -9,7 +9,7 @@ import anyio
 from msgspec.structs import replace
 
 from ireebench_async.artifacts.cache import Cache
-from ireebench_async.core.case import Case, Group, digest_of
+from ireebench_async.core.case import Case, Group
 from ireebench_async.core.cause import Cause, Failure, controller_failure
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import CaseError
@@ -21,6 +21,7 @@ from ireebench_async.sweep.board import Board
 from ireebench_async.sweep.context import Sweep
 from ireebench_async.sweep.job import Job, Work, prepare_job
 from ireebench_async.sweep.ledger import Declined, Kept
+from ireebench_async.sweep.likes import Preparer
 
 DURATIONS = "durations"  # the memos of how long each case took
 _HEAD_START_SECONDS = 1
@@ -49,12 +50,6 @@ def _modules_of(group: Group) -> Hashable:
     )
 
 
-def _kind_of(device: Device, profile: Profile) -> bytes:
-    """All that is known of it, but for what only names it or changes by the moment."""
-    entry = replace(device, name="", serial=None, host=None, pool=None, tags=(), recover=())
-    return digest_of(entry, replace(profile, boot_id="", files={}, hostname="")).encode()
-
-
 def _leaves_earlier_result_in_doubt(cause: Cause) -> bool:
     """The other causes do not show that the case has changed since it was measured."""
     return not cause.is_retryable and cause not in _SOMETHING_IS_AWAY
@@ -68,7 +63,7 @@ class Supply:
         self._profile = profile
         self._being_built: dict[Hashable, deque[Group]] = {}
         self._has_built = anyio.Event()
-        self._kind_of_device = _kind_of(device, profile)
+        self._preparer = Preparer(sweep.likes, device, profile)
 
     async def run(self, groups: list[Group]) -> None:
         workshop = self._sweep.workshop
@@ -101,14 +96,17 @@ class Supply:
                 await self._offer(queue.popleft())
             del self._being_built[modules]
 
-    def _likeness(self, case: Case) -> bytes:
-        """Equal for cases that are sure to get one recipe, whatever their names and devices."""
-        return self._kind_of_device + case.likeness
+    def _as_asked(self, case: Case) -> Case:
+        if not self._sweep.settings.metrics:
+            return case
+        return replace(
+            case, metrics=tuple(dict.fromkeys(case.metrics + self._sweep.settings.metrics))
+        )
 
     def _is_known_to_stand(self, case: Case) -> bool:
-        """For a resume, which so prepares each model once for each kind of device."""
+        """Most of a resume's cases are, and need no more than this."""
         earlier = self._board.earlier.get(case.key)
-        return bool(earlier) and earlier == self._sweep.fingerprints.get(self._likeness(case))
+        return bool(earlier) and earlier == self._preparer.known_fingerprint(self._as_asked(case))
 
     async def _offer(self, group: Group) -> None:
         if len(group.cases) == 1:  # most are, and a task for each costs more than the rest
@@ -124,15 +122,11 @@ class Supply:
         """None for a case that this device has no need or no means to run."""
         sweep = self._sweep
         earlier_fingerprint = self._board.earlier.get(case.key)
-        planned = case
-        if sweep.settings.metrics:
-            case = replace(
-                case, metrics=tuple(dict.fromkeys(case.metrics + sweep.settings.metrics))
-            )
+        case = self._as_asked(case)
         order = Order(sweep.workshop, case, self._device, self._profile, sweep.settings.verify)
         try:
             with log.bound(case=case.key):
-                job = await prepare_job(order)
+                job = await prepare_job(order, self._preparer.prepare)
         except CaseError as error:
             self._give_up(case, error.failure)
             return None
@@ -140,7 +134,6 @@ class Supply:
             self._give_up(case, controller_failure(error))
             return None
         if earlier_fingerprint and earlier_fingerprint == job.recipe.fingerprint:
-            sweep.fingerprints[self._likeness(planned)] = earlier_fingerprint
             self._board.record(Kept(case.key))
             return None
         job.plan_studies()
