@@ -51,18 +51,23 @@ def relocated(model: Model, move: Move) -> Model:
     return _with_moved_flags(with_moved_files(model, move), move)
 
 
+def _met_by(walk: Callable[[Model, Move], Model], model: Model) -> list[str]:
+    met = []
+
+    def note(location: str) -> str:
+        met.append(location)
+        return location
+
+    walk(model, note)
+    return met
+
+
+def locations_in(model: Model) -> list[str]:
+    """All that `relocated` would move."""
+    return _met_by(relocated, model)
+
+
 def files_of(model: Model) -> list[str]:
     """Each once."""
-    files: list[str] = []
-    in_flags: list[str] = []
-
-    def noting_in(seen: list[str]) -> Move:
-        def note(location: str) -> str:
-            seen.append(location)
-            return location
-
-        return note
-
-    with_moved_files(model, noting_in(files))
-    _with_moved_flags(model, noting_in(in_flags))
-    return list(dict.fromkeys([*files, *filter(os.path.isfile, in_flags)]))
+    in_flags = filter(os.path.isfile, _met_by(_with_moved_flags, model))
+    return list(dict.fromkeys([*_met_by(with_moved_files, model), *in_flags]))

@@ -82,6 +82,12 @@ class Workshop:
         hurried.timeout = min(self.timeout, seconds)
         return hurried
 
+    def warning_through(self, warn: Callable[[str], None]) -> "Workshop":
+        """It shares this one's cache and slots."""
+        other = copy.copy(self)
+        other.warn = warn
+        return other
+
     def warn_once(self, text: str) -> None:
         if text not in self._warnings:
             self._warnings.add(text)

@@ -1,6 +1,8 @@
-"""What a worker does for the workflows. To measure is to sweep one group on one device."""
+"""What a worker does for the workflows. To measure is to sweep some groups on one device."""
 
+import dataclasses
 import secrets
+import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -20,6 +22,7 @@ from ireebench_async.core.hardware import Profile
 from ireebench_async.lab import workflows
 from ireebench_async.lab.job import PLAN_FILE, read_job, slot_file
 from ireebench_async.lab.open_job import OpenJob
+from ireebench_async.lab.step import Step
 from ireebench_async.lab.store import SharedStore, blobs_of
 from ireebench_async.lab.workflows import Attempt, JobRef, Task
 from ireebench_async.suite.plans import Planner
@@ -51,7 +54,7 @@ def _as_lines(happened: Iterable[Event]) -> bytes:
 
 
 async def _whole_planner(opened: OpenJob, device: Device) -> Planner:
-    workshop = Workshop()
+    workshop = opened.workshop()
     request = await opened.request_for(workshop, device)
     return await request.chosen_plan.planner(workshop)
 
@@ -103,7 +106,7 @@ class Jobs:
 
 
 def _is_routine(event: Event) -> bool:
-    """Each group is a sweep of its own, and the job's log needs these only once."""
+    """Each step is a sweep of its own, and the job's log needs these only once."""
     if isinstance(event, events.DeviceState):
         return event.state in ("connecting", "building", "done")
     return isinstance(event, events.Planned)
@@ -186,30 +189,43 @@ class DeviceActivities:
 
     @activity.defn
     async def measure(self, task: Task) -> Attempt:
+        began = time.monotonic()
+        indexes = [task.index]
+        if activity.info().attempt == 1:  # what has gone wrong before must not cost the others
+            indexes += task.more
         async with heartbeating():
             opened = await self._jobs.open(task.job)
-            happened = await self._sweep_group(opened, task)
+            plan = await opened.plan_of(task.slot)
+            step = Step({index: plan[index] for index in indexes}, task.seconds)
+            happened = await self._sweep(opened, step)
         for event in happened:
             if isinstance(event, events.DeviceState) and event.state == "failed":
                 self._leave_to_others(event.detail)
-        return await _save(task, opened.store, happened)
+        attempt = await _save(task, opened.store, happened)
+        return dataclasses.replace(attempt, done=step.done, seconds=time.monotonic() - began)
 
-    async def _sweep_group(self, opened: OpenJob, task: Task) -> list[Event]:
-        happened: list[Event] = []
-
+    async def _sweep(self, opened: OpenJob, step: Step) -> list[Event]:
         def emit(event: Event) -> None:
             self._show(event)
             if not _is_routine(event):
-                happened.append(event)
+                step.note(event)
 
-        workshop = Workshop(
-            timeout=opened.job.request.settings.compile_timeout, warn=events.Reporter(emit).warn
-        )
-        request = await opened.request_for(workshop, self._device, task.index)
-        owed = (await opened.plan_of(task.slot))[task.index]
+        shared = opened.workshop()
+        workshop = shared.warning_through(events.Reporter(emit).warn)
+        request = await opened.request_for(workshop, self._device, list(step.groups))
+        owed = [case for cases in step.groups.values() for case in cases]
         planner = _owing(await request.chosen_plan.planner(workshop), owed)
         settings = replace(request.settings, budget=None)  # the job's workflow watches that
         with workshop.cache.scratch() as folder:
-            sweep = Sweep(settings, planner, workshop, emit, folder, f"ireebench lab, {request.id}")
+            purpose = f"ireebench lab, {request.id}"
+            sweep = Sweep(
+                settings,
+                planner,
+                workshop,
+                emit,
+                folder,
+                purpose,
+                has_had_enough=step.has_had_enough,
+            )
             await run_sweep(sweep, [self._device], self._workstations)
-            return [await _shared(opened.store, workshop, event, folder) for event in happened]
+            return [await _shared(opened.store, workshop, event, folder) for event in step.events]

@@ -8,7 +8,7 @@ import anyio.to_thread
 from msgspec.structs import replace
 
 from ireebench_async.artifacts.formats.table import format_of, open_source
-from ireebench_async.artifacts.model_files import files_of, relocated
+from ireebench_async.artifacts.model_files import files_of, locations_in, relocated
 from ireebench_async.artifacts.sources import is_remote
 from ireebench_async.artifacts.toolchain import build_files
 from ireebench_async.artifacts.workshop import Workshop
@@ -79,8 +79,8 @@ async def localized(
         folder = await _fetch_folder(store, workshop, job, path)
         return str(folder / os.path.basename(path))
 
-    others = (request.suite.iree_build, request.settings.capture_tool)
-    paths = {path: await download(path) for path in job.files if path not in others}
+    named = {path for entry in request.suite.entries for path in locations_in(entry.model)}
+    paths = {path: await download(path) for path in named & job.files.keys()}
     entries = [
         replace(entry, model=relocated(entry.model, lambda path: paths.get(path, path)))
         for entry in request.suite.entries

@@ -3,6 +3,7 @@
 import itertools
 import shutil
 from collections.abc import AsyncIterator
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -116,10 +117,10 @@ async def _with_files(
 ) -> CaseFinished:
     result = event.result
     for digest in blobs_of([result.recipe]):
-        await store.get_blob(digest, cache)
+        await cache.once(("from the store", digest), partial(store.get_blob, digest, cache))
     paths = {}
     for field, digest in result.files.items():  # as the job's log has them
         paths[field] = str(trace_path(result.device, result.case, field))
-        with replacing(folder / paths[field]) as partial:
-            shutil.copyfile(await store.get_blob(digest, cache), partial)
+        with replacing(folder / paths[field]) as copy:
+            shutil.copyfile(await store.get_blob(digest, cache), copy)
     return replace(event, result=replace(result, **paths))

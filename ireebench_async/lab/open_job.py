@@ -1,6 +1,8 @@
 """A job as a worker holds it: read once, and planned with this machine's copies of its files."""
 
+import weakref
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -19,10 +21,22 @@ class OpenJob:
     def __init__(self, store: SharedStore, job: QueuedJob) -> None:
         self.store = store
         self.job = job
+        self._workshop: Callable[[], Workshop | None] = lambda: None
         self._plans: dict[str, list[list[Case]]] = {}
         self._entries: defaultdict[str, list[Entry]] = defaultdict(list)  # by the model's name
         for entry in job.request.suite.entries:
             self._entries[entry.model.name].append(entry)
+
+    def workshop(self) -> Workshop:
+        """One for all devices that are at this job, so that they compile each module once.
+
+        It goes with the last of them, since the cache cannot be pruned of what it has used.
+        """
+        workshop = self._workshop()
+        if not workshop:
+            workshop = Workshop(timeout=self.job.request.settings.compile_timeout)
+            self._workshop = weakref.ref(workshop)
+        return workshop
 
     async def plan_of(self, slot: str) -> list[list[Case]]:
         """The groups that the slot's first step stored."""
@@ -31,28 +45,31 @@ class OpenJob:
         return self._plans[slot]
 
     async def request_for(
-        self, workshop: Workshop, device: Device, index: int | None = None
+        self, workshop: Workshop, device: Device, indexes: Sequence[int] = ()
     ) -> Request:
-        """For the device's whole plan, or for one of its groups. It names this machine's files."""
+        """For the device's whole plan, or for some of its groups. It names this machine's files."""
         request = self.job.request
         if self.job.groups is not None:
             groups = self.job.groups[device.slot]
-            if index is not None:
-                groups = [groups[index]]
+            if indexes:
+                groups = [groups[index] for index in indexes]
             plan = StoredPlan({device.name: groups})
             for digest in blobs_of(case.recipe for case in plan.cases):
                 await self.store.get_blob(digest, workshop.cache)
             request = replace(request, plan=plan, suite=replace(request.suite, entries=()))
-        elif index is not None:
-            request = self._narrowed(device, (await self.plan_of(device.slot))[index])
+        elif indexes:
+            planned = await self.plan_of(device.slot)
+            request = self._narrowed(device, [case for index in indexes for case in planned[index]])
         return await localized(self.store, workshop, self.job, request)
 
     def _narrowed(self, device: Device, cases: list[Case]) -> Request:
-        """Only that group's model is planned again, or a large job would cost its square."""
+        """Only their models are planned again, or a large job would cost its square."""
         request = self.job.request
+        names = dict.fromkeys(case.model.name for case in cases)
+        entries = tuple(entry for name in names for entry in self._entries[name])
         return replace(
             request,
-            suite=replace(request.suite, entries=tuple(self._entries[cases[0].model.name])),
+            suite=replace(request.suite, entries=entries),
             only=tuple((device.slot, case.key) for case in cases),
             whole_slots=(),
             settings=replace(request.settings, shard=None),

@@ -1,7 +1,7 @@
 """The Temporal workflows. They carry only names and numbers: everything else is in the store.
 
 A job is a `Sweep`, with a `SweepShare` for each slot (a device or a pool). A share's steps are its
-plan and then its groups of cases, each an activity on the slot's queue.
+plan and then its groups of cases, each an activity on the slot's queue. Short groups share one.
 
 Running workflows replay this code, so a change to the order of its steps needs `workflow.patched`.
 """
@@ -11,6 +11,7 @@ import math
 from collections import deque
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from itertools import chain
 from typing import Any
 
 from temporalio import workflow
@@ -21,8 +22,14 @@ MAIN_QUEUE = "ireebench"
 ATTEMPTS = 6
 PLAN = -1  # the step before a slot's first group
 HEARTBEAT_TIMEOUT = timedelta(seconds=15)
-# About ten events a group, against Temporal's warning at 10,240 and its limit at 51,200.
-GROUPS_PER_RUN = 400
+# About ten events a step, against Temporal's warning at 10,240 and its limit at 51,200.
+STEPS_PER_RUN = 400
+PRIORITIES = {"person": 1, "nightly": 5}  # Temporal serves the lower number first
+# A step starts no further group after this long. A person's job may be waiting behind a night's.
+_STEP_SECONDS = 15.0
+_NIGHTS_STEP_SECONDS = 1.5
+_MOST_GROUPS_IN_A_STEP = 100
+_STARTS_AT_ONCE = 8
 _MISSES_TO_GIVE_UP = 2  # roll calls in a row that find no worker for a slot
 _UNBOUNDED = timedelta(days=30)
 _BRIEF = timedelta(minutes=2)
@@ -54,6 +61,8 @@ class Share:
     groups: int | None = None  # known once it is planned
     started: int = 0  # groups
     recorded: int = 0  # entries of its log
+    returned: list[int] = field(default_factory=list)  # groups that a step did not get to
+    pace: float = 0.0  # seconds for a group, lately. With 0, a step is one group
 
 
 @dataclass(frozen=True)
@@ -61,12 +70,16 @@ class Task:
     job: JobRef
     slot: str
     index: int  # of a group, or `PLAN`
+    more: list[int] = field(default_factory=list)  # groups to do too, if there is time
+    seconds: float = 0.0  # after which it starts none of those
 
 
 @dataclass(frozen=True)
 class Attempt:
     name: str  # of its events in the store
     groups: int = 0  # how many a plan has
+    done: list[int] = field(default_factory=list)  # of its groups. Empty stands for the first
+    seconds: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -116,16 +129,27 @@ class Roster:
 class Sweep:
     @workflow.run
     async def run(self, shares: list[Share]) -> None:
-        children = [
-            workflow.execute_child_workflow(
-                SweepShare.run,
-                share,
-                id=f"{share.job.id}/{share.slot}",
-                parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
-            )
-            for share in shares
-        ]
+        # The server starts children under one lock, and backs off for seconds if many wait for it.
+        at_once = _STARTS_AT_ONCE if workflow.patched("few-starts-at-once") else len(shares)
+        children = []
+        while shares:
+            children += await asyncio.gather(*map(self._start, shares[:at_once]))
+            shares = shares[at_once:]
         await asyncio.gather(*children)
+
+    async def _start(self, share: Share) -> workflow.ChildWorkflowHandle[Any, None]:
+        return await workflow.start_child_workflow(
+            SweepShare.run,
+            share,
+            id=f"{share.job.id}/{share.slot}",
+            parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
+        )
+
+
+def _step_seconds() -> float:
+    if workflow.info().priority.priority_key == PRIORITIES["nightly"]:
+        return _NIGHTS_STEP_SECONDS
+    return _STEP_SECONDS
 
 
 @workflow.defn
@@ -135,35 +159,51 @@ class SweepShare:
     @workflow.run
     async def run(self, share: Share) -> None:
         self._share = share
-        self._running: dict[asyncio.Task[Attempt], int] = {}  # each with its step, until settled
+        self._running: dict[asyncio.Task[Attempt], list[int]] = {}  # with its groups, until settled
         self._finished: deque[asyncio.Task[Attempt]] = deque()  # in the order of the history
-        end_of_run = share.started + GROUPS_PER_RUN
+        self._steps_left = STEPS_PER_RUN
         if share.groups is None:
-            self._start(PLAN)
+            self._start([PLAN])
         while True:
-            self._start_groups(before=end_of_run)
+            self._start_steps()
             if not self._running:
                 break
             if not await self._wait_while_served():
                 await self._give_up()
                 return
             await self._settle(self._finished.popleft())
-        if self._share.started < (self._share.groups or 0):
+        if self._unstarted:
             workflow.continue_as_new(self._share)
 
-    def _start_groups(self, before: int) -> None:
-        end = min(self._share.groups or 0, before)
+    @property
+    def _unstarted(self) -> int:
+        share = self._share
+        return (share.groups or 0) - share.started + len(share.returned)
+
+    def _start_steps(self) -> None:
         # One more than can run is always waiting, so a job of higher priority keeps the devices.
         most = 2 * self._share.twins + 1
-        while self._share.started < end and len(self._running) < most:
-            self._start(self._share.started)
-            self._share = replace(self._share, started=self._share.started + 1)
+        while self._unstarted and self._steps_left and len(self._running) < most:
+            self._steps_left -= 1
+            self._start(self._take_groups())
 
-    def _start(self, index: int) -> None:
+    def _take_groups(self) -> list[int]:
         share = self._share
+        count = int(_step_seconds() / share.pace) if share.pace else 1
+        # No twin takes so many that the others would soon have none.
+        fair_share = math.ceil(self._unstarted / share.twins)
+        count = max(min(count, fair_share, _MOST_GROUPS_IN_A_STEP), 1)
+        again = share.returned[:count]
+        started = share.started + count - len(again)
+        self._share = replace(share, started=started, returned=share.returned[count:])
+        return [*again, *range(share.started, started)]
+
+    def _start(self, groups: list[int]) -> None:
+        share = self._share
+        index, *more = groups
         task = workflow.start_activity(
             "plan" if index == PLAN else "measure",
-            Task(share.job, share.slot, index),
+            Task(share.job, share.slot, index, more, _step_seconds()),
             result_type=Attempt,
             task_queue=slot_queue(share.slot),
             start_to_close_timeout=_UNBOUNDED,
@@ -173,7 +213,7 @@ class SweepShare:
                 maximum_attempts=ATTEMPTS, maximum_interval=timedelta(seconds=10)
             ),
         )
-        self._running[task] = index
+        self._running[task] = groups
         task.add_done_callback(self._finished.append)
 
     async def _give_up(self) -> None:
@@ -190,7 +230,7 @@ class SweepShare:
             share.job,
             share.slot,
             share.recorded,
-            given_up=list(self._running.values()),
+            given_up=[*chain.from_iterable(self._running.values()), *share.returned],
             and_all_from=share.started,
             cause=cause,
             why=why,
@@ -223,17 +263,27 @@ class SweepShare:
         return bool(self._finished)
 
     async def _settle(self, task: asyncio.Task[Attempt]) -> None:
-        index = self._running.pop(task)
+        groups = self._running.pop(task)
+        first = groups[0]
         try:
             attempt = task.result()
         except ActivityError as error:
             if isinstance(error.cause, CancelledError):
                 raise
-            await self._record(given_up=[index], why=str(error.cause))
+            self._take_back(groups, [first])  # a retry is of the first alone
+            await self._record(given_up=[first], why=str(error.cause))
             return
-        if index == PLAN:
+        if first == PLAN:
             self._share = replace(self._share, groups=attempt.groups)
+        else:
+            done = attempt.done or [first]
+            self._take_back(groups, done)
+            self._share = replace(self._share, pace=attempt.seconds / len(done))
         await self._record(attempt=attempt.name)
+
+    def _take_back(self, groups: list[int], done: list[int]) -> None:
+        undone = [index for index in groups if index not in done]
+        self._share = replace(self._share, returned=[*self._share.returned, *undone])
 
     async def _record(self, **content: Any) -> None:
         """Writes the log's next entry, in a local activity.

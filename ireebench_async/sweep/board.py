@@ -45,17 +45,20 @@ class Board:
         self.ledger.offer(device, work)
         self._changed.notify()
 
+    def _is_over_for(self, device: str) -> bool:
+        return self.ledger.is_done(device) or self._sweep.has_had_enough()
+
     async def wait_for_work(self, device: str) -> bool:
         """False if the device turns out to have nothing to measure."""
         while not self.ledger.has_work(device):
-            if self.ledger.is_done(device):
+            if self._is_over_for(device):
                 return False
             await self._changed.wait()
         return True
 
     async def claim(self, device: str, lane: str) -> Work | None:
         """Waits for the lane's next work. None once the device has nothing left."""
-        while not self.ledger.is_done(device):
+        while not self._is_over_for(device):
             if work := self.ledger.claim(device, lane):
                 self._changed.notify()  # one GPU at work opens the gate to the others
                 return work

@@ -1,6 +1,6 @@
 """What all of a sweep's tasks share."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -30,6 +30,8 @@ class Sweep:
     measured_before: Collection[Identity] = ()  # those of `earlier` that have a number
     likes: Likes = field(default_factory=Likes)
     reported_mismatches: set[str] = field(default_factory=set)  # of tracing tools
+    # Once it is true, what has not begun is left without a result.
+    has_had_enough: Callable[[], bool] = lambda: False
     stopped: Failure | None = None  # why, once the sweep is told to end early
     scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
 
