@@ -1,4 +1,4 @@
-"""A device's measured ceiling, kept until its hardware changes, and results against it."""
+"""What `peak` measured on a device, kept until its hardware changes, and results against it."""
 
 from msgspec import Struct
 from msgspec.structs import asdict

@@ -79,7 +79,7 @@ def remarks(result: Result) -> list[str]:
     if result.timeline:
         notes.append("has a timeline")
     if result.ceiling:
-        notes.append(f"{max(result.ceiling.values()):.0%} of ceiling")
+        notes.append(f"{max(result.ceiling.values()):.0%} of measured peak")
     return notes
 
 

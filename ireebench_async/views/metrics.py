@@ -60,7 +60,7 @@ def _generation_row(result: Result) -> list[str]:
     if llm.bytes_for_a_token:
         traffic = f"{llm.bytes_for_a_token / result.latency_ns.median:.1f} GB/s"
     if "bandwidth" in result.ceiling:
-        traffic += f", {result.ceiling['bandwidth']:.0%} of peak"
+        traffic += f", {result.ceiling['bandwidth']:.0%} of measured peak"
     return [
         result.device,
         result.case.replace(f"/{result.shape}", ""),

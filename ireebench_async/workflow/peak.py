@@ -27,7 +27,7 @@ from ireebench_async.suite.plan import plan
 from ireebench_async.suite.plans import Planner
 from ireebench_async.suite.suite import Suite
 from ireebench_async.workflow.conduct import FrontEnd, conduct
-from ireebench_async.workflow.peak_kernels import BANDWIDTH, kernels_for
+from ireebench_async.workflow.peak_kernels import BANDWIDTH, WIDE_BANDWIDTH, kernels_for
 from ireebench_async.workflow.requests import Fleet, new_request
 from ireebench_async.workflow.sweeper import sweep_here
 
@@ -139,7 +139,10 @@ def _measured(processor: _Processor, state: RunState) -> Peak:
         return peak
     seconds = sum(launch.seconds for result in results.values() for launch in result.launches)
     peak = replace(peak, runtime_s=round(seconds, 1))
-    return _with_bandwidth(peak, kernels[BANDWIDTH], results[BANDWIDTH])
+    # The wide one is optional too, since it names the compiler's internals.
+    timed = [name for name in (BANDWIDTH, WIDE_BANDWIDTH) if name in results and results[name].raw]
+    candidates = (_with_bandwidth(peak, kernels[name], results[name]) for name in timed)
+    return max(candidates, key=lambda candidate: candidate.p50_gbps or 0.0)
 
 
 def _collect(peak_plan: PeakPlan, fleet: Fleet, state: RunState) -> list[Peak]:

@@ -8,6 +8,7 @@ from ireebench_async.core.hardware import Gpu, Profile
 from ireebench_async.support.files import write_atomically
 
 BANDWIDTH = "bandwidth"
+WIDE_BANDWIDTH = "wide-bandwidth"
 _FLOATS_IN_A_MEBIBYTE = 1 << 18
 # Results go into the caller's buffer. A fresh one for each call costs page faults, and only a
 # quarter of the bandwidth shows.
@@ -18,6 +19,28 @@ _SIGNATURE = (
 _ADD = (
     f"{_SIGNATURE} -> tensor<{{0}}> {{{{\n"
     "  %sum = arith.addf %a, %b : tensor<{0}>\n"
+    "  return %sum : tensor<{0}>\n"
+    "}}\n"
+)
+# For CUDA the compiler gives `_ADD` a million blocks of one warp, each moving 1.5 KB. This asks
+# for what is usual by hand: 256 threads to a block, and four floats to a thread.
+_WIDE_ADD = (
+    "#each = affine_map<(i) -> (i)>\n"
+    "#wide = #iree_codegen.compilation_info<\n"
+    "  lowering_config = #iree_gpu.lowering_config<{{thread = [4], workgroup = [1024]}}>,\n"
+    "  translation_info = #iree_codegen.translation_info<\n"
+    "    pipeline = #iree_gpu.pipeline<TileAndFuse>\n"
+    "    workgroup_size = [256, 1, 1] subgroup_size = 32>>\n"
+    f"{_SIGNATURE} -> tensor<{{0}}> {{{{\n"
+    "  %empty = tensor.empty() : tensor<{0}>\n"
+    "  %sum = linalg.generic\n"
+    '      {{indexing_maps = [#each, #each, #each], iterator_types = ["parallel"]}}\n'
+    "      ins(%a, %b : tensor<{0}>, tensor<{0}>) outs(%empty : tensor<{0}>)\n"
+    "      attrs = {{compilation_info = #wide}} {{\n"
+    "  ^bb0(%x: f32, %y: f32, %unused: f32):\n"
+    "    %z = arith.addf %x, %y : f32\n"
+    "    linalg.yield %z : f32\n"
+    "  }} -> tensor<{0}>\n"
     "  return %sum : tensor<{0}>\n"
     "}}\n"
 )
@@ -49,7 +72,7 @@ def _sizes_for(gpu: Gpu | None, profile: Profile) -> _Sizes:
 
 
 def kernels_for(cache: Cache, gpu: Gpu | None, profile: Profile) -> list[Model]:
-    """The bandwidth kernel, and the matmuls `fp32` and `fp16`."""
+    """The bandwidth kernels, and the matmuls `fp32` and `fp16`."""
 
     def kernel(
         name: str, template: str, shape: str, flops: float | None, bytes_moved: float | None
@@ -71,9 +94,12 @@ def kernels_for(cache: Cache, gpu: Gpu | None, profile: Profile) -> list[Model]:
     count = sizes.buffer_mebibytes * _FLOATS_IN_A_MEBIBYTE
     side = sizes.matrix_side
     flops = 2.0 * side**3
+    additions = {BANDWIDTH: _ADD}
+    if gpu and gpu.backend == "cuda":
+        additions[WIDE_BANDWIDTH] = _WIDE_ADD
+    traffic = 12.0 * count  # two reads and a write, of four bytes each
     return [
-        # Two reads and a write, of four bytes each.
-        kernel(BANDWIDTH, _ADD, f"{count}xf32", None, 12.0 * count),
+        *(kernel(name, text, f"{count}xf32", None, traffic) for name, text in additions.items()),
         kernel("fp32", _MATMUL, f"{side}x{side}xf32", flops, None),
         kernel("fp16", _MATMUL, f"{side}x{side}xf16", flops, None),
     ]

@@ -2,12 +2,18 @@
 
 import json
 import os
+import re
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+from ireebench_async.artifacts.cache import Cache
+from ireebench_async.core.hardware import Gpu
 from ireebench_async.testbed.phone import write
+from ireebench_async.workflow.peak_kernels import WIDE_BANDWIDTH, kernels_for
 from tests.helpers import (
     MATMUL,
     NVIDIA_SMI,
@@ -20,6 +26,7 @@ from tests.helpers import (
     phone_with,
     tools_with,
 )
+from tests.samples import profile
 
 WILLING_SUDO = '#!/bin/sh\ncase $* in *"id -u") echo 0;; *) shift; exec "$@";; esac'
 
@@ -151,6 +158,22 @@ def test_peak_is_measured_once_and_then_places_results(cli, own_cache):
 def test_a_users_probe(cli, output, status, expected):
     write(Path("probe"), f"#!/bin/sh\necho '{output}'", 0o755)
     assert expected in cli("peak", f"--probe={os.getcwd()}/probe", "--json", status=status).stdout
+
+
+@pytest.mark.slow
+def test_cudas_wide_addition_covers_its_arrays_in_blocks_of_256_threads():
+    card = Gpu(name="card", index=0, backend="cuda", memory_bytes=80 << 30)
+    kernels = {kernel.name: kernel for kernel in kernels_for(Cache(), card, profile())}
+    wide = kernels[WIDE_BANDWIDTH]
+    flags = ["--iree-hal-target-device=cuda", "--iree-cuda-target=sm_80", "--compile-to=hal"]
+    compiler = Path(sys.executable).with_name("iree-compile")
+    command = [compiler, wide.source, *flags, "--iree-hal-dump-executable-binaries-to=."]
+    hal = subprocess.check_output(command, text=True)
+    (ptx,) = (path.read_text() for path in Path().glob("*.ptx"))
+    blocks = int(re.search(r"workgroups\(\[%c(\d+),", hal)[1])
+    assert ".maxntid 256" in ptx
+    assert len(re.findall(r"(?:ld|st)\.global(?:\.nc)?\.v4\.b32", ptx)) == 3
+    assert blocks * 256 * 3 * 16 == wide.bytes_moved
 
 
 def slow_to_unlock(lab, seconds):

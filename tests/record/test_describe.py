@@ -46,7 +46,7 @@ def test_an_interval_without_a_confidence_has_no_spread():
         ({"gpu": "llvmpipe (software)"}, ["software GPU"]),
         ({"gpu": "H100"}, []),
         ({"launches": (HOT, COOL, HOT)}, ["2 throttled left out"]),
-        ({"ceiling": {"compute": 0.2, "bandwidth": 0.61}}, ["61% of ceiling"]),
+        ({"ceiling": {"compute": 0.2, "bandwidth": 0.61}}, ["61% of measured peak"]),
     ],
 )
 def test_remarks(fields, expected):
