@@ -28,7 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_history(parser)
 
 
-def _write(path: Path, text: str) -> None:
+def _write(path: Path, text: bytes | str) -> None:
     write_atomically(path, text)
     print(f"Wrote {path}", file=sys.stderr)
 

@@ -32,22 +32,29 @@ from ireebench_async.views.troubles import state_of
 
 _ASSETS = Path(__file__).with_name("assets")
 _SCRIPTS = ("elements.js", "plots.js", "answers.js", "report.js")
+_PLACE_OF_DATA = "<the-data>"  # no user's text can be this, once it is escaped
 _MOST_DISPATCHES = 15
 _MOST_LAUNCHES = 200
 Json = dict[str, object]
 
 
-def html_report(report: Report, written_in: Path) -> str:
+def html_report(report: Report, written_in: Path) -> bytes:
     """Links to traces are relative to the folder `written_in`."""
     # With no "<" left, nothing in the data can end its script element.
-    data = orjson.dumps(_PageData(report, written_in).whole()).decode().replace("<", "\\u003c")
+    data = orjson.dumps(_PageData(report, written_in).whole()).replace(b"<", b"\\u003c")
+    # A large run's data would be copied several times on its way through the template.
+    before, after = _page(report).split(_PLACE_OF_DATA)
+    return b"".join([before.encode(), data, after.encode()])
+
+
+def _page(report: Report) -> str:
     devices = {result.device for result in report.briefs} | report.failed_devices.keys()
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(_ASSETS), autoescape=True)
     return templates.get_template("report.html").render(
         report=report,
         devices=len(devices),
         headline=contrast_headline(report.contrast) if report.contrast else report.headline,
-        data=Markup(data),
+        data=Markup(_PLACE_OF_DATA),
         style=Markup((_ASSETS / "report.css").read_text()),
         script=Markup("".join((_ASSETS / name).read_text(encoding="utf-8") for name in _SCRIPTS)),
     )
@@ -111,7 +118,10 @@ class _PageData:
             if brief.identity in detailed:
                 fields |= self._details(result)
             data += orjson.dumps({name: value for name, value in fields.items() if value}) + b","
-        return orjson.Fragment(bytes(data).removesuffix(b",") + b"]")
+        if data.endswith(b","):
+            data.pop()
+        data += b"]"
+        return orjson.Fragment(bytes(data))
 
     def _row(self, result: Result) -> Json:
         fields: Json = {

@@ -12,9 +12,10 @@ REPORTS = ("report.html", "report.md", "junit.xml")
 
 
 def write_reports(report: Report) -> None:
-    texts = (html_report(report, report.folder), markdown_report(report), junit_report(report))
-    for name, text in zip(REPORTS, texts, strict=True):
-        write_atomically(report.folder / name, text)
+    html, markdown, junit = (report.folder / name for name in REPORTS)
+    write_atomically(html, html_report(report, report.folder))
+    write_atomically(markdown, markdown_report(report))
+    write_atomically(junit, junit_report(report))
 
 
 def remove_reports(folder: Path) -> None:

@@ -50,5 +50,5 @@ def test_a_large_report_lists_every_case_and_splits_no_contest(monkeypatch, tmp_
     assert "Only 6 of the 10 cases" in markdown
     assert "it crashed" in markdown
     assert junit_report(made).count("<testcase") == 10
-    page = re.search(r'id="data"[^>]*>(.*?)</script>', html_report(made, tmp_path))[1]
+    page = re.search(r'id="data"[^>]*>(.*?)</script>', html_report(made, tmp_path).decode())[1]
     assert sum("median" in row for row in json.loads(page)["results"]) == 9

@@ -16,7 +16,7 @@ from tests.samples import result
 def rows_in_page(*results, **fields):
     page = html_report(
         Report(Path("runs/1"), Conclusion(0, ""), results=list(results), **fields), Path("reports")
-    )
+    ).decode()
     data = re.search(r'<script id="data" type="application/json">(.*?)</script>', page)[1]
     return json.loads(data)["results"]
 
