@@ -18,34 +18,46 @@ from ireebench_async.core.errors import IreebenchError, UsageError
 from ireebench_async.core.secrets import without_secrets
 from ireebench_async.core.status import Status
 
-COMMANDS = {
-    "run": "benchmark a suite, or some models (the default command)",
-    "llm": "language models: tokens a second, beside llama.cpp",
-    "devices": "list the devices, or write devices.toml with --init",
-    "inspect": "show what a model takes and gives, and what it would be fed",
-    "doctor": "check each device, and say how to fix what is wrong",
-    "ab": "is B faster or slower than A? Compare them in pairs",
-    "compare": "what changed between two runs or commits, and what differs",
-    "tune": "find the fastest correct build of a model, for each kind of device",
-    "nightly": "sweep, confirm what got slower, and report: the one line for cron or CI",
-    "history": "find changes over many runs; import, accept, prune",
-    "serve": "a dashboard: triage alerts, browse series, watch the lab",
-    "bisect": "find the first slow build",
-    "replay": "repeat a stored result with the same bytes",
-    "report": "write a run's HTML, Markdown or JUnit report",
-    "compile": "compile models for several targets and variants",
-    "sizes": "how big models are once compiled, for the web and elsewhere",
-    "peak": "measure each CPU's and GPU's bandwidth and compute",
-    "export": "write runs' results as CSV, or in IREE's old format",
-    "tail": "follow a running sweep",
-    "reserve": "keep sweeps off a device for a while",
-    "clean": "remove ireebench's files from devices",
-    "kernel": "extract, edit, run and profile a kernel's assembly",
-    "lab": "one shared queue for many workstations, on Temporal",
-    "legacy": "stand in for IREE's retired benchmark scripts",
-    "tools": "build IREE's tools for Android",
-    "demo": "try a many-device sweep without hardware",
+COMMANDS_BY_JOB = {
+    "how fast is my model?": {
+        "run": "benchmark a suite, or some models (the default command)",
+        "llm": "language models: tokens a second, beside llama.cpp",
+        "inspect": "show what a model takes and gives, and what it would be fed",
+        "tail": "follow a running sweep",
+        "report": "write a run's HTML, Markdown or JUnit report",
+        "export": "write runs' results as CSV, or in IREE's old format",
+    },
+    "how fast can it be?": {
+        "tune": "find the fastest correct build of a model, for each kind of device",
+        "peak": "measure each CPU's and GPU's bandwidth and compute",
+        "compile": "compile models for several targets and variants",
+        "sizes": "how big models are once compiled, for the web and elsewhere",
+        "kernel": "extract, edit, run and profile a kernel's assembly",
+    },
+    "what got slower?": {
+        "ab": "is B faster or slower than A? Compare them in pairs",
+        "compare": "what changed between two runs or commits, and what differs",
+        "nightly": "sweep, confirm what got slower, and report: the one line for cron or CI",
+        "history": "find changes over many runs; import, accept, prune",
+        "serve": "a dashboard: triage alerts, browse series, watch the lab",
+        "bisect": "find the first slow build",
+        "replay": "repeat a stored result with the same bytes",
+    },
+    "the lab": {
+        "devices": "list the devices, or write devices.toml with --init",
+        "doctor": "check each device, and say how to fix what is wrong",
+        "reserve": "keep sweeps off a device for a while",
+        "clean": "remove ireebench's files from devices",
+        "lab": "one shared queue for many workstations, on Temporal",
+    },
+    "setting up": {
+        "demo": "try a many-device sweep without hardware",
+        "tools": "build IREE's tools for Android",
+        "completion": "print a script that completes commands and flags in your shell",
+        "legacy": "stand in for IREE's retired benchmark scripts",
+    },
 }
+COMMANDS = {name: summary for job in COMMANDS_BY_JOB.values() for name, summary in job.items()}
 
 
 class Parser(argparse.ArgumentParser):
@@ -63,12 +75,13 @@ class Parser(argparse.ArgumentParser):
 
 
 def overview() -> str:
-    commands = "\n".join(f"  {name:<9} {summary}" for name, summary in COMMANDS.items())
+    lines = []
+    for job, summaries in COMMANDS_BY_JOB.items():
+        lines += ["", job, *(f"  {name:<11} {summary}" for name, summary in summaries.items())]
+    commands = "\n".join(lines)
     return f"""usage: ireebench [COMMAND] [ARGUMENTS]
 
 Benchmark IREE models on a whole lab of phones and GPU hosts at once.
-
-commands:
 {commands}
 
 examples:

@@ -46,7 +46,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="an earlier --json report to compare with",
     )
     add(
-        "--budget",
+        "--max-growth",
+        "--budget",  # its earlier name. Elsewhere that is a time
+        dest="budget",
         type=values.percent,
         metavar="PERCENT",
         help="with --against: exit 1 if a module grew by more",
@@ -117,7 +119,7 @@ def _judge_growth(report: list[Sizes], args: Namespace) -> bool:
 
 def main(args: Namespace) -> int:
     if args.budget is not None and not args.against:
-        raise UsageError("--budget needs --against REPORT.json to compare with.")
+        raise UsageError("--max-growth needs --against REPORT.json to compare with.")
     earlier = read_report(args.against) if args.against else []
     if args.per_dispatch:
         args.compile_flag = [*(args.compile_flag or []), "--iree-hal-link-executables=false"]

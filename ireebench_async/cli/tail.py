@@ -40,7 +40,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="debug adds each launch and the tools' output",
     )
     parser.add_argument(
-        "--output", action="store_true", help="show the tools' own output at any level"
+        "--verbose",
+        "-v",
+        "--output",  # its earlier name. Elsewhere that is a file
+        dest="output",
+        action="store_true",
+        help="show the tools' own output at any level",
     )
     parser.add_argument("--logcat", action="store_true", help="also show the phones' logcat")
 
