@@ -20,8 +20,6 @@ from ireebench_async.core.errors import IreebenchError
 from ireebench_async.core.result import Comparison, Result
 from ireebench_async.core.tuning import Tuned
 from ireebench_async.record.verdict import NightlyVerdict
-from ireebench_async.workflow import ab as comparing
-from ireebench_async.workflow import bisect as bisecting
 from ireebench_async.workflow import run as running
 from ireebench_async.workflow.conduct import Outcome
 
@@ -67,12 +65,12 @@ async def run(
 
 
 async def ab(
-    a: Path, b: Path | None = None, **options: Unpack[keywords.AbOptions]
+    a: Path | None = None, b: Path | None = None, **options: Unpack[keywords.AbOptions]
 ) -> Finished[Comparison]:
     """B over A, for each case on each device. A pair that could not be measured has an `error`."""
     call = Call(ab_command.add_arguments, list(filter(None, [a, b])), options)
     request = await call.prepare(ab_command.request_for)
-    compared = await comparing.ab(request, call.args.out, call.front_end())
+    compared = await ab_command.ab_as_asked(call.args, request, call.front_end())
     ab_command.write_comment(call.args, compared)
     return Finished(compared.comparisons, _written(compared.outcome))
 
@@ -96,7 +94,7 @@ async def bisect(modules: Sources = (), **options: Unpack[keywords.BisectOptions
     """
     call = Call(bisect_command.add_arguments, texts(modules), options)
     request, builds = await call.prepare(bisect_command.prepared)
-    bisected = await bisecting.bisect(request, builds, call.args.out, call.front_end())
+    bisected = await bisect_command.bisect_as_asked(call.args, request, builds, call.front_end())
     if bisected.problem:
         raise IreebenchError(f"no answer: {bisected.problem}")
     return Finished(bisected.first_slow, bisected.outcome)

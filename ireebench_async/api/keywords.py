@@ -110,6 +110,7 @@ class _Sweeping(_Measuring, total=False):
 
 class AbOptions(_Sweeping, _IreeSuites, total=False):
     margin: Margin
+    resume: Path
     fail_inconclusive: bool
     markdown: Path
     a_variant: str
@@ -128,6 +129,7 @@ class AbOptions(_Sweeping, _IreeSuites, total=False):
 
 class BisectOptions(_Sweeping, _IreeSuites, total=False):
     margin: Margin
+    resume: Path
     git: str
     repo: Path
     build: str

@@ -10,6 +10,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from ireebench_async.cli import asked, options, values
+from ireebench_async.cli.again import resumed_request
 from ireebench_async.cli.dry_run import dry_run
 from ireebench_async.cli.running import print_json
 from ireebench_async.cli.terminal import prose, run_workflow
@@ -21,7 +22,8 @@ from ireebench_async.suite.suite import Suite
 from ireebench_async.support.files import write_atomically
 from ireebench_async.views.comment import comment
 from ireebench_async.views.contrast import contrast_text
-from ireebench_async.workflow.ab import Compared, ab, pair_request
+from ireebench_async.workflow.ab import Compared, ab, pair_request, resume_ab
+from ireebench_async.workflow.conduct import FrontEnd
 from ireebench_async.workflow.requests import SuiteOptions
 
 
@@ -50,7 +52,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "sides",
-        nargs="+",
+        nargs="*",
         metavar="A [B]",
         help="models, modules or suites. Without B, A is on both sides",
     )
@@ -60,6 +62,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="store_true",
         help="exit 1 if every measured pair is inconclusive",
     )
+    options.add_resume(add)
     _add_side(parser, "a")
     _add_side(parser, "b")
     options.add_verdicts(parser)
@@ -125,11 +128,21 @@ def _check_patterns(request: Request, suites: Sequence[Suite]) -> None:
             )
 
 
+def _resumed_request(args: Namespace) -> Request:
+    of_sides = [value for name, value in vars(args).items() if name.startswith(("a_", "b_"))]
+    named = [*args.sides, *filter(None, of_sides)]
+    return resumed_request(Namespace(**vars(args), sources=named), "ab")
+
+
 def request_for(args: Namespace) -> Request:
     if len(args.sides) > 2:
         raise UsageError("ab compares two things. For more, use `run` or `bisect`.")
     if args.markdown and args.markdown.is_dir():
         raise UsageError(f"--markdown {args.markdown}: that is a folder.")
+    if args.resume:
+        return _resumed_request(args)
+    if not args.sides:
+        raise UsageError("name a model, a module or a suite for side A, or give --resume.")
     shared = asked.suite_options(args)
     sides = [_Side(args, "a", args.sides[0], shared), _Side(args, "b", args.sides[-1], shared)]
     a, b = asked.checked([side.load() for side in sides], shared)
@@ -138,6 +151,12 @@ def request_for(args: Namespace) -> Request:
     request = asked.request(args, "ab", b)
     _check_patterns(request, [a, b])
     return pair_request(request, a, b, (sides[0].title, sides[1].title))
+
+
+async def ab_as_asked(args: Namespace, request: Request, front_end: FrontEnd) -> Compared:
+    if args.resume:
+        return await resume_ab(args.resume, front_end)
+    return await ab(request, args.out, front_end)
 
 
 def write_comment(args: Namespace, compared: Compared) -> None:
@@ -149,7 +168,7 @@ def main(args: Namespace) -> int:
     request = request_for(args)
     if args.dry_run:
         return dry_run(request, args)
-    compared = run_workflow(args, partial(ab, request, args.out))
+    compared = run_workflow(args, partial(ab_as_asked, args, request))
     if args.json:
         print_json(compared.comparisons)
     outcome = compared.outcome

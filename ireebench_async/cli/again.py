@@ -24,13 +24,14 @@ _FLAGS = {
 }
 
 
-def _typed_settings(args: Namespace) -> dict[str, object]:
+def _typed_settings(args: Namespace, request: Request) -> dict[str, object]:
     usual = asdict(Settings())
     # To type a default value is to ask for it too.
     typed = {name for name, value in vars(args).items() if type(value) in (int, float)}
     if any(metric in (None, LATENCY) for metric, _ in vars(args).get("margin") or ()):
         typed.add("margin")
-    asked_for = asdict(asked.settings(args)).items()
+    judges_by_metric = request.command in asked.JUDGING_BY_METRIC
+    asked_for = asdict(asked.settings(args, judges_by_metric=judges_by_metric)).items()
     return {name: value for name, value in asked_for if value != usual[name] or name in typed}
 
 
@@ -60,7 +61,9 @@ def _changes_addresses(args: Namespace, request: Request) -> bool:
 
 def _changed_flags(args: Namespace, request: Request) -> list[str]:
     stored = asdict(request.settings)
-    changed = [name for name, value in _typed_settings(args).items() if value != stored[name]]
+    changed = [
+        name for name, value in _typed_settings(args, request).items() if value != stored[name]
+    ]
     night = request.night or NightOptions()
     flags = vars(args)
     others = {
@@ -79,9 +82,10 @@ def resumed_request(args: Namespace, command: str) -> Request:
     request = earlier_request(args.resume, command)
     _refuse_other_cases(args, request)
     if changed := _changed_flags(args, request):
+        instead = "use --rerun-failed" if "rerun_failed" in args else "start anew"
         raise UsageError(
             f"--resume goes on with the run's own settings, so {changed[0]} cannot change them. "
-            "Remove it, or use --rerun-failed."
+            f"Remove it, or {instead}."
         )
     return request
 
@@ -92,7 +96,8 @@ def rerun_request(args: Namespace, command: str) -> Request | None:
     if not request:
         return None
     _refuse_other_cases(args, request)
-    request = replace(request, settings=replace(request.settings, **_typed_settings(args)))
+    typed = _typed_settings(args, request)
+    request = replace(request, settings=replace(request.settings, **typed))
     if not (asked.names_devices(args) or args.devices_file):
         return request
     if request.queued:

@@ -27,6 +27,7 @@ from ireebench_async.support.extras import EXTRAS, install_or_refuse
 from ireebench_async.workflow.requests import Fleet, SuiteOptions, choose_fleet, new_request
 
 # A suite's keys, by the flags that replace them.
+JUDGING_BY_METRIC = ("ab", "bisect")
 _SUITE_KEYS = {
     "driver": "drivers",
     "variant": "variants",
@@ -207,7 +208,7 @@ def settings_for_reruns(args: Namespace) -> Settings:
 
 
 def request(args: Namespace, command: str, chosen_suite: Suite) -> Request:
-    chosen_settings = settings(args, judges_by_metric=command in ("ab", "bisect"))
+    chosen_settings = settings(args, judges_by_metric=command in JUDGING_BY_METRIC)
     for warning in unused_settings(chosen_suite, chosen_settings):
         warn(warning)
     chosen_fleet = fleet(args)

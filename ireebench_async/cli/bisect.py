@@ -1,23 +1,30 @@
 """Find the first slow build, among ready modules or runs (oldest first) or in a git range."""
 
+import os
 from argparse import ArgumentParser, Namespace
-from functools import partial
+from collections.abc import Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from ireebench_async.cli import asked, options, values
+from ireebench_async.cli.again import resumed_request
 from ireebench_async.cli.dry_run import dry_run
-from ireebench_async.cli.running import print_json, run_async
+from ireebench_async.cli.running import print_json, run_async, warn
 from ireebench_async.cli.terminal import prose, run_workflow
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.text import printable
 from ireebench_async.metrics.table import only_metric
 from ireebench_async.record.describe import in_words
-from ireebench_async.record.request import Request
-from ireebench_async.workflow.bisect import Bisected, bisect
+from ireebench_async.record.request import BisectOptions, GitRange, Request
+from ireebench_async.workflow.bisect import Bisected, bisect, resume_bisect
 from ireebench_async.workflow.builds import Builds, GitBuilds, ReadyBuilds, RunBuilds, commits_in
+from ireebench_async.workflow.conduct import FrontEnd
 from ireebench_async.workflow.reaching import stored_request
-from ireebench_async.workflow.sides import is_run_folder, side_in_folder
+from ireebench_async.workflow.requests import SuiteOptions
+from ireebench_async.workflow.sides import RunSide, is_run_folder, side_in_folder
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -27,6 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="MODULE",
         help="or runs' folders, oldest first; with --git, the models for a build of IREE",
     )
+    options.add_resume(parser.add_argument)
     add = parser.add_argument_group("over a git range").add_argument
     add("--git", metavar="GOOD..BAD")
     add("--repo", type=values.path, default=".", metavar="DIR", help="default: this folder")
@@ -40,44 +48,97 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_sweep(parser)
 
 
+def _builds(own: BisectOptions, sources: Sequence[str]) -> Builds[Any]:
+    if own.git:
+        git = own.git
+        chosen = SuiteOptions(git.overrides, git.iree_build, cache(warn))
+        return GitBuilds(Path(git.repo), own.names, git.command, sources, chosen)
+    if own.runs:
+        return RunBuilds(own.names, _sides(own))
+    return ReadyBuilds(own.names, own.suites)
+
+
+def _sides(own: BisectOptions) -> list[RunSide]:
+    return [side_in_folder(Path(run)).narrowed(own.only, own.on) for run in own.runs]
+
+
 def _of_runs(args: Namespace) -> tuple[Request, Builds[Any]]:
     if asked.suite_options(args).overrides.keys() - {"only"} or args.iree_build:
         raise UsageError("runs bring their own builds and cases. Choose among those with --only.")
-    sides = [
-        side_in_folder(Path(source)).narrowed(args.only or (), args.device)
-        for source in args.sources
-    ]
-    builds = RunBuilds(args.sources, sides)
+    own = BisectOptions(
+        names=tuple(args.sources),
+        runs=tuple(map(os.path.abspath, args.sources)),
+        only=tuple(args.only or ()),
+        on=tuple(args.device),
+    )
+    sides = _sides(own)
+    builds = RunBuilds(own.names, sides)
     settings = asked.settings(args, judges_by_metric=True)
     names = {result.device for result in builds.newest}
     request = stored_request("bisect", sides[-1].folders, names, args.devices_file, settings)
     newest = builds.recipes(len(sides) - 1)
-    return builds.pair(request, newest, newest), builds
+    return replace(builds.pair(request, newest, newest), bisect=own), builds
+
+
+def _of_commits(args: Namespace) -> tuple[Request, Builds[Any]]:
+    chosen = asked.suite_options(args)
+    commits = run_async(lambda: commits_in(args.repo, args.git))
+    git = GitRange(
+        repo=os.path.abspath(args.repo),
+        command=args.build,
+        overrides=chosen.overrides,
+        iree_build=chosen.iree_build,
+        typed_in=os.getcwd(),
+    )
+    builds = GitBuilds(args.repo, commits, args.build, args.sources, chosen)
+    request = asked.request(args, "bisect", builds.example)
+    return replace(request, bisect=BisectOptions(names=tuple(commits), git=git)), builds
+
+
+def _of_modules(args: Namespace) -> tuple[Request, Builds[Any]]:
+    chosen = asked.suite_options(args)
+    suites = asked.checked([chosen.load([source]) for source in args.sources], chosen)
+    own = BisectOptions(names=tuple(args.sources), suites=tuple(suites))
+    request = asked.request(args, "bisect", suites[-1])
+    return replace(request, bisect=own), ReadyBuilds(own.names, own.suites)
+
+
+def _resumed(args: Namespace) -> tuple[Request, Builds[Any]]:
+    named = [*args.sources, *filter(None, [args.git, args.build])]
+    request = resumed_request(Namespace(**vars(args) | {"sources": named}), "bisect")
+    own = request.bisect
+    assert own
+    if own.git and own.git.typed_in != os.getcwd():
+        raise UsageError(f"{args.resume} has paths from {own.git.typed_in}. Resume it there.")
+    return request, _builds(own, request.sources)
 
 
 def prepared(args: Namespace) -> tuple[Request, Builds[Any]]:
+    if args.resume:
+        return _resumed(args)
     if bool(args.git) != bool(args.build):
         raise UsageError("--git and --build go together.")
-    chosen = asked.suite_options(args)
-    builds: GitBuilds | ReadyBuilds
-    are_runs = [is_run_folder(Path(source)) for source in args.sources]
     if args.git:
-        commits = run_async(lambda: commits_in(args.repo, args.git))
-        builds = GitBuilds(args.repo, commits, args.build, args.sources, chosen)
-    elif len(args.sources) < 2:
+        return _of_commits(args)
+    if len(args.sources) < 2:
         raise UsageError(
             "give at least two modules, oldest first, or --git GOOD..BAD with --build COMMAND."
         )
-    elif all(are_runs):
+    are_runs = [is_run_folder(Path(source)) for source in args.sources]
+    if all(are_runs):
         return _of_runs(args)
-    elif any(are_runs):
-        raise UsageError(
-            f"{args.sources[are_runs.index(False)]} is no run's folder, as others are."
-        )
-    else:
-        suites = asked.checked([chosen.load([source]) for source in args.sources], chosen)
-        builds = ReadyBuilds(args.sources, suites)
-    return asked.request(args, "bisect", builds.example), builds
+    if any(are_runs):
+        odd_one = args.sources[are_runs.index(False)]
+        raise UsageError(f"{odd_one} is no run's folder, as others are.")
+    return _of_modules(args)
+
+
+async def bisect_as_asked(
+    args: Namespace, request: Request, builds: Builds[Any], front_end: FrontEnd
+) -> Bisected:
+    if args.resume:
+        return await resume_bisect(args.resume, builds, front_end)
+    return await bisect(request, builds, args.out, front_end)
 
 
 def _answer(bisected: Bisected, metric: str) -> str:
@@ -109,9 +170,10 @@ def main(args: Namespace) -> int:
             remark = "Unless the build leaves models, each is measured on these cases."
             print(remark, file=prose(args))
         return dry_run(request, args)
-    bisected = run_workflow(args, partial(bisect, request, builds, args.out))
+    bisected = run_workflow(args, partial(bisect_as_asked, args, request, builds))
     outcome = bisected.outcome
     if outcome.interrupted:
+        print(f"\n{outcome.verdict_text}", file=prose(args))
         return outcome.status
     if args.json:
         print_json(

@@ -344,11 +344,13 @@ def add_measuring(
     _add_output(parser)
 
 
+def add_resume(add: Callable[..., object]) -> None:
+    add("--resume", type=path, metavar="DIR", help="finish that run, with its own settings")
+
+
 def add_again(parser: ArgumentParser) -> None:
     again = parser.add_mutually_exclusive_group()
-    again.add_argument(
-        "--resume", type=path, metavar="DIR", help="finish that run, with its own settings"
-    )
+    add_resume(again.add_argument)
     again.add_argument(
         "--rerun-failed", type=path, metavar="DIR", help="a new run of that run's failures"
     )

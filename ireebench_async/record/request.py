@@ -1,6 +1,7 @@
 """`run.json`: everything that a resume needs to go on in the same way."""
 
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -33,6 +34,25 @@ class TuneOptions(Struct, frozen=True, kw_only=True):
     devices_file: str | None = None  # for the commands that it prints
 
 
+class GitRange(Struct, frozen=True, kw_only=True):
+    repo: str
+    command: str
+    overrides: dict[str, Any]
+    iree_build: str | None
+    typed_in: str  # the folder that relative paths start from
+
+
+class BisectOptions(Struct, frozen=True, kw_only=True):
+    """The builds, which are ready suites, or runs, or the commits of a range."""
+
+    names: tuple[str, ...]
+    suites: tuple[Suite, ...] = ()
+    runs: tuple[str, ...] = ()
+    only: tuple[str, ...] = ()  # patterns of the runs' cases
+    on: tuple[str, ...] = ()  # and of their devices
+    git: GitRange | None = None
+
+
 class Request(Struct, frozen=True, kw_only=True):
     format: int = RUN_FORMAT
     id: str = ""
@@ -50,6 +70,7 @@ class Request(Struct, frozen=True, kw_only=True):
     history: str | None = None  # that it goes into
     night: NightOptions | None = None
     tune: TuneOptions | None = None
+    bisect: BisectOptions | None = None
     sources: tuple[str, ...] = ()  # as they were typed
 
     @property
@@ -84,9 +105,14 @@ def write_request(folder: Path, request: Request) -> None:
     night = request.night
     if night and night.webhook:
         night = replace(night, webhook=hider.hide(night.webhook))
+    bisect = request.bisect
+    if bisect and bisect.git:
+        bisect = replace(bisect, git=replace(bisect.git, command=hider.hide(bisect.git.command)))
     devices = hider.devices(request.devices)
     workstations = hider.devices(request.workstations)
-    shareable = replace(request, devices=devices, workstations=workstations, night=night)
+    shareable = replace(
+        request, devices=devices, workstations=workstations, night=night, bisect=bisect
+    )
     hider.write(folder / REQUEST, shareable)
 
 

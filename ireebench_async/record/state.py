@@ -38,6 +38,7 @@ class RunState:
     claims: dict[str, events.Claimed] = field(default_factory=dict)  # by search
     conclusion: events.Conclusion | None = None  # once it is closed
     _ended: Counter[str] = field(default_factory=Counter)  # by slot, for the live table
+    _is_reopened: bool = False
 
     def apply(self, event: Event) -> None:
         match event:
@@ -52,7 +53,7 @@ class RunState:
             case events.CaseFinished():
                 self.add(event.result)
             case events.Compared():
-                self.comparisons.append(event.comparison)
+                self._add_comparison(event.comparison)
             case events.Tried():
                 self.trials.append(event)
                 self.claims.pop(event.search, None)  # it has gone on since
@@ -65,16 +66,45 @@ class RunState:
 
     def add(self, result: Result) -> None:
         """A later result of a case replaces the earlier one."""
-        if result.identity not in self.by_identity:
+        earlier = self.by_identity.briefs.get(result.identity)
+        if not earlier:
             self._ended[result.slot] += 1
+        elif earlier.device != result.device:  # a twin has measured the pair again
+            self._drop_comparisons(
+                lambda it: (it.device, it.case) == (earlier.device, earlier.case)
+            )
         self.by_identity.put(result)
+
+    def _add_comparison(self, new: Comparison) -> None:
+        if self._is_reopened:
+            self._drop_comparisons(
+                lambda it: (it.case, it.device, it.metric) == (new.case, new.device, new.metric)
+            )
+        self.comparisons.append(new)
+
+    def _drop_comparisons(self, is_stale: Callable[[Comparison], bool]) -> None:
+        self.comparisons = list(filterfalse(is_stale, self.comparisons))
+
+    def _drop_half_pairs(self) -> None:
+        """A verdict stands with both of its results, or none of the three does."""
+        present = {(brief.device, brief.case) for brief in self.briefs}
+        halves = set()
+        for each in self.comparisons:
+            pair = {(each.device, each.case), (each.device, each.baseline)}
+            if not pair <= present:
+                halves |= pair
+        self._drop_comparisons(lambda it: (it.device, it.case) in halves)
+        self.by_identity.keep_only(lambda brief: (brief.device, brief.case) not in halves)
 
     def _reopen(self) -> None:
         """A resume tries every device again, and every case that is not settled."""
         self.failed_devices.clear()
         self.problems.clear()
         self.conclusion = None
+        self._is_reopened = True
         self.by_identity.keep_only(is_settled)
+        if self.comparisons:
+            self._drop_half_pairs()
         self._ended = Counter(slot for slot, _ in self.by_identity)
 
     @property

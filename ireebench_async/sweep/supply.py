@@ -113,31 +113,38 @@ class Supply:
             prepared = [await self._job_for(group.cases[0])]
         else:
             prepared = await gather(self._job_for, group.cases)
-        if jobs := [job for job in prepared if job]:
+        if jobs := self._still_owed(group, [job for job in prepared if job]):
+            for job in jobs:
+                job.plan_studies()
             self._board.offer(self._device.name, Work(jobs, group.paired, group.spares_same_bytes))
         self._has_built.set()
         await anyio.lowlevel.checkpoint()  # with a warm cache nothing above lets the lanes start
 
+    def _still_owed(self, group: Group, jobs: list[Job]) -> list[Job]:
+        """The others keep their results from before a resume. A pair is measured whole."""
+        earlier = self._board.earlier
+        if not earlier:
+            return jobs
+        stands = {job.case.key: earlier.get(job.case.key) == job.recipe.fingerprint for job in jobs}
+        if group.paired and not all(stands.values()):
+            return jobs
+        for key in filter(stands.get, stands):
+            self._board.record(Kept(key))
+        return [job for job in jobs if not stands[job.case.key]]
+
     async def _job_for(self, case: Case) -> Job | None:
-        """None for a case that this device has no need or no means to run."""
+        """None for a case that this device has no means to run."""
         sweep = self._sweep
-        earlier_fingerprint = self._board.earlier.get(case.key)
         case = self._as_asked(case)
         order = Order(sweep.workshop, case, self._device, self._profile, sweep.settings.verify)
         try:
             with log.bound(case=case.key):
-                job = await prepare_job(order, self._preparer.prepare)
+                return await prepare_job(order, self._preparer.prepare)
         except CaseError as error:
             self._give_up(case, error.failure)
-            return None
         except OSError as error:
             self._give_up(case, controller_failure(error))
-            return None
-        if earlier_fingerprint and earlier_fingerprint == job.recipe.fingerprint:
-            self._board.record(Kept(case.key))
-            return None
-        job.plan_studies()
-        return job
+        return None
 
     def _give_up(self, case: Case, failure: Failure) -> None:
         if case.key in self._board.earlier and not _leaves_earlier_result_in_doubt(failure.cause):

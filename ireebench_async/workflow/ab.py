@@ -17,7 +17,7 @@ from ireebench_async.suite.plans import PairPlan
 from ireebench_async.suite.suite import Suite, most_cases
 from ireebench_async.views.night import write_reports
 from ireebench_async.views.report import report_of
-from ireebench_async.workflow.conduct import FrontEnd, Outcome, conduct
+from ireebench_async.workflow.conduct import FrontEnd, Outcome, conduct, new_folder
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,14 @@ def all_comparisons(folder: RunFolder) -> list[Comparison]:
 
 async def ab(request: Request, out: Path | None, front_end: FrontEnd) -> Compared:
     """For a request from `pair_request`."""
-    folder = RunFolder.create(out, request)
+    return await _compare(new_folder(out, request, front_end), front_end)
+
+
+async def resume_ab(path: Path, front_end: FrontEnd) -> Compared:
+    return await _compare(RunFolder.resume(path), front_end)
+
+
+async def _compare(folder: RunFolder, front_end: FrontEnd) -> Compared:
     outcome = await conduct(folder, front_end, front_end.sweeper)
     report = report_of(
         folder.path, folder.request, folder.state, NightlyVerdict(), outcome.conclusion

@@ -8,14 +8,14 @@ from msgspec.structs import replace
 
 from ireebench_async.analysis.bisection import Finding, Step, find_first_slow
 from ireebench_async.core.errors import DeviceError
-from ireebench_async.core.events import Reporter
+from ireebench_async.core.events import Reporter, RunStarted
 from ireebench_async.metrics.table import margin_of, metric_named, only_metric
 from ireebench_async.record.conclusion import Findings
 from ireebench_async.record.request import Request
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.record.state import RunState
 from ireebench_async.workflow.builds import BrokenBuild, Builds
-from ireebench_async.workflow.conduct import FrontEnd, Outcome, conduct, side_sweep
+from ireebench_async.workflow.conduct import FrontEnd, Outcome, conduct, lasting_side_sweep
 from ireebench_async.workflow.sweeper import Sweeper, open_workshop
 
 
@@ -94,15 +94,25 @@ class _Search:
             margins={self._metric: margin},
             capture_tarball=None,
         )
-        request = self._builds.pair(replace(whole, settings=settings), a, b)
-        sweep = await side_sweep(self._folder, f"step{self._steps}", request, self._sweeper)
+        request = self._builds.pair(replace(whole, settings=settings, bisect=None), a, b)
+        sweep = await lasting_side_sweep(self._folder, f"step{self._steps}", request, self._sweeper)
         return step_from(sweep.state)
 
 
 async def bisect(
     request: Request, builds: Builds[Any], out: Path | None, front_end: FrontEnd
 ) -> Bisected:
-    folder = RunFolder.create(out, request)
+    return await _search(RunFolder.create(out, request), builds, front_end)
+
+
+async def resume_bisect(path: Path, builds: Builds[Any], front_end: FrontEnd) -> Bisected:
+    """The search starts over, and each step keeps the pairs that it had measured."""
+    folder = RunFolder.resume(path)
+    folder.record(RunStarted(folder.request.id, (), resumed=True))
+    return await _search(folder, builds, front_end)
+
+
+async def _search(folder: RunFolder, builds: Builds[Any], front_end: FrontEnd) -> Bisected:
     search = _Search(folder, builds, front_end.sweeper)
     # Its own folder holds no result, so there is nothing for the history.
     outcome = await conduct(folder, front_end.without_history(), search.run)

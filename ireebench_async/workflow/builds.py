@@ -1,6 +1,7 @@
 """The builds that a bisection chooses among: ready ones, earlier runs, or a git range."""
 
 import dataclasses
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -101,7 +102,6 @@ class ReadyBuilds(_Suites):
     def __init__(self, sources: Sequence[str], suites: Sequence[Suite]) -> None:
         self.names = sources
         self._suites = suites
-        self.example = self._suites[-1]
 
     async def build(self, position: int, workshop: Workshop, folder: Path) -> Suite:
         return self._suites[position]
@@ -149,8 +149,20 @@ class GitBuilds(_Suites):
     async def build(self, position: int, workshop: Workshop, folder: Path) -> Suite:
         commit = self.names[position]
         short = commit[:12]
-        clone = folder.absolute() / "checkout"
         out = folder.absolute() / "builds" / short
+        finished = out.with_suffix(".done")
+        if not finished.exists():  # or it was built before a resume
+            await self._make(commit, out, workshop, folder.absolute() / "checkout")
+            finished.touch()
+        try:
+            dims = self.options.overrides.get("dims", ())
+            return (await with_own_dims(workshop, [self._suite_of(out)], dims))[0]
+        except UsageError as error:
+            raise BrokenBuild(f"{short} is skipped: {error}") from None
+
+    async def _make(self, commit: str, out: Path, workshop: Workshop, clone: Path) -> None:
+        short = out.name
+        shutil.rmtree(out, ignore_errors=True)  # what a build that was cut short has left
         out.mkdir(parents=True)
         if not clone.exists():
             await _git(self.repo, "clone", "-q", "--shared", "--no-checkout", ".", clone)
@@ -161,11 +173,6 @@ class GitBuilds(_Suites):
         write_atomically(out.with_suffix(".log"), done.stdout + done.stderr)
         if done.status:
             raise BrokenBuild(f"{short} is skipped: the build {done.problem}")
-        try:
-            dims = self.options.overrides.get("dims", ())
-            return (await with_own_dims(workshop, [self._suite_of(out)], dims))[0]
-        except UsageError as error:
-            raise BrokenBuild(f"{short} is skipped: {error}") from None
 
     def _suite_of(self, out: Path) -> Suite:
         if models := sorted(str(path) for path in out.iterdir() if is_model(str(path))):

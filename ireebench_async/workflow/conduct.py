@@ -19,7 +19,7 @@ from ireebench_async.core.events import Conclusion, Emit, Reporter, RunFinished
 from ireebench_async.core.result import Result
 from ireebench_async.core.text import plural, printable
 from ireebench_async.record.conclusion import Findings, conclude
-from ireebench_async.record.request import Request
+from ireebench_async.record.request import Request, read_request, run_id_in
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.record.state import RunState
 from ireebench_async.support.files import output_file, write_atomically
@@ -225,7 +225,26 @@ async def side_sweep(
     name = _unused_name(parent.path, name)
     # With this id, a restarted worker that has the same plan joins the same queued job.
     request = replace(request, id=f"{parent.request.id}-{name}-{digest_of(request.plan)[:8]}")
-    with RunFolder.create(parent.path / name, request) as folder:
+    return await _sweep_inside(parent, RunFolder.create(parent.path / name, request), sweeper, view)
+
+
+async def lasting_side_sweep(
+    parent: RunFolder, name: str, request: Request, sweeper: Sweeper
+) -> SideSweep:
+    """Goes on with the same sweep, if the run had begun it before it was resumed."""
+    asked_for = digest_of([request.plan, request.settings])
+    for path in [parent.path / name, *parent.path.glob(f"{name}-*")]:
+        if run_id_in(path):
+            earlier = read_request(path)
+            if digest_of([earlier.plan, earlier.settings]) == asked_for:
+                return await _sweep_inside(parent, RunFolder.resume(path), sweeper)
+    return await side_sweep(parent, name, request, sweeper)
+
+
+async def _sweep_inside(
+    parent: RunFolder, folder: RunFolder, sweeper: Sweeper, view: Emit | None = None
+) -> SideSweep:
+    with folder:
         folder.views = [view] if view else parent.views
         try:
             await sweeper(folder)
@@ -235,7 +254,7 @@ async def side_sweep(
         folder.settle()
         conclusion = conclude(folder.request, folder.state)
         folder.emit(RunFinished(conclusion.status, conclusion.headline, conclusion.details))
-    return SideSweep(name, folder.state)
+    return SideSweep(folder.path.name, folder.state)
 
 
 def pack_traces(tarball: Path, members: dict[str, Path]) -> None:

@@ -15,6 +15,10 @@ def finisher_of(request: Request) -> str | None:
     """The command that can go on with this run."""
     if request.tune:
         return "tune"
+    if request.bisect:
+        return "bisect"
+    if request.command == "ab" and request.plan:
+        return "ab"
     if request.command not in ("run", "nightly", "lab"):
         return None
     return "lab submit" if request.queued else "run"
@@ -26,7 +30,7 @@ def earlier_request(folder: Path, command: str) -> Request:
     finisher = finisher_of(request)
     if not finisher:
         raise UsageError(f"{folder} was made by `{request.command}`. Run that command again.")
-    if finisher != command and "tune" in (finisher, command):
+    if finisher != command and {finisher, command} != {"run", "lab submit"}:
         raise UsageError(
             f"{folder} was made by `{request.command}`. "
             f"Go on with `ireebench {finisher} --resume {quote(str(folder))}`."

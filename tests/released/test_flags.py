@@ -24,6 +24,8 @@ def flags_of(name, parser):
         nargs = action.nargs
         if action.dest == "folders":  # `export` still takes just one
             nargs = None
+        if action.dest == "sides":  # `ab` needs none with --resume
+            nargs = "+"
         meaning = f"{kind} nargs={nargs} default={action.default} required={action.required}"
         for spelling in action.option_strings or ["positional"]:
             lines.append(f"{spelling} {meaning}")

@@ -1,12 +1,14 @@
 """ab, bisect and replay, on the stand-in tool so that the truth is known."""
 
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
+from ireebench_async.testbed.devices import wait_until
 from ireebench_async.testbed.stand_in import write_module
-from tests.helpers import QUICK, SIMULATED, STAND_IN, elementwise
+from tests.helpers import QUICK, SIMULATED, STAND_IN, elementwise, lines_of
 
 
 @pytest.fixture
@@ -76,11 +78,13 @@ def test_ab_of_two_variants_across_a_suite(cli):
 def test_bisect_over_modules(lab, phone, cli):
     paths = [module(f"{n}.vmfb", 1200 if n >= 5 else 1000) for n in range(8)]
     paths[3].write_text("broken")
-    assert cli.sweep("bisect", *paths, "--json", status=3).json["first_slow"] == ["5.vmfb"]
+    run = cli.sweep("bisect", *paths, "--json", status=3)
+    assert run.json["first_slow"] == ["5.vmfb"]
+    assert resumed(cli, "bisect", run).json == run.json
     assert cli.sweep("bisect", *paths[:2], "--repetitions=25", "--json").json["first_slow"] == []
 
 
-def test_bisect_over_a_git_range_leaves_the_checkout_alone(lab, phone, cli):
+def commits_slow_from_the_fifth():
     def git(*arguments):
         return subprocess.check_output(
             [
@@ -106,12 +110,68 @@ def test_bisect_over_a_git_range_leaves_the_checkout_alone(lab, phone, cli):
         git("add", ".")
         git("commit", "-qm", "change")
         commits.append(git("rev-parse", "HEAD").strip())
+    return commits
+
+
+def test_bisect_over_a_git_range_leaves_the_checkout_alone(lab, phone, cli):
+    commits = commits_slow_from_the_fifth()
     Path("repo/build").write_text("work in progress")
     run = cli.sweep(
         "bisect", "--git=HEAD~5..HEAD", "--repo=repo", "--build=sh build", "--json", status=3
     )
     assert (run.json["first_slow"], run.json["skipped"]) == ([commits[4]], [commits[2]])
     assert Path("repo/build").read_text() == "work in progress"
+
+
+def resumed(cli, command, run, *flags, status=3):
+    return cli(command, "--resume", run.folder, "--json", *flags, folder=run.folder, status=status)
+
+
+def test_a_resumed_ab_keeps_whole_pairs_and_measures_the_others_again(lab, phone, cli):
+    for side, latency in {"a": 1000, "b": 1500}.items():
+        for number in range(3):
+            module(f"{side}/m{number}.vmfb", latency)
+        tables = (f'[[models]]\nsource = "m{number}.vmfb"\n' for number in range(3))
+        Path(f"{side}/suite.toml").write_text("".join(tables))
+    run = cli.sweep("ab", "a/suite.toml", "b/suite.toml", "--launches=4", status=3)
+    results = run.results
+    # As if it had died between the two results of its last pair.
+    journal = run.folder / "events.jsonl"
+    lines = journal.read_text().splitlines(keepends=True)
+    last = max(at for at, line in enumerate(lines) if '"case_finished"' in line)
+    journal.write_text("".join(lines[:last]))
+    (run.folder / "results.jsonl").unlink()
+    before = len(run.events("launched"))
+    changed, kept, cut = (result["model"] for result in results[::2])
+    module(f"b/{changed}.vmfb", 600)
+
+    again = resumed(cli, "ab", run, "--markdown=comment.md")
+    launched = Counter(event["case"][:2] for event in again.events("launched")[before:])
+    assert launched == {changed: 8, cut: 8}
+    verdicts = sorted((each["case"][:2], each["verdict"]) for each in again.json)
+    assert verdicts == sorted([(kept, "slower"), (cut, "slower"), (changed, "faster")])
+    assert len(again.results) == 6
+    assert "2 slower" in Path("comment.md").read_text()
+
+    assert "brings its own" in resumed(cli, "ab", run, "--b-variant=mmt4d", status=2).stderr
+    assert "--margin" in resumed(cli, "ab", run, "--margin=9", status=2).stderr
+    assert "ireebench ab --resume" in cli.resume(run, status=2).stderr
+
+
+def test_a_killed_bisection_builds_and_measures_nothing_twice(lab, phone, cli):
+    commits = commits_slow_from_the_fifth()
+    build = f"--build=sh build && git rev-parse HEAD >> {Path('built').absolute()}"
+    run = cli.start("bisect", "--git=HEAD~5..HEAD", "--repo=repo", build)
+    wait_until((run.folder / "step2/run.json").exists, "the second step", 120)
+    run.process.kill()
+    run.process.wait()
+    first_step = lines_of(run.folder / "step1/results.jsonl")
+    assert "git rev-parse" not in (run.folder / "run.json").read_text()
+
+    assert resumed(cli, "bisect", run).json["first_slow"] == [commits[4]]
+    assert lines_of(run.folder / "step1/results.jsonl") == first_step
+    assert not list(run.folder.glob("step*-*"))
+    assert max(Counter(Path("built").read_text().split()).values()) == 1
 
 
 def test_replay_runs_the_stored_bytes_on_the_stored_cores(lab, phone, cli):
