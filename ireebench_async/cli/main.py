@@ -130,6 +130,8 @@ def _dispatch(arguments: list[str]) -> int:
     if first == "--version":
         print(f"ireebench {__version__}")
         return Status.OK
+    if first == "help" and len(arguments) > 1 and arguments[1] in COMMANDS:
+        return _dispatch([*arguments[1:], "--help"])
     if first in ("-h", "--help", "help"):
         print(overview())
         return Status.OK

@@ -22,7 +22,7 @@ from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Case, Model
 from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import Device
-from ireebench_async.core.errors import CaseError, UsageError
+from ireebench_async.core.errors import CaseError, NewerFormat, UsageError
 from ireebench_async.core.result import Dispatch
 from ireebench_async.core.text import file_name, latency
 from ireebench_async.kernel.binutils import assemble, portable
@@ -158,10 +158,7 @@ def open_workbench(path: Path) -> Workbench:
             f"{path}: not a folder from `ireebench kernel extract`: {error}."
         ) from None
     if manifest.format > KERNEL_FORMAT:
-        raise UsageError(
-            f"{path}: has format {manifest.format}, "
-            f"and this ireebench reads up to {KERNEL_FORMAT}. Upgrade it."
-        )
+        raise NewerFormat(f"{path}: has format", manifest.format, KERNEL_FORMAT)
     if not (path / manifest.assembly).is_file():
         raise UsageError(
             f"{path / manifest.assembly} is missing. The unedited file is in {path / 'original'}."

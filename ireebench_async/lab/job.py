@@ -4,7 +4,7 @@ import msgspec
 from msgspec import Struct
 
 from ireebench_async.core.case import Case, Group
-from ireebench_async.core.errors import UsageError
+from ireebench_async.core.errors import NewerFormat
 from ireebench_async.core.text import file_name
 from ireebench_async.device.selection import Choice
 from ireebench_async.lab.store import SharedStore
@@ -46,8 +46,5 @@ async def read_job(store: SharedStore, job_id: str) -> QueuedJob:
     data = await store.need(job_file(job_id))
     job = msgspec.json.decode(data, type=QueuedJob)
     if job.format > JOB_FORMAT:
-        raise UsageError(
-            f"the job has format {job.format}, and this ireebench reads up to {JOB_FORMAT}. "
-            "Upgrade it."
-        )
+        raise NewerFormat("the job has format", job.format, JOB_FORMAT)
     return job

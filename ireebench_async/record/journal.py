@@ -39,10 +39,6 @@ def _whole_lines(path: Path) -> Iterator[bytes]:
         yield from (line for line in file if line.endswith(b"\n"))
 
 
-def read_events(folder: Path) -> Iterator[Event]:
-    yield from filter(None, map(parse_event, _whole_lines(journal_of(folder))))
-
-
 def _read_results_file(path: Path) -> list[Result]:
     try:
         return _RESULTS.decode_lines(path.read_bytes())

@@ -91,7 +91,7 @@ def entries_of(
     """Relative paths start at `base`, and each error starts with `where`."""
     check_keys(table, (*_MODEL_KEYS, *MATRIX_KEYS, "custom_variants"), where)
     source = table.get("source")
-    if not isinstance(source, str) or "\0" in source:
+    if not isinstance(source, str) or not source.strip() or "\0" in source:
         raise UsageError(
             f'{where}: add source = "..." with a path, an https URL or hf://OWNER/REPOSITORY/FILE.'
         )

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
-from ireebench_async.core.errors import UsageError, suggest
+from ireebench_async.core.errors import NewerFormat, UsageError, suggest
 from ireebench_async.core.limits import MAX_KEY_PARTS, MAX_NUMBER
 
 T = TypeVar("T", bound=msgspec.Struct)
@@ -43,12 +43,10 @@ def parse_toml(path: Path, text: str, keys: Collection[str], newest_format: int)
         hint = _toml_hint(text, str(error))
         raise UsageError(f"{path}: not valid TOML: {error}.{hint}") from None
     version = document.pop("format", 1)
-    readable = [str(number) for number in range(1, newest_format + 1)]
-    if str(version) not in readable:
-        raise UsageError(
-            f"{path}: format = {version!r}, and this ireebench reads up to {newest_format}. "
-            "Upgrade it."
-        )
+    if not str(version).isdecimal() or not int(version):
+        raise UsageError(f"{path}: format = {version!r} is no version. Write format = 1.")
+    if int(version) > newest_format:
+        raise NewerFormat(f"{path}: format =", int(version), newest_format)
     check_keys(document, keys, str(path))
     return document
 

@@ -36,7 +36,9 @@ async def extend_devices_file(
     if not draft.is_changed:
         return f"{draft.path} already lists everything that was found."
     draft.save()
-    names = ", ".join(draft.added) or "none"
+    if not draft.added:
+        return f"Wrote {draft.path}, and found no new device to add."
+    names = ", ".join(draft.added)
     return f"Wrote {draft.path} with {plural(len(draft.added), 'new device')}: {names}."
 
 

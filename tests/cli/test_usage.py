@@ -55,6 +55,12 @@ def test_a_mistyped_device_and_a_used_folder(lab, cli):
     assert cli(MATMUL, "--out=run", folder=Path("run"), status=2).results == before
 
 
+def test_help_before_a_command_is_that_commands_help(capsys):
+    with pytest.raises(SystemExit):
+        main(["help", "tune"])
+    assert "--allow-precision" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_command_has_help(command, capsys):
     with pytest.raises(SystemExit, match="0"):
