@@ -102,8 +102,7 @@ class Transport(ABC):
                 shell.close()
             # Not the script itself, which may hold a device's `env`.
             milliseconds = round((anyio.current_time() - started) * 1000)
-            if not on_output:  # a launch has lines of its own
-                log.debug("round trip", ms=milliseconds, sent=len(script), status=done.status)
+            log.debug("round trip", ms=milliseconds, sent=len(script), status=done.status)
             return done
         raise DeviceLost(f"no answer for {timeout:g} s")
 

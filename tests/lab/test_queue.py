@@ -53,8 +53,8 @@ def submit_and_leave(cli, server, *arguments):
     return cli("lab", "submit", server.flag, *arguments).stdout.strip()
 
 
-def collect(cli, server, job):
-    return cli("lab", "wait", job, server.flag, "--out=run", folder=Path("run"))
+def collect(cli, server, job, status=0):
+    return cli("lab", "wait", job, server.flag, "--out=run", folder=Path("run"), status=status)
 
 
 def status_of(cli, server):
@@ -229,13 +229,15 @@ def test_a_budget_ends_a_job_that_nobody_follows_and_a_resume_finishes_it(cli, s
     close_gate(phone)
     job = submit_and_leave(cli, server, *modules(2), *SIMULATED, "--budget=10")
     wait_until(lambda: not status_of(cli, server)["jobs"], "the budget to end")
-    run = collect(cli, server, job)
+    run = collect(cli, server, job, status=None)
     causes = {result["model"]: result["cause"] for result in run.results}
     assert causes["m1"] == "budget"
     assert "lab submit --resume run" in run.stdout
     assert "ireebench lab submit" in cli("run", "--resume=run", status=2).stderr
 
     kept = [result for result in run.results if result["status"] == "ok"]
+    # The server may hand out m1 first, and then nothing is measured.
+    assert run.process.returncode == (0 if kept else 1)
     open_gate(phone)
     for _ in range(2):  # the second resume has nothing left to do
         cli("lab", "submit", server.flag, "--resume=run")

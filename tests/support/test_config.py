@@ -31,7 +31,7 @@ def test_a_known_format_is_taken_out_of_the_document():
 @pytest.mark.parametrize(
     ("text", "advice"),
     [
-        ("format = ''", "is no version"),
+        ("format = ''", "is no version. Write format = 1."),
         ("format = 3", "format = 3, and this ireebench reads up to 2. Upgrade it."),
         ("modles = 1", "unknown key 'modles'. Did you mean 'models'?"),
         ("\nmodels = \u201ca\u201d", "Use straight quotes in: models = \u201ca\u201d"),
