@@ -24,25 +24,20 @@ from ireebench_async.core.errors import IreebenchError, UsageError, suggest
 from ireebench_async.device.selection import Choice, fits
 from ireebench_async.lab.job import QueuedJob, job_file
 from ireebench_async.lab.store import SharedStore
-from ireebench_async.lab.workflows import (
-    MAIN_QUEUE,
-    PRIORITIES,
-    JobRef,
-    Question,
-    Roster,
-    Share,
-    Sweep,
-)
+from ireebench_async.lab.workflows import MAIN_QUEUE, JobRef, Question, Roster, Share, Sweep
 from ireebench_async.record.request import Request
 from ireebench_async.suite.reach import models_left_out
 from ireebench_async.support import controller
 from ireebench_async.support.files import to_json
 
+PRIORITIES = {"person": 1, "nightly": 5}  # Temporal serves the lower number first
 _STARTUP_SECONDS = 15.0  # how long to wait for workers, which may have been started a moment ago
 _ROSTER_SECONDS = 20
 _ROSTER_SECONDS_WHEN_LOOKING = 55
 _SHOWN_ERROR_CHARACTERS = 200
-_FEW_SLOTS = 8
+# Short steps show results sooner, and let a person's job in. Too many of them swamp the server.
+_STEPS_A_SECOND = 4  # of a whole job
+_LONGEST_STEP_SECONDS = 15.0
 _GUESSED_PACE = 1.0  # seconds for a group. A step hands back what it has no time for
 
 
@@ -184,10 +179,17 @@ async def submit(client: Client, store: SharedStore, job: QueuedJob, priority: s
     if job.request.settings.budget:  # it counts from the submission, waiting included
         budget_ends = time.time() + job.request.settings.budget
     slots = Counter(device.slot for device in job.request.devices)
-    # Single groups first show results at once, but many slots of them swamp the server.
-    pace = _GUESSED_PACE if len(slots) > _FEW_SLOTS else 0.0
+    step_seconds = min(len(job.request.devices) / _STEPS_A_SECOND, _LONGEST_STEP_SECONDS)
     shares = [
-        Share(ref, slot, twins, job.patience, budget_ends, pace=pace)
+        Share(
+            ref,
+            slot,
+            twins,
+            job.patience,
+            budget_ends,
+            pace=_GUESSED_PACE,
+            step_seconds=step_seconds,
+        )
         for slot, twins in slots.items()
     ]
     with suppress(WorkflowAlreadyStartedError):

@@ -24,10 +24,6 @@ PLAN = -1  # the step before a slot's first group
 HEARTBEAT_TIMEOUT = timedelta(seconds=15)
 # About ten events a step, against Temporal's warning at 10,240 and its limit at 51,200.
 STEPS_PER_RUN = 400
-PRIORITIES = {"person": 1, "nightly": 5}  # Temporal serves the lower number first
-# A step starts no further group after this long. A person's job may be waiting behind a night's.
-_STEP_SECONDS = 15.0
-_NIGHTS_STEP_SECONDS = 1.5
 _MOST_GROUPS_IN_A_STEP = 100
 _STARTS_AT_ONCE = 8
 _MISSES_TO_GIVE_UP = 2  # roll calls in a row that find no worker for a slot
@@ -63,6 +59,7 @@ class Share:
     recorded: int = 0  # entries of its log
     returned: list[int] = field(default_factory=list)  # groups that a step did not get to
     pace: float = 0.0  # seconds for a group, lately. With 0, a step is one group
+    step_seconds: float = 0.0  # after which a step starts no further group
 
 
 @dataclass(frozen=True)
@@ -146,12 +143,6 @@ class Sweep:
         )
 
 
-def _step_seconds() -> float:
-    if workflow.info().priority.priority_key == PRIORITIES["nightly"]:
-        return _NIGHTS_STEP_SECONDS
-    return _STEP_SECONDS
-
-
 @workflow.defn
 class SweepShare:
     """Hands out one slot's groups, and alone decides which attempt at each is recorded."""
@@ -189,7 +180,7 @@ class SweepShare:
 
     def _take_groups(self) -> list[int]:
         share = self._share
-        count = int(_step_seconds() / share.pace) if share.pace else 1
+        count = int(share.step_seconds / share.pace) if share.pace else 1
         # No twin takes so many that the others would soon have none.
         fair_share = math.ceil(self._unstarted / share.twins)
         count = max(min(count, fair_share, _MOST_GROUPS_IN_A_STEP), 1)
@@ -203,7 +194,7 @@ class SweepShare:
         index, *more = groups
         task = workflow.start_activity(
             "plan" if index == PLAN else "measure",
-            Task(share.job, share.slot, index, more, _step_seconds()),
+            Task(share.job, share.slot, index, more, share.step_seconds),
             result_type=Attempt,
             task_queue=slot_queue(share.slot),
             start_to_close_timeout=_UNBOUNDED,
