@@ -32,13 +32,13 @@ class RunState:
     planned: dict[str, set[str]] = field(default_factory=dict)  # keys, by slot
     profiles: dict[str, Profile] = field(default_factory=dict)
     failed_devices: dict[str, str] = field(default_factory=dict)  # why, by name
-    comparisons: list[Comparison] = field(default_factory=list)
     problems: list[events.Problem] = field(default_factory=list)
     trials: list[events.Tried] = field(default_factory=list)
     claims: dict[str, events.Claimed] = field(default_factory=dict)  # by search
     conclusion: events.Conclusion | None = None  # once it is closed
     _ended: Counter[str] = field(default_factory=Counter)  # by slot, for the live table
-    _is_reopened: bool = False
+    # By the device and B's key, one for each metric.
+    _verdicts: dict[tuple[str, str], dict[str, Comparison]] = field(default_factory=dict)
 
     def apply(self, event: Event) -> None:
         match event:
@@ -70,20 +70,12 @@ class RunState:
         if not earlier:
             self._ended[result.slot] += 1
         elif earlier.device != result.device:  # a twin has measured the pair again
-            self._drop_comparisons(
-                lambda it: (it.device, it.case) == (earlier.device, earlier.case)
-            )
+            self._verdicts.pop((earlier.device, earlier.case), None)
         self.by_identity.put(result)
 
     def _add_comparison(self, new: Comparison) -> None:
-        if self._is_reopened:
-            self._drop_comparisons(
-                lambda it: (it.case, it.device, it.metric) == (new.case, new.device, new.metric)
-            )
-        self.comparisons.append(new)
-
-    def _drop_comparisons(self, is_stale: Callable[[Comparison], bool]) -> None:
-        self.comparisons = list(filterfalse(is_stale, self.comparisons))
+        """After a resume it may replace an earlier verdict."""
+        self._verdicts.setdefault((new.device, new.case), {})[new.metric] = new
 
     def _drop_half_pairs(self) -> None:
         """A verdict stands with both of its results, or none of the three does."""
@@ -93,7 +85,8 @@ class RunState:
             pair = {(each.device, each.case), (each.device, each.baseline)}
             if not pair <= present:
                 halves |= pair
-        self._drop_comparisons(lambda it: (it.device, it.case) in halves)
+        for half in halves:
+            self._verdicts.pop(half, None)
         self.by_identity.keep_only(lambda brief: (brief.device, brief.case) not in halves)
 
     def _reopen(self) -> None:
@@ -101,9 +94,8 @@ class RunState:
         self.failed_devices.clear()
         self.problems.clear()
         self.conclusion = None
-        self._is_reopened = True
         self.by_identity.keep_only(is_settled)
-        if self.comparisons:
+        if self._verdicts:
             self._drop_half_pairs()
         self._ended = Counter(slot for slot, _ in self.by_identity)
 
@@ -111,6 +103,10 @@ class RunState:
     def results(self) -> list[Result]:
         """All of them at once, which for a large run takes much memory. `briefs` may do."""
         return self.by_identity.load_all()
+
+    @property
+    def comparisons(self) -> list[Comparison]:
+        return [each for by_metric in self._verdicts.values() for each in by_metric.values()]
 
     @property
     def briefs(self) -> Collection[Brief]:
