@@ -5,12 +5,10 @@ from typing import Literal, Self
 
 from msgspec import Struct
 
-from ireebench_async.core.cause import RETRYABLE
-from ireebench_async.core.device import slot_of
-from ireebench_async.core.result import Identity, Interval, Result
+from ireebench_async.core.result import HowItEnded, Interval, Result
 
 
-class Brief(Struct, frozen=True, gc=False):
+class Brief(Struct, HowItEnded, frozen=True, gc=False):
     """Its fields are named as a result's, so that what only needs these can take either."""
 
     device: str
@@ -44,22 +42,6 @@ class Brief(Struct, frozen=True, gc=False):
             tuple(name for study in result.studies.values() for name in study.absent),
             result.test is not None,
         )
-
-    @property
-    def slot(self) -> str:
-        return slot_of(self.device, self.pool)
-
-    @property
-    def identity(self) -> Identity:
-        return self.slot, self.case
-
-    @property
-    def is_untimed(self) -> bool:
-        return self.status == "ok" and not self.latency_ns
-
-    @property
-    def retryable(self) -> bool:
-        return self.cause in RETRYABLE
 
 
 Ended = Result | Brief

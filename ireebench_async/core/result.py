@@ -117,7 +117,37 @@ class Tested(Struct, frozen=True):
     goldens: tuple[Held, ...] = ()
 
 
-class Result(Struct, frozen=True, kw_only=True):
+class HowItEnded:
+    """What follows from the fields that a result shares with its `Brief`."""
+
+    __slots__ = ()
+
+    device: str
+    pool: str | None
+    case: str
+    status: Literal["ok", "failed", "skipped"]
+    cause: str | None
+    latency_ns: Interval | None
+
+    @property
+    def slot(self) -> str:
+        return slot_of(self.device, self.pool)
+
+    @property
+    def identity(self) -> Identity:
+        return self.slot, self.case
+
+    @property
+    def is_untimed(self) -> bool:
+        """It has passed a test that only compiles, or only checks."""
+        return self.status == "ok" and not self.latency_ns
+
+    @property
+    def retryable(self) -> bool:
+        return self.cause in RETRYABLE
+
+
+class Result(Struct, HowItEnded, frozen=True, kw_only=True):
     format: int = RUN_FORMAT
     device: str
     case: str
@@ -176,14 +206,6 @@ class Result(Struct, frozen=True, kw_only=True):
     test: Tested | None = None
 
     @property
-    def slot(self) -> str:
-        return slot_of(self.device, self.pool)
-
-    @property
-    def identity(self) -> Identity:
-        return self.slot, self.case
-
-    @property
     def intervals(self) -> dict[str, Interval]:
         """`metrics`, or for a result of a release without them, its latency alone."""
         if self.latency_ns:
@@ -191,11 +213,6 @@ class Result(Struct, frozen=True, kw_only=True):
         if self.is_untimed:
             return self.metrics
         return {}
-
-    @property
-    def is_untimed(self) -> bool:
-        """It has passed a test that only compiles, or only checks."""
-        return self.status == "ok" and not self.latency_ns
 
     @property
     def files(self) -> dict[str, str]:
@@ -212,10 +229,6 @@ class Result(Struct, frozen=True, kw_only=True):
         notes = tuple(note for note in self.notes if note not in of_studies)
         counts = {name: self.metrics[name].median for name in COUNTS if name in self.metrics}
         return Provenance(self.inputs, self.built_with, notes, self.dims, items, counts, self.llm)
-
-    @property
-    def retryable(self) -> bool:
-        return self.cause in RETRYABLE
 
 
 Verdict = Literal["faster", "slower", "same", "inconclusive"]

@@ -1,7 +1,6 @@
 """One launch, in one round trip: the tool, the instruments around it, and the lease."""
 
 import re
-import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -21,7 +20,14 @@ from ireebench_async.instruments.rig import Rig
 from ireebench_async.platforms.base import Platform
 from ireebench_async.support.process import Completed, describe_status
 from ireebench_async.support.scripts import Script
-from ireebench_async.transport.shell import MarkedStream, OnOutput, Stream, exports, words
+from ireebench_async.transport.shell import (
+    MarkedStream,
+    OnOutput,
+    Stream,
+    exports,
+    new_marker,
+    words,
+)
 
 MAX_OUTPUT_BYTES = 256 << 20
 _JOURNALLED_BYTES = 16 << 10
@@ -99,7 +105,7 @@ async def _launch_once(
     mark: str,
     watch: OnOutput | None,
 ) -> Observed:
-    divider = f"%{secrets.token_hex(8)}:"
+    divider = new_marker()
     rig = setup.rig
     if cpus:
         argv = ["taskset", cpu_mask(cpus), *argv]
