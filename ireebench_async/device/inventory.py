@@ -48,6 +48,7 @@ class Inventory:
     path: Path
     devices: tuple[Device, ...]
     defaults: dict[str, Table] = field(default_factory=dict)  # by transport
+    has_file: bool = True
 
     def unlisted_phone(self, serial: str, via: str | None) -> Device:
         """It gets the file's defaults for phones, but stays where it was found."""
@@ -63,7 +64,7 @@ class Inventory:
 
 def load_inventory(path: Path | None) -> Inventory:
     if path is None and not DEFAULT_FILE.exists():
-        return Inventory(DEFAULT_FILE, (LOCAL,))
+        return Inventory(DEFAULT_FILE, (LOCAL,), has_file=False)
     path = (path or DEFAULT_FILE).expanduser()
     return parse_inventory(path, read_text(path))
 

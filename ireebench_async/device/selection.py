@@ -9,13 +9,14 @@ import anyio
 
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import DeviceError, UsageError, suggest
-from ireebench_async.device.inventory import LOCAL, Inventory
+from ireebench_async.device.inventory import DEFAULT_FILE, LOCAL, Inventory
 from ireebench_async.support.tasks import gather
 from ireebench_async.transport.base import CONNECT_TIMEOUT
 from ireebench_async.transport.connections import Connections
 
 Warn = Callable[[str], None]
 _LOOK_TIMEOUT = CONNECT_TIMEOUT + 2
+_NO_FILE = f"this folder has no {DEFAULT_FILE} (see --devices-file)"
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,8 @@ def _check_patterns(choice: Choice, devices: list[Device], inventory: Inventory)
                 "which is not measured."
             )
         hint = suggest(pattern, (device.name for device in devices))
+        if not inventory.has_file:
+            raise UsageError(f"--device {pattern}: it is not attached, and {_NO_FILE}. {hint}")
         raise UsageError(
             f"--device {pattern}: no such device in {inventory.path}, and none attached. {hint}"
         )
@@ -136,5 +139,7 @@ def _check_tags(choice: Choice, devices: list[Device], inventory: Inventory) -> 
     known = {tag for device in devices for tag in device.tags}
     for tag in choice.tags:
         if tag not in known:
+            if not inventory.has_file:
+                raise UsageError(f"--tag {tag}: {_NO_FILE}.")
             hint = suggest(tag, known)
             raise UsageError(f"--tag {tag}: no device in {inventory.path} has it. {hint}")

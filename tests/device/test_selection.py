@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from ireebench_async.core.errors import DeviceError, UsageError
-from ireebench_async.device.inventory import parse_inventory
+from ireebench_async.device.inventory import load_inventory, parse_inventory
 from ireebench_async.device.selection import Choice, choose_devices
 from ireebench_async.transport.connections import Connections
 
@@ -96,3 +96,11 @@ async def test_a_server_that_is_down_costs_only_its_own_phones(attached):
 async def test_a_choice_of_nothing_is_refused(choice, message):
     with pytest.raises(UsageError, match=message):
         await chosen(**choice)
+
+
+@pytest.mark.parametrize("choice", [Choice(patterns=("pixel8",)), Choice(tags=("phone",))])
+async def test_without_a_devices_file_the_refusal_says_so(choice, tmp_path, monkeypatch):
+    (tmp_path / "empty").mkdir()
+    monkeypatch.chdir(tmp_path / "empty")
+    with pytest.raises(UsageError, match=r"this folder has no devices\.toml"):
+        await choose_devices(load_inventory(None), choice, print)
