@@ -130,7 +130,7 @@ def difference(
     """How raw output differs from the reference beyond the tolerance, or None if it does not.
 
     `tolerance` is relative for floats, and a number of steps for integers. `slack` is what
-    a quantized model's rounding adds.
+    a quantized model's rounding adds. Booleans must be equal.
     """
     dtype = _output_type(dtype_name, expected.dtype)
     if other_size := _other_size(data, dtype, expected):
@@ -141,7 +141,10 @@ def difference(
     if dtype.kind in _EXACT_KINDS and wanted.dtype.kind in _EXACT_KINDS:
         if tolerance is None:
             tolerance = _usual_steps(dtype, quantized)
-        wrong = _wrong_integers(actual, wanted, max(tolerance, math.floor(slack)))
+        steps = max(tolerance, math.floor(slack))
+        if "b" in (dtype.kind, wanted.dtype.kind):  # one step would allow any answer
+            steps = 0
+        wrong = _wrong_integers(actual, wanted, steps)
     else:
         if tolerance is None:
             tolerance = max(_usual_tolerance(dtype), _usual_tolerance(wanted.dtype))

@@ -152,3 +152,10 @@ def test_the_relative_error_is_the_least_tolerance_that_passes(values, change):
     error = relative_error(data, "f64", expected)
     assert difference(data, "f64", expected, tolerance=error * 1.01) is None
     assert difference(data, "f64", expected, tolerance=error * 0.99)
+
+
+@pytest.mark.parametrize("options", [{"quantized": True}, {"tolerance": 1}, {"slack": 1.5}])
+def test_a_boolean_is_never_allowed_to_be_off_by_one(options):
+    assert "2 of 2" in compared("2xi1=0 1", "2xi1=1 0", **options)
+    assert "2 of 2" in compared("2xi8=0 1", "2xi1=1 0", **options)
+    assert compared("2xi1=1 0", "2xi1=1 0", **options) is None
