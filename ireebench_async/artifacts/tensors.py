@@ -33,6 +33,8 @@ _EXACT_KINDS = "iub"  # with booleans
 _TOLERANCES = {"f16": 2e-2, "bf16": 5e-2, "f64": 1e-4}
 _FLOAT_TOLERANCE = 1e-3
 _LEAST_ABSOLUTE_TOLERANCE = 1e-12
+_HIGHEST_MASK = -9_000  # BERT adds -10,000, and others -1e9 or the lowest float
+_GAP_TO_MASK = 100  # it is so many times the size of any score
 _SHAPED_TYPE = re.compile(r"&?(?P<dims>(?:\d+x)*)(?P<dtype>[a-z][\w<>]*)")
 _NUMBER = re.compile(r"[^\s,\[\]]+")
 
@@ -229,12 +231,25 @@ def _wrong_integers(actual: Array, wanted: Array, steps: float) -> Array:
     return np.asarray(np.abs(actual.astype(np.float64) - wanted) > steps)
 
 
+def _without_masked(values: Array) -> Array:
+    """Models mask a score by adding a huge negative number, which is typical of nothing."""
+    if values.dtype.kind == "c":
+        return values
+    lowest = values.min()
+    if lowest > _HIGHEST_MASK:
+        return values
+    others: Array = values[values > lowest * (1 - 1 / _GAP_TO_MASK)]
+    if 0 < np.abs(others).max(initial=0) < -lowest / _GAP_TO_MASK:
+        return others
+    return values
+
+
 def _scale(wanted: Array) -> Array:
     """Values near zero come from cancellation, so they get the tolerance of a typical value."""
     finite = np.isfinite(wanted)
     typical = 0.0
     if finite.any():
-        typical = math.sqrt(np.mean(np.abs(wanted[finite]) ** 2))
+        typical = math.sqrt(np.mean(np.abs(_without_masked(wanted[finite])) ** 2))
     return np.asarray(np.abs(wanted) + typical)
 
 

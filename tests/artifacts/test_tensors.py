@@ -159,3 +159,15 @@ def test_a_boolean_is_never_allowed_to_be_off_by_one(options):
     assert "2 of 2" in compared("2xi1=0 1", "2xi1=1 0", **options)
     assert "2 of 2" in compared("2xi8=0 1", "2xi1=1 0", **options)
     assert compared("2xi1=1 0", "2xi1=1 0", **options) is None
+
+
+@pytest.mark.parametrize("fill", [-1e4, -1e9, -3.4e38])
+def test_masked_scores_do_not_widen_the_tolerance_of_the_others(fill):
+    reference = f"4xf32=1 2 {fill} {fill + 3}"
+    assert "2 of 4" in compared(f"4xf32=0 0 {fill} {fill}", reference)
+    assert compared(f"4xf32=1 2.001 {fill} {fill}", reference) is None
+
+
+def test_large_values_that_are_no_mask_still_count_as_typical():
+    assert compared("3xf32=-20000 5000 1", "3xf32=-20000 5000 0") is None
+    assert compared("2xf32=-20000 1", "2xf32=-20000 0") is None
