@@ -1,6 +1,5 @@
 """Compiling, once for each content, set of flags and compiler."""
 
-import os
 import re
 import shlex
 import time
@@ -17,6 +16,7 @@ from ireebench_async.artifacts.compiler_errors import describe_briefly, describe
 from ireebench_async.artifacts.fitting import describe_model, fitted_source
 from ireebench_async.artifacts.formats.table import format_of
 from ireebench_async.artifacts.inputs.feed import Feed
+from ireebench_async.artifacts.model_files import files_read_for, files_searched_for
 from ireebench_async.artifacts.routes import first_that_works
 from ireebench_async.artifacts.toolchain import (
     compiler_command,
@@ -109,9 +109,12 @@ async def compiler_version(cache: Cache, build: str | None) -> str:
 
 
 async def _digests_of_named_files(cache: Cache, flags: Sequence[str]) -> list[str]:
-    """Of the files that flags tell the compiler to read. Those of dump flags are its outputs."""
-    paths = [Path(flag.partition("=")[2]) for flag in flags if "dump" not in flag]
-    return [await cache.digest(path) for path in paths if os.path.isfile(path)]
+    digests = []
+    for flag in flags:
+        digests += [await cache.digest(path) for path in files_read_for(flag)]
+        for path in files_searched_for(flag):  # which are found by their names
+            digests += [path.name, await cache.digest(path)]
+    return digests
 
 
 async def _needs_its_doubles(workshop: Workshop, model: Model, flags: Sequence[str]) -> bool:

@@ -1,7 +1,9 @@
 """Every path and URL in a model, for whatever moves, uploads or weighs its files."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -9,6 +11,30 @@ from ireebench_async.artifacts.inputs.specs import file_in, split_parameter
 from ireebench_async.core.case import Model
 
 Move = Callable[[str], str]
+_AROUND_A_PATH = re.compile(r"""[\s=,@(){}"']""")
+_FLAGS_OF_FOLDERS = ("-from", "-search-path", "-bc-dir")
+
+
+def files_read_for(flag: str) -> list[Path]:
+    """Those that a compiler's flag names: as its value, or in one such as SCOPE=FILE or FILE@ENTRY.
+
+    Those of dump flags are the compiler's outputs.
+    """
+    name, _, value = flag.partition("=")
+    if not flag.startswith("-"):  # the value of the flag before it, or @FILE of further flags
+        value = flag
+    elif "dump" in name:
+        return []
+    words = dict.fromkeys([value, *_AROUND_A_PATH.split(value)])
+    return [Path(word) for word in words if os.path.isfile(word)]
+
+
+def files_searched_for(flag: str) -> list[Path]:
+    """Those in a folder where a compiler's flag has it look."""
+    name, _, value = flag.partition("=")
+    if not name.endswith(_FLAGS_OF_FOLDERS) or not os.path.isdir(value):
+        return []
+    return sorted(filter(os.path.isfile, Path(value).glob("*")))
 
 
 def _moved(heads_and_files: Iterable[tuple[str, str]], move: Move) -> tuple[str, ...]:
