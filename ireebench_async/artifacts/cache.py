@@ -73,6 +73,7 @@ class Cache:
         self._unwritable: set[str] = set()  # kinds of memo
         self._user: CacheUser | None = None
         self._read_whole: set[tuple[str, int]] = set()  # blobs, with their ctimes
+        self._first_digests: dict[Path, str] = {}
 
     def blob(self, digest: str) -> Path:
         return self.root / "blobs" / digest
@@ -148,7 +149,16 @@ class Cache:
                 self._note("digests", note, digest.encode())
             return digest
 
-        return await self.once((state, keep), read)
+        digest = await self.once((state, keep), read)
+        self._first_digests.setdefault(path, digest)
+        return digest
+
+    async def check_unchanged(self, *paths: Path) -> None:
+        """Call it after work on files, before that is cached under the digests that they had."""
+        for path in paths:
+            first = self._first_digests.get(path)
+            if first and path != self.blob(first) and await self.digest(path) != first:
+                raise CaseError(Cause.IMPORT, f"{path} has changed since it was read. Run again")
 
     def _noted_digest(self, note: Path, needs_blob: bool) -> str | None:
         try:

@@ -167,6 +167,8 @@ async def build_module(
             log=cache.root / "logs" / log_name,
             may_be_edited=mlir == source.path,
         )
+        if mlir == source.path:
+            await cache.check_unchanged(mlir)
         return replace(module, route=route.export)
 
     async def make() -> Module:

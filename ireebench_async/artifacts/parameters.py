@@ -29,6 +29,7 @@ async def _random_weights(workshop: Workshop, model: Model, seed: int) -> str:
             await workshop.call(
                 _JOB, folder, type(None), Cause.INPUT, path=str(mlir), seed=seed, archive=ARCHIVE
             )
+            await cache.check_unchanged(mlir)
             return await cache.take(folder / ARCHIVE)
 
     # numpy does not promise that a seed gives the same values in its next release.

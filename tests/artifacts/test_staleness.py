@@ -6,8 +6,13 @@ import pytest
 
 from ireebench_async.artifacts import compiler
 from ireebench_async.artifacts.compiler import Module, build_module
+from ireebench_async.artifacts.formats import steps
+from ireebench_async.artifacts.formats.base import Source
+from ireebench_async.artifacts.formats.table import open_source
+from ireebench_async.artifacts.inputs.feed import Feed
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model
+from ireebench_async.core.errors import CaseError
 from ireebench_async.testbed.phone import write
 from tests.helpers import elementwise
 
@@ -49,3 +54,36 @@ async def test_a_module_follows_the_files_that_its_flags_read(compiled, flags, c
         write(Path("dumps/file"), content)
         await build_module(Workshop(), model, flags)
     assert len(compiled) == compiles
+
+
+async def test_a_model_that_is_edited_during_a_run_is_not_compiled_under_its_old_digest(compiled):
+    model = Model(name="m", source=str(elementwise("f")))
+    workshop = Workshop()
+    await open_source(workshop, model)
+    elementwise("f", "maximumf")
+    with pytest.raises(CaseError, match=r"f\.mlir has changed"):
+        await build_module(workshop, model, ())
+    elementwise("f")
+    assert await build_module(Workshop(), model, ()) == Module("module")
+    assert len(compiled) == 2
+
+
+@pytest.mark.parametrize("step", ["import", "reference"])
+async def test_nothing_is_kept_of_weights_that_are_edited_during_a_run(step, monkeypatch):
+    async def call(job, folder, *arguments, **options):
+        (folder / steps.IMPORTED).touch()
+        return []
+
+    workshop = Workshop()
+    monkeypatch.setattr(workshop, "call", call)
+    weights = Path("weights")
+    weights.write_text("old")
+    source = Source(elementwise("f"), await workshop.cache.digest(weights), files={"w": weights})
+    weights.write_text("newer")
+    work = {
+        "import": lambda: steps.convert(workshop, Model(name="m", source="m"), source, "key", "a"),
+        "reference": lambda: steps.run_reference(workshop, source, Feed("f", None), "a", "numpy"),
+    }
+    with pytest.raises(CaseError, match="weights has changed"):
+        await work[step]()
+    assert not list(workshop.cache.root.glob("memos/*/*"))

@@ -49,6 +49,10 @@ class Source:
         """The same before and after a `fit` that keeps `unfitted_digest`."""
         return self.unfitted_digest or self.digest
 
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return self.path, *self.files.values()
+
     def for_a_job(self) -> dict[str, object]:
         """Arguments that name its files."""
         arguments: dict[str, object] = {"path": str(self.path)}

@@ -59,13 +59,15 @@ async def contents_of(workshop: Workshop, source: Source) -> Contents:
                 raise CaseError(Cause.IMPORT, "it is no GGUF file: it does not start as one")
         with workshop.cache.scratch() as folder:
             try:
-                return await workshop.call(
+                contents = await workshop.call(
                     read_contents, folder, Contents, Cause.IMPORT, path=str(source.path)
                 )
             except CaseError as error:
                 raise CaseError(
                     Cause.IMPORT, f"its GGUF file is damaged or cut short: {error}"
                 ) from None
+        await workshop.cache.check_unchanged(source.path)
+        return contents
 
     return await workshop.cache.memo("gguf-contents", source.digest, Contents, read)
 

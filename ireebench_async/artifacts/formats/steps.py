@@ -30,9 +30,11 @@ async def describe(workshop: Workshop, model: Model, path: Path, job: ChildJob) 
     async def read() -> Description:
         with workshop.cache.scratch() as folder:
             try:
-                return await workshop.call(job, folder, Description, Cause.IMPORT, path=str(path))
+                found = await workshop.call(job, folder, Description, Cause.IMPORT, path=str(path))
             except CaseError as error:
                 raise CaseError(Cause.IMPORT, f"cannot read {model.source}: {error}") from None
+        await workshop.cache.check_unchanged(path)
+        return found
 
     key = (await workshop.cache.digest(path), getattr(job, "__name__", job))
     return await workshop.cache.memo(_DESCRIPTIONS, key, Description, read)
@@ -79,6 +81,7 @@ async def convert(
                 await workshop.call(job, folder, type(None), Cause.IMPORT, **arguments)
             except CaseError as error:
                 raise CaseError(Cause.IMPORT, f"cannot import {model.source}: {error}") from None
+            await workshop.cache.check_unchanged(*source.paths)
             return await workshop.cache.take(folder / IMPORTED)
 
     digest = await workshop.cache.memo("imports", key, str, run)
@@ -102,7 +105,9 @@ async def run_reference(
     async def run() -> tuple[Value, ...]:
         options = {"delegate": delegate} if delegate else {}
         specs = feed.specs(workshop.cache.blob)
-        return await call_for_values(workshop, job, **source.for_a_job(), specs=specs, **options)
+        values = await call_for_values(workshop, job, **source.for_a_job(), specs=specs, **options)
+        await workshop.cache.check_unchanged(*source.paths)
+        return values
 
     key = (source.digest, feed.values, package_version(package), delegate)
     return await workshop.cache.memo(_REFERENCES, key, tuple[Value, ...], run)

@@ -72,12 +72,15 @@ def check_dim_names(dims: Mapping[str, object], signature: Function | None) -> N
         raise CaseError(Cause.INPUT, f"it has no dynamic dimension '{name}'. {advice}")
 
 
-async def _run(workshop: Workshop, job: str, key: object, **arguments: object) -> _Made:
+async def _run(
+    workshop: Workshop, job: str, key: object, examined: Sequence[Path] = (), **arguments: object
+) -> _Made:
     async def make() -> _Made:
         with workshop.cache.scratch() as folder:
             solution = await workshop.call(
                 f"{_JOBS}:{job}", folder, Solution, Cause.INPUT, **arguments
             )
+            await workshop.cache.check_unchanged(*examined)
             digests = [
                 await workshop.cache.take(folder / f"{each.position}.bin")
                 for each in solution.inputs
@@ -111,6 +114,7 @@ async def _solve(
             workshop,
             "solve",
             (signature, model.dims, specs, model_format.has_signless_integers, examined),
+            source.paths,
             signature=signature,
             dims=model.dims,
             specs=model.inputs,

@@ -95,6 +95,7 @@ class Caller:
         (folder / "request.json").write_bytes(msgspec.json.encode(request))
         done, reply = await self._run(job, folder)
         if reply and reply.error is None:
+            await self.workshop.cache.check_unchanged(*self.source.paths)
             return msgspec.json.decode(reply.value, type=shape)
 
         cause, what = failure

@@ -56,6 +56,7 @@ class Tflite(Format):
                     function=feed.function,
                     specs=feed.specs(workshop.cache.blob),
                 )
+                await workshop.cache.check_unchanged(source.path)
                 return await workshop.cache.take(folder / FITTED)
 
         key = (source.digest, feed.function, feed.values)
