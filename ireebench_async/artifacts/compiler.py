@@ -149,7 +149,11 @@ async def build_module(
     named_files = await _digests_of_named_files(cache, flags)
     if any(flag.endswith("=host") for flag in flags):  # a cache may move to another machine
         named_files.append(controller.cpu_identity())
-    key = (model_format.import_key(model, source), flags, compiler.identity, named_files)
+    imported = model_format.import_key(model, source)
+    exporters = await model_format.exporters(workshop, model)
+    if exporters:
+        imported = (*imported, exporters)
+    key = (imported, flags, compiler.identity, named_files)
 
     async def compile_by(route: Model) -> Module:
         if route != model:  # so that it is also cached for whoever names that route

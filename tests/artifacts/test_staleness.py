@@ -8,11 +8,13 @@ from ireebench_async.artifacts import compiler
 from ireebench_async.artifacts.compiler import Module, build_module
 from ireebench_async.artifacts.formats import steps
 from ireebench_async.artifacts.formats.base import Source
+from ireebench_async.artifacts.formats.pytorch.calling import Caller
 from ireebench_async.artifacts.formats.table import open_source
 from ireebench_async.artifacts.inputs.feed import Feed
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model
 from ireebench_async.core.errors import CaseError
+from ireebench_async.core.generation import Generation
 from ireebench_async.testbed.phone import write
 from tests.helpers import elementwise
 
@@ -87,3 +89,24 @@ async def test_nothing_is_kept_of_weights_that_are_edited_during_a_run(step, mon
     with pytest.raises(CaseError, match="weights has changed"):
         await work[step]()
     assert not list(workshop.cache.root.glob("memos/*/*"))
+
+
+async def test_a_language_model_is_exported_again_by_another_torch(compiled, monkeypatch):
+    exports = []
+
+    async def export(caller, job, folder, *arguments, **options):
+        exports.append(caller.environment.versions["torch"])
+        for name in ("model.mlirbc", "model.irpa"):
+            write(folder / "exported" / name, exports[-1])
+        return {"width": 1, "bytes_for_a_token": 1}
+
+    monkeypatch.setattr(Caller, "call", export)
+    write(Path("m/config.json"), '{"model_type": "llama"}')
+    write(Path("m/model.safetensors"), "weights")
+    python = Path("python").absolute()
+    model = Model(name="m", source="m/config.json", llm=Generation(), torch_python=str(python))
+    for version in ("1", "2", "2"):
+        write(python, f"""#!/bin/sh\necho '{{"torch": "{version}", "transformers": "1"}}'""", 0o755)
+        await build_module(Workshop(), model, ())
+    assert exports == ["1", "2"]
+    assert [mlir.read_text() for mlir in compiled] == ["1", "2"]

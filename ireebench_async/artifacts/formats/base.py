@@ -150,7 +150,7 @@ class Format(Protocol):
         """The file to give to the compiler. Raises `Unsupported` if the format can have none."""
 
     def import_key(self, model: Model, source: Source) -> tuple[object, ...]:
-        """All that the MLIR depends on. Imports and compiled modules are cached under it."""
+        """All that the MLIR depends on, but for the `exporters`. Modules are cached under both."""
         return source.digest, [package_version(package) for package in self.importers]
 
     async def reference(

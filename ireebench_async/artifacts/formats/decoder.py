@@ -25,7 +25,6 @@ from ireebench_async.core.errors import CaseError, UsageError
 from ireebench_async.core.generation import Generation
 from ireebench_async.core.text import listed
 from ireebench_async.support.files import read_text
-from ireebench_async.support.packages import package_version
 
 CACHE_TYPE = "f16"  # llama-bench offers no wider one
 FAMILIES = ("llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text", "gpt2")
@@ -33,7 +32,6 @@ FAMILIES = ("llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_tex
 TOLERANCES = {"f32": 0.02, "f16": 0.04, "q8_0": 0.3}
 _FEWEST_ROWS = 8  # so that the check's decode steps have a past to read
 _TOKENIZER = "tokenizer.json"
-_EXPORTERS = ("torch", "transformers", "iree-turbine")
 
 
 class _Config(Struct):
@@ -169,10 +167,9 @@ class Decoder(Transformers):
 
     def import_key(self, model: Model, source: Source) -> tuple[object, ...]:
         assert model.llm
-        exporters = (model.torch_python, [package_version(name) for name in _EXPORTERS])
         layout = Layout(model.llm)
         shapes = (layout.functions, layout.rows)
-        return source.digest, model.llm.weights, shapes, exporters, digest_of_scripts()
+        return source.digest, model.llm.weights, shapes, digest_of_scripts()
 
     async def exported(self, workshop: Workshop, model: Model) -> Exported:
         asked = model.llm
@@ -198,7 +195,8 @@ class Decoder(Transformers):
                 mlir = await cache.take(folder / "exported/model.mlirbc")
                 return Exported(mlir, await cache.take(folder / "exported/model.irpa"), **facts)
 
-        return await cache.memo("decoders", self.import_key(model, source), Exported, export)
+        key = (self.import_key(model, source), caller.environment.versions)
+        return await cache.memo("decoders", key, Exported, export)
 
     async def to_mlir(self, workshop: Workshop, model: Model, source: Source) -> Path:
         return workshop.cache.named((await self.exported(workshop, model)).mlir, "model.mlir")
