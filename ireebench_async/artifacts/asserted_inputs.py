@@ -51,4 +51,5 @@ async def asserted_inputs(
         done = await run_program([tool, *flags, workshop.cache.blob(digest)], timeout=120)
         return parse_assertions(done.text)
 
-    return await workshop.cache.memo("assertions", (digest, function, build), dict[int, Slot], read)
+    key = (digest, function, build)
+    return await workshop.cache.memo("assertions", key, dict[int, Slot], read, is_final=bool)

@@ -231,14 +231,23 @@ class Cache:
                 self._warn(f"cannot keep notes in {path.parent}: {error.strerror}")
 
     async def memo(
-        self, kind: str, key: object, shape: type[T], make: Callable[[], Awaitable[T]]
+        self,
+        kind: str,
+        key: object,
+        shape: type[T],
+        make: Callable[[], Awaitable[T]],
+        *,
+        is_final: Callable[[T], object] = lambda _: True,
     ) -> T:
-        """What `make` produces for this key, made once and never again while it is cached."""
+        """What `make` produces for this key, made once and never again while it is cached.
+
+        A value that fails `is_final` serves this run only.
+        """
 
         async def recall_or_make() -> T:
             # In a thread, since a blob without its seal has to be read.
             known = await anyio.to_thread.run_sync(self.recall, kind, key, shape)
-            if known is not None:
+            if known is not None and is_final(known):
                 return known
             log.debug("cache miss", kind=kind, key=digest_of(key))
             try:

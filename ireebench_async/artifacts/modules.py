@@ -21,4 +21,6 @@ async def inspect_module(workshop: Workshop, digest: str, build: str | None = No
         metadata = "" if done.status else done.text
         return await anyio.to_thread.run_sync(read_module, path, metadata)
 
-    return await workshop.cache.memo("signatures-2", (digest, build), ModuleInfo, read)
+    return await workshop.cache.memo(
+        "signatures-2", (digest, build), ModuleInfo, read, is_final=lambda info: info.functions
+    )

@@ -11,6 +11,7 @@ from ireebench_async.artifacts.formats.base import Source
 from ireebench_async.artifacts.formats.pytorch.calling import Caller
 from ireebench_async.artifacts.formats.table import open_source
 from ireebench_async.artifacts.inputs.feed import Feed
+from ireebench_async.artifacts.modules import inspect_module
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model
 from ireebench_async.core.errors import CaseError
@@ -110,3 +111,12 @@ async def test_a_language_model_is_exported_again_by_another_torch(compiled, mon
         await build_module(Workshop(), model, ())
     assert exports == ["1", "2"]
     assert [mlir.read_text() for mlir in compiled] == ["1", "2"]
+
+
+async def test_a_module_that_could_not_be_read_is_read_again():
+    digest = await Workshop().cache.keep(elementwise("f"))
+    tool = Path("build/iree-dump-module").absolute()
+    write(tool, "#!/bin/sh\nexit 1\n", 0o755)
+    assert not (await inspect_module(Workshop(), digest, str(tool.parent))).functions
+    write(tool, "#!/bin/sh\necho 'Exported Functions:'; echo '  [  0] f() -> ()'\n", 0o755)
+    assert list((await inspect_module(Workshop(), digest, str(tool.parent))).functions) == ["f"]
