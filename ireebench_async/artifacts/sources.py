@@ -92,7 +92,11 @@ async def _has_changed(cache: Cache, url: str) -> bool | None:
     now = await ask_about(url)
     if not then or not now:
         return None
-    return not now.is_same(then)
+    if not now.is_same(then):
+        return True
+    if not now.version:  # new weights have the size of the old ones
+        return None
+    return False
 
 
 async def renew(workshop: Workshop, source: str) -> None:

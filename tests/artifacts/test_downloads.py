@@ -94,3 +94,16 @@ async def test_a_file_is_weighed_first_and_downloaded_again_only_once_it_has_cha
     blob.data = NEW
     assert await content(blob) == NEW
     assert blob.starts == [0, 0]
+
+
+async def test_a_size_alone_does_not_show_that_a_file_is_unchanged(blob):
+    blob.tags = False
+    assert await content(blob) == OLD
+    blob.data = NEW
+    warnings = []
+    await renew(Workshop(warn=warnings.append), blob.url)
+    assert warnings == [
+        "127.0.0.1 does not say whether its files have changed since their download"
+    ]
+    blob.data = NEW[1:]
+    assert await content(blob) == NEW[1:]
