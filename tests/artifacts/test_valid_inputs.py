@@ -315,3 +315,11 @@ def test_two_things_that_one_operator_rejects_are_both_mended():
       y = LSTM<hidden_size=4>(x, w, r, bias, lens) }"""
     constants = {"w": weights(1, 16, 13), "r": weights(1, 16, 4), "bias": weights(1, 32)}
     assert Fed(onnx_graph(graph, **constants)).shapes[0][2] == 13
+
+
+def test_a_size_for_all_unnamed_dimensions_is_refused_when_a_file_fixes_them():
+    model = onnx_graph("(float[?, 4] x) => (float[?, 4] y) { y = Neg(x) }")
+    np.save("x.npy", np.zeros((5, 4)))
+    assert Fed(model, "@x.npy", **{"?": 5}).shapes == [(5, 4)]
+    with pytest.raises(ValueError, match="changes nothing"):
+        Fed(model, "@x.npy", **{"?": 64})

@@ -28,14 +28,14 @@ def _write(wanted: Input, value: Any) -> None:
 
 
 def _solved(problem: Problem) -> Guess:
+    if not problem.keeps_the_users_sizes(Guess()):
+        raise ValueError("--dim '?' changes nothing: its inputs or its weights fix every size")
     if problem.examination.trial:
         try:
             return Search(problem).solve()
         except CannotTry:
             pass
     problem.check_tables(Guess())
-    if not problem.keeps_the_users_sizes(Guess()):
-        raise ValueError("--dim '?' changes nothing: its inputs or its weights fix every size")
     return Guess()
 
 
