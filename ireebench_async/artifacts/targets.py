@@ -17,6 +17,7 @@ TRIPLE_FLAG = "--iree-llvmcpu-target-triple="
 CPU_FLAG = "--iree-llvmcpu-target-cpu="
 FEATURES_FLAG = "--iree-llvmcpu-target-cpu-features="
 _LOWER_PRECISION = re.compile("demote-f32|demote-contraction-inputs|numeric-precision-reduction")
+_TURNED_OFF = ("=false", "=0", "=none")
 _RISCV_ABI = "--iree-llvmcpu-target-abi=lp64d"
 _ANDROID_TRIPLE = "aarch64-none-linux-android29"
 _TRIPLES = {
@@ -165,7 +166,8 @@ VARIANTS = (
 
 
 def lowers_precision(flags: Iterable[str]) -> bool:
-    return any(_LOWER_PRECISION.search(flag) and not flag.endswith("=false") for flag in flags)
+    turned_on = (flag for flag in flags if not flag.lower().endswith(_TURNED_OFF))
+    return any(map(_LOWER_PRECISION.search, turned_on))
 
 
 def variant_fits(variant: Variant, target: Target) -> bool:

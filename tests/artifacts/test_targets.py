@@ -11,6 +11,7 @@ from ireebench_async.artifacts.targets import (
     compile_flags,
     cpu_target,
     gpu_target,
+    lowers_precision,
     named_target,
     variant_fits,
 )
@@ -132,3 +133,20 @@ def test_the_users_flags_come_last_and_have_no_namesake_before_them(target, vari
     assert flags == (*ours, *users)
     our_names = {flag.partition("=")[0] for flag in ours}
     assert our_names.isdisjoint(flag.partition("=")[0] for flag in users)
+
+
+@pytest.mark.parametrize(
+    ("flag", "lowers"),
+    [
+        ("--iree-input-demote-f32-to-f16", True),
+        ("--iree-input-demote-f32-to-f16=true", True),
+        ("--iree-global-opt-demote-contraction-inputs-operations=matmul", True),
+        ("--iree-preprocessing-pass-pipeline=builtin.module(iree-input-demote-f32-to-f16)", True),
+        ("--iree-input-demote-f32-to-f16=false", False),
+        ("--iree-input-demote-f32-to-f16=False", False),
+        ("--iree-input-demote-f32-to-f16=0", False),
+        ("--iree-global-opt-demote-contraction-inputs-operations=none", False),
+    ],
+)
+def test_a_flag_that_is_turned_off_does_not_lower_the_precision(flag, lowers):
+    assert lowers_precision([flag]) == lowers
