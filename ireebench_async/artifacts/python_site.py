@@ -15,7 +15,6 @@ from ireebench_async.support import controller
 from ireebench_async.support.packages import package_version
 
 _LEFT_OUT = {"..", "__pycache__", "tests"}  # ".." leads to a package's programs
-_PIP_DOWNLOAD = ("-m", "pip", "download", "-q", "--no-deps", "--retries=1")
 
 
 async def site_bundle(workshop: Workshop, package: str, arch: str, python: str) -> Bundle:
@@ -62,7 +61,6 @@ async def _download_wheels(
     version = package_version(package)
     requirement = f"{package}=={version}" if version else package
     platform = pip_platform_flags(arch, "linux", python)
-    argv = [sys.executable, *_PIP_DOWNLOAD, "-d", str(folder), *platform, requirement, "numpy"]
-    done = await workshop.download(argv, timeout=600)
+    done = await workshop.download_wheels(folder, *platform, requirement, "numpy")
     if done.status:
         raise CaseError(Cause.DOWNLOAD, f"cannot get {wanted}: pip {done.problem}")

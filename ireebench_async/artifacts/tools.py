@@ -1,7 +1,6 @@
 """Which IREE programs a device gets: its own folder, the user's build, or the runtime wheel's."""
 
 import struct
-import sys
 import zipfile
 from pathlib import Path
 
@@ -22,7 +21,6 @@ from ireebench_async.support.packages import package_version
 GLIBC_FLAVOUR = "wheel+glibc"
 _MAX_FOLDER_FILES = 200
 _WHEEL_PYTHON = "3.12"  # pip must be told one, though only the wheel's programs are used
-_DOWNLOAD_TIMEOUT = 600
 
 _ELF_MAGIC = b"\x7fELF"
 _ELF_HEADER = struct.Struct("<18xH")  # as far as the machine's number
@@ -219,10 +217,8 @@ async def foreign_programs(workshop: Workshop, arch: str, system: str) -> dict[s
 async def _download_wheel(
     workshop: Workshop, requirement: str, arch: str, system: str, folder: Path
 ) -> Path:
-    # Through pip, so that the user's own index and proxy settings apply.
-    pip = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--retries=1"]
-    argv = [*pip, "-d", str(folder), *pip_platform_flags(arch, system, _WHEEL_PYTHON), requirement]
-    done = await workshop.download(argv, timeout=_DOWNLOAD_TIMEOUT)
+    platform = pip_platform_flags(arch, system, _WHEEL_PYTHON)
+    done = await workshop.download_wheels(folder, *platform, requirement)
     if done.status:
         raise CaseError(
             Cause.DOWNLOAD,

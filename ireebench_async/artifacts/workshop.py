@@ -23,6 +23,7 @@ T = TypeVar("T")
 # A function for `Workshop.call`, or MODULE:FUNCTION, so that its module is not imported.
 ChildJob = Callable[..., object] | str
 _BYTES_PER_JOB = 3 << 30
+_PIP_SECONDS = 600
 _FIRST_PROGRESS_SECONDS = 1
 _LONGEST_PROGRESS_SECONDS = 15
 
@@ -126,6 +127,11 @@ class Workshop:
         self.begin()
         async with quiet.working(self.say):
             return await run_program(argv, timeout=timeout, cwd=cwd)
+
+    async def download_wheels(self, folder: Path, *arguments: str) -> Completed:
+        """Through pip, so that the user's own index and proxy settings apply."""
+        pip = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--retries=1"]
+        return await self.download([*pip, "-d", str(folder), *arguments], timeout=_PIP_SECONDS)
 
     async def run(
         self,

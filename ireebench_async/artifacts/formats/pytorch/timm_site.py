@@ -24,9 +24,7 @@ async def timm_site(workshop: Workshop, environment: Environment) -> Bundle:
     async def download() -> Bundle:
         workshop.begin("downloading timm, torchvision and pillow (20 MB), which the model needs")
         with workshop.cache.scratch() as folder:
-            pip = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--retries=1"]
-            argv = [*pip, "--only-binary=:all:", "-d", str(folder), *wanted]
-            done = await workshop.download(argv, timeout=600)
+            done = await workshop.download_wheels(folder, "--only-binary=:all:", *wanted)
             if done.status:
                 raise CaseError(Cause.DOWNLOAD, f"cannot get timm: pip {done.problem}")
             wheels = sorted(folder.iterdir())
