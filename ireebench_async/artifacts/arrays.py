@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct
 
 from ireebench_async.artifacts.inputs.feed import Value
-from ireebench_async.artifacts.inputs.specs import SHAPED_TYPE, file_in
+from ireebench_async.artifacts.inputs.specs import SHAPED_TYPE, file_in, files_in
 from ireebench_async.artifacts.workshop import ChildJob, Workshop
 from ireebench_async.core.cause import Cause
 
@@ -84,6 +84,5 @@ async def values_of(workshop: Workshop, specs: tuple[str, ...]) -> tuple[Value, 
     async def make() -> tuple[Value, ...]:
         return await call_for_values(workshop, copy_arrays, specs=specs)
 
-    paths = [Path(path) for _, path in map(file_in, specs) if path]
-    digests = [await workshop.cache.digest(path) for path in paths]
+    digests = [await workshop.cache.digest(path) for path in files_in(specs)]
     return await workshop.cache.memo("values", (specs, digests), tuple[Value, ...], make)

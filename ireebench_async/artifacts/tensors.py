@@ -8,6 +8,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from ireebench_async.artifacts.inputs.specs import shape_in
 from ireebench_async.core.limits import MAX_INPUT_BYTES
 from ireebench_async.core.suite_test import Closeness
 from ireebench_async.core.text import size
@@ -57,7 +58,7 @@ def parse_slot_type(text: str) -> tuple[str, tuple[int, ...]]:
     typed = _SHAPED_TYPE.fullmatch(text.replace("?", "1"))
     if not typed:
         raise ValueError(f"no value of the type {text} can be made")
-    return typed["dtype"], tuple(int(dim) for dim in typed["dims"].split("x")[:-1])
+    return typed["dtype"], shape_in(typed)
 
 
 def parse_value(spec: str) -> Array:
@@ -69,7 +70,7 @@ def parse_value(spec: str) -> Array:
     if not typed:
         return _bare_number(spec)
 
-    shape = tuple(int(dim) for dim in typed["dims"].split("x")[:-1])
+    shape = shape_in(typed)
     dtype = numpy_type(typed["dtype"])
     if math.prod(shape) * dtype.itemsize > MAX_INPUT_BYTES:
         raise ValueError(f"{head} is larger than the limit of {size(MAX_INPUT_BYTES)}")

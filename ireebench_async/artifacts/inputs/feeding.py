@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ireebench_async.artifacts.formats.base import Format, Source
 from ireebench_async.artifacts.inputs.feed import Feed, Solution, Value
 from ireebench_async.artifacts.inputs.sizes import settable_names
-from ireebench_async.artifacts.inputs.specs import file_in
+from ireebench_async.artifacts.inputs.specs import files_in
 from ireebench_async.artifacts.signature import UNKNOWN, Function
 from ireebench_async.artifacts.sources import with_local_files
 from ireebench_async.artifacts.workshop import JobCrashed, Workshop
@@ -93,8 +93,7 @@ async def _run(
 
 
 async def _specs_key(workshop: Workshop, specs: Sequence[str]) -> object:
-    paths = [Path(path) for _, path in map(file_in, specs) if path]
-    return specs, [await workshop.cache.digest(path) for path in paths]
+    return specs, [await workshop.cache.digest(path) for path in files_in(specs)]
 
 
 async def _solve(

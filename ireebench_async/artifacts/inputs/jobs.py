@@ -14,7 +14,7 @@ from ireebench_async.artifacts.inputs.object_file import object_bytes
 from ireebench_async.artifacts.inputs.problem import Guess, Problem, array_of
 from ireebench_async.artifacts.inputs.rule import Kind
 from ireebench_async.artifacts.inputs.search import Search
-from ireebench_async.artifacts.inputs.specs import SHAPED_TYPE
+from ireebench_async.artifacts.inputs.specs import SHAPED_TYPE, shape_in
 from ireebench_async.artifacts.signature import Function, Slot
 from ireebench_async.artifacts.tensors import numpy_type, type_name
 
@@ -80,8 +80,7 @@ def _slot_in(spec: str) -> Slot:
     typed = SHAPED_TYPE.match(spec.strip("\"' "))
     if not typed:
         return Slot("scalar")
-    shape = tuple(int(dim) for dim in typed["dims"].split("x")[:-1])
-    return Slot(typed["dtype"], shape)
+    return Slot(typed["dtype"], shape_in(typed))
 
 
 def retype(inputs: object, dtypes: list[str]) -> Solution:

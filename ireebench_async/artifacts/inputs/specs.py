@@ -1,7 +1,8 @@
 """The words that users give for inputs: IREE's syntax, with a name or a position before it."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from pathlib import Path
 
 from ireebench_async.artifacts.signature import NUMERIC_TYPE
 
@@ -16,6 +17,15 @@ def file_in(spec: str) -> tuple[str, str]:
     if sign and (not head or head.endswith("=")):
         return head + sign, path
     return spec, ""
+
+
+def files_in(specs: Iterable[str]) -> list[Path]:
+    return [Path(path) for _, path in map(file_in, specs) if path]
+
+
+def shape_in(typed: re.Match[str]) -> tuple[int, ...]:
+    """Of a match whose `dims` are as those of `SHAPED_TYPE`."""
+    return tuple(int(dim) for dim in typed["dims"].split("x")[:-1])
 
 
 def split_name(spec: str, names: Collection[str] = ()) -> tuple[str | None, str]:
