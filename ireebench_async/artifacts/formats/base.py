@@ -73,7 +73,7 @@ class Format(Protocol):
     endings: tuple[str, ...] = ()  # in lower case, without the dot
     is_compiled: bool = False  # it is run as it is, so no target or variant applies
     is_one_file: bool = True  # false if `Source.files` can hold anything
-    may_be_quantized: bool = False  # then outputs of 8 or 16 bits may be off by one
+    may_be_quantized: bool = False  # then integers of 8 or 16 bits may be off by one
     has_signless_integers: bool = False  # its `i8` may hold unsigned values
     # IREE narrows f64 to f32. From its torch dialect, that leaves a module that cannot be called.
     can_narrow_doubles: bool = True
