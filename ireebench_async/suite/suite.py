@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -48,6 +49,20 @@ class Suite(Struct, frozen=True, kw_only=True):
         return [variant for name, variant in by_name.items() if name in names or "all" in names]
 
 
+class _Contribution(NamedTuple):
+    """What one source adds to a suite."""
+
+    entries: list[Entry]
+    variants: tuple[Variant, ...] = ()  # as its file means them
+
+    def among(self, variants: dict[str, Variant]) -> list[Entry]:
+        """Its entries, which keep each variant whose name another file gives to other flags."""
+        kept = tuple(variant for variant in self.variants if variants[variant.name] != variant)
+        if not kept:
+            return self.entries
+        return [replace(entry, variants=(*kept, *entry.variants)) for entry in self.entries]
+
+
 _FILE_KEYS = (
     "models",
     "custom_variants",
@@ -80,17 +95,20 @@ def load_suite(
     is_judged = not overrides.pop("no_golden", False)
     chosen = {key: overrides.pop(key) for key in Choices.__struct_fields__ if key in overrides}
     variants = {variant.name: variant for variant in VARIANTS}
-    entries: list[Entry] = []
+    read: list[_Contribution] = []
     for source in sources or ["default"]:
         if is_iree_suite(source):
             continue
         if suite_file := _suite_file(source):
-            entries += _read_file(suite_file, overrides, variants)
+            read.append(_read_file(suite_file, overrides, variants))
             continue
         table = {"source": source}
         if name := next(names):
             table["name"] = name
-        entries += entries_of(table, Path.cwd(), _COMMAND_LINE, overrides, variants)
+        read.append(
+            _Contribution(entries_of(table, Path.cwd(), _COMMAND_LINE, overrides, variants))
+        )
+    entries = [entry for each in read for entry in each.among(variants)]
     entries += entries_of_tests(_tests_in(sources, chosen, warn), overrides, variants)
     if not entries:
         raise UsageError("no test is left to run. Check --backend, and the files' own skips.")
@@ -102,14 +120,25 @@ def load_suite(
         entries = [each for each in entries if any(could_match(each.model.name, it) for it in only)]
     if mirrors:
         entries = mirrored(entries, mirrors, warn)
-    named = {name for entry in entries for name in entry.matrix.variants}
-    if iree_build and named & {"all", OPTIMIZED.name} and variants[OPTIMIZED.name] is OPTIMIZED:
-        variants[OPTIMIZED.name] = within(OPTIMIZED, compiler_flags(iree_build))
     suite = Suite(
         entries=tuple(entries), variants=tuple(variants.values()), iree_build=iree_build, only=only
     )
     check_count(most_cases(suite))
-    return suite
+    return _within_its_compiler(suite)
+
+
+def _within_its_compiler(suite: Suite) -> Suite:
+    """The shipped `optimized` leaves out the flags that the user's compiler lacks."""
+    chosen = (variant for entry in suite.entries for variant in suite.chosen_variants(entry))
+    if not suite.iree_build or OPTIMIZED not in chosen:
+        return suite
+    narrowed = {OPTIMIZED: within(OPTIMIZED, compiler_flags(suite.iree_build))}
+
+    def fitted(variants: Sequence[Variant]) -> tuple[Variant, ...]:
+        return tuple(narrowed.get(variant, variant) for variant in variants)
+
+    entries = tuple(replace(entry, variants=fitted(entry.variants)) for entry in suite.entries)
+    return replace(suite, entries=entries, variants=fitted(suite.variants))
 
 
 def _tests_in(sources: Sequence[str], chosen: Table, warn: Callable[[str], None]) -> list[Stated]:
@@ -217,14 +246,15 @@ def _check_names_differ(entries: list[Entry]) -> None:
             )
 
 
-def _read_file(path: Path, overrides: Table, variants: dict[str, Variant]) -> list[Entry]:
+def _read_file(path: Path, overrides: Table, variants: dict[str, Variant]) -> _Contribution:
     """Also adds the file's own variants to `variants`, where later sources can use them."""
     document = parse_toml(path, read_text(path), _FILE_KEYS, SUITE_FORMAT)
     if isinstance(document.get("devices"), dict):
         raise UsageError(
             f"{path}: this is a devices file, not a suite. Give it with --devices-file."
         )
-    variants.update(custom_variants(document.pop("custom_variants", {}), str(path)))
+    own = custom_variants(document.pop("custom_variants", {}), str(path))
+    variants.update(own)
     models = _listed_models(document.pop("models", None), path)
     base = path.absolute().parent
     shared_count = rough_count(document | overrides)
@@ -238,7 +268,8 @@ def _read_file(path: Path, overrides: Table, variants: dict[str, Variant]) -> li
             model = {"source": model}
         table = layered(document, table_at(model, where))
         entries += entries_of(table, base, where, overrides, variants)
-    return entries
+    shipped = (variant for variant in VARIANTS if variant.name not in own)
+    return _Contribution(entries, (*shipped, *own.values()))
 
 
 def _listed_models(models: object, path: Path) -> list[object]:

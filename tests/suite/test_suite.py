@@ -121,6 +121,36 @@ def test_a_custom_variant_is_chosen_by_its_name_in_any_case_or_by_all():
     assert {"default", "mine"} <= {variant.name for variant in chosen}
 
 
+def flags_of_each(*sources, iree_build=None):
+    suite = load_suite(sources, iree_build=iree_build)
+    return [variant.flags for entry in suite.entries for variant in suite.chosen_variants(entry)]
+
+
+def file_with_variant(model, name, flag=None):
+    Path(model).touch()
+    text = f'models = ["{model}"]\nvariants = ["{name}"]\n'
+    if flag:
+        text += f'custom_variants.{name}.flags = ["{flag}"]'
+    Path(f"{model}.toml").write_text(text)
+    return f"{model}.toml"
+
+
+def test_each_file_keeps_its_own_meaning_for_a_variant():
+    first = file_with_variant("m.mlir", "tuned", "--first")
+    second = file_with_variant("n.mlir", "tuned", "--second")
+    assert flags_of_each(first, second) == [("--first",), ("--second",)]
+
+
+def test_a_shipped_variant_is_replaced_only_in_the_file_that_says_so(monkeypatch):
+    plain = file_with_variant("m.mlir", "optimized")
+    own = file_with_variant("n.mlir", "optimized", "--own")
+    (shipped,) = flags_of_each(plain)
+    assert flags_of_each(plain, own) == [shipped, ("--own",)]
+    assert flags_of_each(own, plain) == [("--own",), shipped]
+    monkeypatch.setattr("ireebench_async.suite.suite.compiler_flags", lambda _: {"--other"})
+    assert flags_of_each(own, plain, iree_build="old") == [("--own",), ()]
+
+
 def test_each_model_may_have_its_own_meaning_for_a_variant():
     suite = load(
         'variants = ["mine"]\ncustom_variants.mine.flags = ["--shared"]\n'
