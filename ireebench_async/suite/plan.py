@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from ireebench_async.artifacts.formats.table import FORMATS, format_of
 from ireebench_async.artifacts.signature import ModuleInfo
-from ireebench_async.artifacts.targets import DEFAULT_VARIANT, variant_fits
+from ireebench_async.artifacts.targets import DEFAULT_VARIANT, for_target, variant_fits
 from ireebench_async.core.case import Case, GpuNeed, Group, Model, Variant
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import Unsupported
 from ireebench_async.core.hardware import Profile
@@ -79,8 +80,28 @@ def _joined(earlier: Case | None, case: Case) -> Case:
     """Two entries may give the same case. It gets what both ask, and the later limits win."""
     if not earlier:
         return case
+    if _flags_of(earlier) != _flags_of(case):
+        return _one_of_rivals(earlier, case)
     metrics = tuple(dict.fromkeys(earlier.metrics + case.metrics))
     return replace(earlier, metrics=metrics, limits=earlier.limits | case.limits)
+
+
+def _flags_of(case: Case) -> tuple[tuple[str, ...], ...]:
+    variant = for_target(case.variant, case.target)
+    return variant.flags, variant.run_flags
+
+
+def _one_of_rivals(earlier: Case, case: Case) -> Case:
+    """They have one key, and their variants differ. Only one number could be kept under it."""
+    if case.skip:
+        return earlier
+    if earlier.skip:
+        return case
+    problem = (
+        "it is listed twice for this device, with different flags for the variant "
+        f"{case.variant.name}. Rename one, or compare the two suites with `ab`"
+    )
+    return replace(earlier, error=problem, cause=Cause.INPUT)
 
 
 def _backends(entry: Entry, module: ModuleInfo | None) -> dict[str, Sequence[Backend]]:

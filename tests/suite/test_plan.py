@@ -61,6 +61,29 @@ def test_peers_of_a_serial_driver_get_one_thread():
     assert [case.threads for case in group.cases] == [1, 1]
 
 
+def case_listed_twice(*variants):
+    Path("m.mlir").touch()
+    tables = (f'[[models]]\nsource = "m.mlir"\ncustom_variants.mine = {it}\n' for it in variants)
+    Path("s.toml").write_text('variants = ["mine"]\n' + "".join(tables))
+    (group,) = plan(load_suite(["s.toml"]), {}, PHONE, samples.profile())
+    (case,) = group.cases
+    return case
+
+
+@pytest.mark.parametrize("key", ["flags", "run_flags"])
+def test_one_key_cannot_stand_for_two_sets_of_flags(key):
+    first = f'{{ {key} = ["--a"] }}'
+    assert case_listed_twice(first, first).error is None
+    case = case_listed_twice(first, f'{{ {key} = ["--b"] }}')
+    assert "with different flags for the variant mine" in case.error
+
+
+def test_of_two_meanings_for_a_variant_the_one_that_fits_is_run():
+    meanings = ['{ flags = ["--gpu"], targets = ["cuda"] }', '{ flags = ["--cpu"] }']
+    for case in (case_listed_twice(*meanings), case_listed_twice(*reversed(meanings))):
+        assert (case.variant.flags, case.skip, case.error) == (("--cpu",), None, None)
+
+
 def test_a_variant_that_does_not_fit_is_a_skip_only_if_it_was_named():
     named = skips(suite("m.mlir", drivers=["cuda"], variants=["mmt4d"]), HOST)
     assert all("the variant mmt4d is for" in skip for skip in named.values())
