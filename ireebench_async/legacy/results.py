@@ -13,6 +13,7 @@ from ireebench_async.core.errors import UsageError
 from ireebench_async.core.hardware import Profile
 from ireebench_async.core.result import Interval, Result
 from ireebench_async.record.history import RunRecord
+from ireebench_async.runtime.google_benchmark import is_repetition
 from ireebench_async.support.files import read_text
 
 Info = dict[str, Any]
@@ -65,6 +66,8 @@ def _time_of(document: Info, path: Path) -> float:
 
 
 def _driver_of(runner: object) -> str:
+    if runner == "iree-vmvx-sync":
+        return "local-sync"
     for driver, name in _RUNNERS.items():
         if name == runner:
             return driver
@@ -112,8 +115,9 @@ def device_info(profile: Profile, gpu: str | None) -> Info:
 def _samples(result: Result, clock: str) -> list[float]:
     """One for each launch. A single launch gives its repetitions, as in the old scripts."""
     counted = [launch for launch in result.launches if not launch.throttled]
-    if len(counted) == 1 and result.raw:
-        rows = [row for row in result.raw["benchmarks"] if row.get("run_type") == "iteration"]
+    # The raw rows are the last launch's.
+    if len(counted) == 1 and result.raw and not result.launches[-1].throttled:
+        rows = list(filter(is_repetition, result.raw["benchmarks"]))
         return [(row.get(clock) or 0) * _NANOSECONDS[row["time_unit"]] for row in rows]
     if clock == "cpu_time":
         return [launch.cpu_time_ns or 0 for launch in counted]

@@ -53,6 +53,10 @@ def is_dispatch(row: Row) -> bool:
     return "calls" in row and "percent" in row
 
 
+def is_repetition(row: Row) -> bool:
+    return row.get("run_type", "iteration") == "iteration" and not is_dispatch(row)
+
+
 def _tool_failed(what_happened: str, last_words: str) -> CaseError:
     return CaseError(Cause.TOOL_FAILED, ": ".join(filter(None, [what_happened, last_words])))
 
@@ -70,8 +74,7 @@ def has_failed(done: Completed, rows: list[Row]) -> bool:
 
 
 def _repetitions(done: Completed, rows: list[Row]) -> list[Row]:
-    samples = [row for row in rows if row.get("run_type", "iteration") == "iteration"]
-    samples = [row for row in samples if not is_dispatch(row)]
+    samples = list(filter(is_repetition, rows))
     if not samples:
         last_words = excerpt(done.stderr) or excerpt(done.stdout)
         raise _tool_failed("exited with status 0 but reported no timing", last_words)

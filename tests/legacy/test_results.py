@@ -62,6 +62,20 @@ def test_a_single_launch_gives_its_repetitions():
     assert metrics["real_time"] == {"mean": 2000, "median": 2000, "stddev": 1414, "unit": "ns"}
 
 
+def test_rows_of_dispatches_are_no_repetitions():
+    call = {"run_type": "iteration", "real_time": 2, "time_unit": "us"}
+    dispatch = call | {"real_time": 1, "calls": 1, "percent": 50}
+    metrics = exported(measured(2000, raw={"benchmarks": [call, dispatch]}))["metrics"]
+    assert metrics["real_time"]["median"] == 2000
+
+
+def test_the_repetitions_of_a_throttled_last_launch_are_not_exported():
+    launches = (Launch(latency_ns=100), Launch(latency_ns=9000, throttled="hot"))
+    raw = {"benchmarks": [{"run_type": "iteration", "real_time": 9000, "time_unit": "ns"}]}
+    metrics = exported(result(100, launches=launches, raw=raw))["metrics"]
+    assert metrics["real_time"]["median"] == 100
+
+
 def test_allocator_counters_that_are_not_known_are_zero():
     metrics = exported(measured(100, allocator={"device": {"peak": 64}}))["metrics"]
     zeros = {"peak": 0, "allocated": 0, "freed": 0, "live": 0, "unit": "bytes"}
@@ -114,6 +128,12 @@ def test_an_imported_median_is_in_nanoseconds():
     assert record.label == "abc"
     assert (timing.device, timing.case, timing.driver) == ("Pixel", "Net", "vulkan")
     assert timing.latency_ns == Interval(1.5e6, 1.5e6, 1.5e6)
+
+
+def test_an_imported_vmvx_case_keeps_its_driver():
+    document = old_file(1)
+    document["benchmarks"][0]["info"]["runner"] = "iree-vmvx-sync"
+    assert imported(document).results[0].driver == "local-sync"
 
 
 @pytest.mark.parametrize("median", [0, -1, "nan", "inf"])
