@@ -12,14 +12,14 @@ from ireebench_async.support.files import read_text
 
 Record = dict[str, Any]
 _MAX_BYTES = 256 << 20
-# The old result files' names for each driver.
-_RUNNERS = {
-    "LOCAL_TASK": "iree-llvm-cpu",
-    "LOCAL_SYNC": "iree-llvm-cpu-sync",
-    "VULKAN": "iree-vulkan",
-    "CUDA": "iree-cuda",
+# The old result files' names for each driver. Their readers refuse any other.
+RUNNERS = {
+    "local-task": "iree-llvm-cpu",
+    "local-sync": "iree-llvm-cpu-sync",
+    "vulkan": "iree-vulkan",
+    "cuda": "iree-cuda",
 }
-_VMVX_RUNNERS = _RUNNERS | {"LOCAL_TASK": "iree-vmvx", "LOCAL_SYNC": "iree-vmvx-sync"}
+VMVX_RUNNERS = RUNNERS | {"local-task": "iree-vmvx", "local-sync": "iree-vmvx-sync"}
 
 
 @dataclass(frozen=True)
@@ -72,10 +72,10 @@ def _module_folder(generation: Record, listed_folders: list[str]) -> str:
     return by_name
 
 
-def _runner(execution: Record) -> str:
-    if execution["loader"] == "VMVX_MODULE":
-        return _VMVX_RUNNERS[execution["driver"]]
-    return _RUNNERS[execution["driver"]]
+def _runner(driver: str, loader: str) -> str:
+    if loader == "VMVX_MODULE":
+        return VMVX_RUNNERS[driver]
+    return RUNNERS[driver]
 
 
 def _case(records: _Records, run: Record, device: str, shard: Record) -> OldCase:
@@ -84,13 +84,14 @@ def _case(records: _Records, run: Record, device: str, shard: Record) -> OldCase
     imported_model = records.follow(generation, "imported_model")
     model = records.follow(imported_model, "model", kind="models")
     device_spec = records.follow(run, "target_device_spec", kind="device_specs")
+    driver = execution["driver"].lower().replace("_", "-")
     return OldCase(
         name=run["name"],
         device=device,
         shard=shard.get("index", 0),
         module_folder=_module_folder(generation, shard["module_dir_paths"]),
         run_flags=tuple(run["run_flags"]),
-        driver=execution["driver"].lower().replace("_", "-"),
+        driver=driver,
         loader=execution["loader"],
         tags=tuple(execution["tags"]),
         model=model,
@@ -103,7 +104,7 @@ def _case(records: _Records, run: Record, device: str, shard: Record) -> OldCase
             "model_source": f"ModelSourceType.{model['source_type']}",
             "bench_mode": execution["tags"],
             "compile_tags": records.follow(generation, "compile_config")["tags"],
-            "runner": _runner(execution),
+            "runner": _runner(driver, execution["loader"]),
             "run_config_id": run["composite_id"],
         },
     )

@@ -12,19 +12,12 @@ from ireebench_async.core.case import digest_of
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.hardware import Profile
 from ireebench_async.core.result import Interval, Result
+from ireebench_async.legacy.config import RUNNERS, VMVX_RUNNERS
 from ireebench_async.record.history import RunRecord
-from ireebench_async.runtime.google_benchmark import is_repetition
+from ireebench_async.runtime.google_benchmark import NANOSECONDS, is_repetition
 from ireebench_async.support.files import read_text
 
 Info = dict[str, Any]
-# The old readers refuse any other runner than these, and VMVX's two.
-_RUNNERS = {
-    "local-task": "iree-llvm-cpu",
-    "local-sync": "iree-llvm-cpu-sync",
-    "vulkan": "iree-vulkan",
-    "cuda": "iree-cuda",
-}
-_NANOSECONDS = {"ns": 1, "us": 1e3, "ms": 1e6, "s": 1e9}
 _LONGEST_NS = 1e18
 _MAX_BYTES = 1 << 30
 
@@ -66,9 +59,7 @@ def _time_of(document: Info, path: Path) -> float:
 
 
 def _driver_of(runner: object) -> str:
-    if runner == "iree-vmvx-sync":
-        return "local-sync"
-    for driver, name in _RUNNERS.items():
+    for driver, name in (*RUNNERS.items(), *VMVX_RUNNERS.items()):
         if name == runner:
             return driver
     return "local-task"
@@ -77,7 +68,7 @@ def _driver_of(runner: object) -> str:
 def _read_benchmark(benchmark: Info, commit: str | None) -> Result:
     info = benchmark["info"]
     real_time = benchmark["metrics"]["real_time"]
-    median = float(real_time["median"]) * _NANOSECONDS[real_time.get("unit", "ns")]
+    median = float(real_time["median"]) * NANOSECONDS[real_time.get("unit", "ns")]
     latency = None
     if 0 < median < _LONGEST_NS:
         latency = Interval(median, median, median)
@@ -118,7 +109,7 @@ def _samples(result: Result, clock: str) -> list[float]:
     # The raw rows are the last launch's.
     if len(counted) == 1 and result.raw and not result.launches[-1].throttled:
         rows = list(filter(is_repetition, result.raw["benchmarks"]))
-        return [(row.get(clock) or 0) * _NANOSECONDS[row["time_unit"]] for row in rows]
+        return [(row.get(clock) or 0) * NANOSECONDS[row["time_unit"]] for row in rows]
     if clock == "cpu_time":
         return [launch.cpu_time_ns or 0 for launch in counted]
     return [launch.latency_ns for launch in counted]
@@ -160,7 +151,7 @@ def _made_up_info(result: Result, model_format: str | None) -> Info:
         "model_source": f"ModelSourceType.{source_type}",
         "bench_mode": [f"{result.threads}-thread", f"{result.cores}-cores"],
         "compile_tags": [result.variant],
-        "runner": _RUNNERS[result.driver],
+        "runner": RUNNERS[result.driver],
         "run_config_id": digest_of(result.identity),
     }
 
@@ -182,7 +173,7 @@ def old_results(
     for result in results:
         if not result.latency_ns:
             continue
-        has_runner = result.runtime == "iree" and result.driver in _RUNNERS
+        has_runner = result.runtime == "iree" and result.driver in RUNNERS
         if not has_runner or result.device not in profiles:
             left_out += 1
             continue

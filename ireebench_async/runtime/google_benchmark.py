@@ -15,7 +15,7 @@ from ireebench_async.metrics.bench import Calls, Drill, Stretch
 from ireebench_async.runtime.base import Timing
 from ireebench_async.support.process import Completed
 
-_NANOSECONDS = {"ns": 1.0, "us": 1e3, "ms": 1e6, "s": 1e9}
+NANOSECONDS = {"ns": 1.0, "us": 1e3, "ms": 1e6, "s": 1e9}
 # The standard library's reader, because orjson refuses the bare NaN that Google Benchmark writes.
 _DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 _SOURCE_PLACE = re.compile(r"\S+\.cc?:\d+: (?=[A-Z_]+;)")
@@ -42,7 +42,7 @@ def read_rows(text: str) -> list[Row]:
 def nanoseconds(row: Row, field: str) -> float | None:
     """None unless it is a time that could be true."""
     value = row.get(field)
-    scale = _NANOSECONDS.get(str(row.get("time_unit")))
+    scale = NANOSECONDS.get(str(row.get("time_unit")))
     if isinstance(value, int | float) and scale and 0 < value < 1e18:
         return value * scale
     return None
