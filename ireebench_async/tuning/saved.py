@@ -29,6 +29,8 @@ def _near(location: str, folder: Path) -> str:
 
 
 def _model_table(model: Model, folder: Path) -> Table:
+    if model.llm:  # the file was for a peer, and the suite has none
+        model = replace(model, llm=replace(model.llm, gguf=None))
     table: Table = msgspec.to_builtins(with_moved_files(model, partial(_near, folder=folder)))
     for name in table.pop("varied", ()):  # a list keeps the size in the case's key
         table["dims"][name] = [table["dims"][name]]

@@ -129,6 +129,15 @@ def test_a_suites_lists_make_cases_that_a_saved_suite_keeps():
     assert load_suite(["saved.toml"]).entries[0].model == model
 
 
+def test_a_saved_suite_leaves_out_the_file_that_was_for_llama_cpp():
+    asked = {"llm": {"gguf": "hf://a/lm/lm.gguf"}, "runtimes": ["iree", "llama.cpp"]}
+    (entry,) = load_suite(["hf://a/lm"], asked).entries
+    tuned = replace(entry, variants=(Variant("tuned"),))
+    Path("saved.toml").write_text(suite_text([(tuned, "")], [], Path.cwd()))
+    (saved,) = load_suite(["saved.toml"]).entries
+    assert saved.model.llm == replace(entry.model.llm, gguf=None)
+
+
 @pytest.mark.parametrize(
     ("source", "overrides", "words"),
     [
