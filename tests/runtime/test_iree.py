@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from ireebench_async.core.errors import CaseError
 from ireebench_async.runtime.iree.dispatches import read_dispatch_statistics
-from ireebench_async.runtime.iree.harness import read_timing
+from ireebench_async.runtime.iree.harness import calls_made, counted_flags, read_timing
 from ireebench_async.support.process import Completed
 from tests.helpers import data, data_files
 
@@ -85,6 +85,12 @@ def recorded(name):
 def test_real_failures_name_their_cause(name, cause):
     with pytest.raises(CaseError, match=cause):
         read_timing(recorded(name))
+
+
+def test_a_profile_is_shared_out_over_the_calls_that_it_holds():
+    assert "--benchmark_min_warmup_time=0" in counted_flags(5)
+    in_batches_of_four = output({"real_time": 1, "iterations": 8})
+    assert calls_made(in_batches_of_four, 5) == 8
 
 
 def test_dispatch_rows_are_not_samples():

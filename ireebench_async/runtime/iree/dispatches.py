@@ -70,8 +70,8 @@ async def _on_cpu(subject: Subject, iterations: int) -> tuple[Dispatch, ...]:
 async def _on_gpu(subject: Subject, iterations: int) -> tuple[Dispatch, ...]:
     with subject.workshop.cache.scratch() as folder:
         profile = await record_profile(subject, iterations, "dispatch-events", folder)
-        report = await read_profile(subject, "dispatch", "--format=jsonl", profile)
-    return read_dispatch_profile(report.text, iterations)
+        report = await read_profile(subject, "dispatch", "--format=jsonl", profile.file)
+    return read_dispatch_profile(report.text, profile.calls)
 
 
 async def profile_dispatches(subject: Subject) -> Explanation:

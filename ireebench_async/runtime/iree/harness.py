@@ -53,7 +53,19 @@ def iterations_for(latency_ns: float | None, most: int) -> int:
 
 
 def counted_flags(iterations: int) -> list[str]:
-    return [*JSON_FLAGS, "--benchmark_repetitions=1", f"--benchmark_min_time={iterations}x"]
+    """With no warm-up, whose calls a profile would hold too."""
+    return [
+        *JSON_FLAGS,
+        "--benchmark_repetitions=1",
+        f"--benchmark_min_time={iterations}x",
+        "--benchmark_min_warmup_time=0",
+    ]
+
+
+def calls_made(done: Completed, iterations: int) -> int:
+    """In a launch with `counted_flags`. `--batch_size` rounds them up to whole batches."""
+    calls = google_benchmark.read_calls(done, Drill(stretches=1, calls=iterations))
+    return sum(stretch.calls for stretch in calls.stretches)
 
 
 def _output_arguments(arguments: Sequence[str], files: Sequence[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Extra launches of the ordinary tool, and the profile that it can write of itself."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from ireebench_async.artifacts.toolchain import runtime_program
 from ireebench_async.core.cause import Cause
@@ -15,6 +16,11 @@ _READER = "iree-profile"
 _READER_SECONDS = 120
 
 
+class Recording(NamedTuple):
+    file: Path
+    calls: int  # of the model
+
+
 async def counted_launch(subject: Subject, iterations: int, flags: list[str]) -> Completed:
     """Our flags come last, so that the user's cannot change the count."""
     recipe = subject.recipe
@@ -25,12 +31,12 @@ async def counted_launch(subject: Subject, iterations: int, flags: list[str]) ->
     return observed.done
 
 
-async def record_profile(subject: Subject, iterations: int, modes: str, folder: Path) -> Path:
-    """Its file, in that folder of this machine."""
+async def record_profile(subject: Subject, iterations: int, modes: str, folder: Path) -> Recording:
+    """Its file goes into that folder of this machine."""
     session = subject.session
     name = f"{session.new_mark()}profile"
     flags = [f"--device_profiling_mode={modes}", f"--device_profiling_output={name}"]
-    await counted_launch(subject, iterations, flags)
+    done = await counted_launch(subject, iterations, flags)
     on_device = f"{session.store.scratch}/{name}"
     try:
         await session.transport.get(on_device, folder / name)
@@ -39,7 +45,7 @@ async def record_profile(subject: Subject, iterations: int, modes: str, folder: 
     except DeviceError:
         raise CaseError(Cause.TOOL_FAILED, "the tool wrote no profile") from None
     await session.transport.run(words(["rm", "-f", on_device]))
-    return folder / name
+    return Recording(folder / name, harness.calls_made(done, iterations))
 
 
 async def read_profile(subject: Subject, *arguments: str | Path) -> Completed:

@@ -49,7 +49,7 @@ async def draw_timeline(subject: Subject) -> Explanation:
             raise
         export = folder / "profile.jsonl"
         flags = ["--format=ireeperf-jsonl", f"--output={export}"]
-        _check(await read_profile(subject, "export", *flags, profile), "iree-profile")
+        _check(await read_profile(subject, "export", *flags, profile.file), "iree-profile")
         if not _has_events(export):
             raise CaseError(Cause.TRACE, "the profile holds no work of the device's")
         with replacing(subject.folder / relative) as output:
