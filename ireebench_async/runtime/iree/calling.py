@@ -1,9 +1,10 @@
-"""How a compiled module is called and checked. Each kind of model has a function that says."""
+"""How a compiled module is called and checked. Each kind of model has a `Caller` that says."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from ireebench_async.artifacts.compiler import Module
+from ireebench_async.artifacts.fitting import early_feed
 from ireebench_async.artifacts.inputs.feed import Feed
 from ireebench_async.artifacts.signature import ModuleInfo
 from ireebench_async.artifacts.targets import lowers_precision
@@ -24,7 +25,7 @@ class Compiled:
     module: Module
     info: ModuleInfo
     flags: tuple[str, ...]
-    feed: Feed | None  # the `early_feed`
+    feed: Feed | None  # from `Caller.feed`
     parts: Sequence[Module]
 
 
@@ -39,10 +40,24 @@ class Calling:
     cache_bytes: int = 0
 
 
-Caller = Callable[[Workshop, Case, Compiled], Awaitable[Calling]]
+async def _no_feed(workshop: Workshop, case: Case) -> None:
+    return None
 
 
-async def ordinary_calling(workshop: Workshop, case: Case, compiled: Compiled) -> Calling:
+@dataclass(frozen=True)
+class Caller:
+    calling: Callable[[Workshop, Case, Compiled], Awaitable[Calling]]
+    # What the model is fed, where that is known before the compile. A refusal then needs none.
+    feed: Callable[[Workshop, Case], Awaitable[Feed | None]] = _no_feed
+
+
+async def _feed(workshop: Workshop, case: Case) -> Feed | None:
+    if case.as_given:
+        return None
+    return await early_feed(workshop, case.model, case.iree_build)
+
+
+async def _calling(workshop: Workshop, case: Case, compiled: Compiled) -> Calling:
     is_demoted = any("demote-f32" in flag for flag in compiled.flags)
     workload = await prepare_workload(
         workshop,
@@ -61,3 +76,6 @@ async def ordinary_calling(workshop: Workshop, case: Case, compiled: Compiled) -
         )
 
     return Calling(workload, check)
+
+
+ORDINARY = Caller(_calling, _feed)

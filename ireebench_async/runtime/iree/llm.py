@@ -25,7 +25,7 @@ from ireebench_async.core.generation import Generated, Generation, Prefill
 from ireebench_async.runtime.base import Order
 from ireebench_async.runtime.check import TURNED_OFF, Check
 from ireebench_async.runtime.iree import llm_harness, paged_llm
-from ireebench_async.runtime.iree.calling import Calling, Compiled
+from ireebench_async.runtime.iree.calling import Caller, Calling, Compiled
 from ireebench_async.runtime.iree.paged_llm import Argument, Calls
 from ireebench_async.runtime.tokens import logits_check
 from ireebench_async.support.files import write_atomically
@@ -55,7 +55,7 @@ async def _own_calls(
     return calls, Bundle({"parameters.irpa": exported.parameters}), exported.bytes_for_a_token
 
 
-async def calling(workshop: Workshop, case: Case, compiled: Compiled) -> Calling:
+async def _calling(workshop: Workshop, case: Case, compiled: Compiled) -> Calling:
     """Its workload is a decode step's."""
     model = case.model
     asked = model.llm
@@ -160,3 +160,6 @@ async def _check(order: Order, tool: Tool, args: Sequence[str]) -> Check | str:
         answers.reference,
         (*arguments, cache_flag),
     )
+
+
+CALLER = Caller(_calling)

@@ -15,7 +15,6 @@ from ireebench_async.artifacts.compiler import (
     compiler_version,
     execution_totals,
 )
-from ireebench_async.artifacts.fitting import early_feed
 from ireebench_async.artifacts.formats.table import format_of
 from ireebench_async.artifacts.model_files import files_of
 from ireebench_async.artifacts.modules import inspect_module
@@ -42,7 +41,7 @@ from ireebench_async.runtime.base import Order, Prepared
 from ireebench_async.runtime.check import Check
 from ireebench_async.runtime.iree import llm, stated
 from ireebench_async.runtime.iree.batching import batch_notes
-from ireebench_async.runtime.iree.calling import Caller, Calling, Compiled, ordinary_calling
+from ireebench_async.runtime.iree.calling import ORDINARY, Caller, Calling, Compiled
 from ireebench_async.runtime.iree.matching import module_mismatch
 from ireebench_async.runtime.iree.stated_flags import for_another_cpu
 from ireebench_async.runtime.needs import unmet_need
@@ -83,10 +82,10 @@ def _counts(workshop: Workshop, modules: Sequence[Module]) -> dict[str, float]:
 
 def _caller_for(model: Model) -> Caller:
     if model.llm:
-        return llm.calling
+        return llm.CALLER
     if model.states_inputs:
-        return stated.calling
-    return ordinary_calling
+        return stated.CALLER
+    return ORDINARY
 
 
 async def _build(workshop: Workshop, case: Case, flags: tuple[str, ...]) -> Built:
@@ -94,15 +93,14 @@ async def _build(workshop: Workshop, case: Case, flags: tuple[str, ...]) -> Buil
     label = f"{case.target.name}, {case.variant.name}" if case.target else ""
     if model.test:  # as IREE's plugins do. Its files name no checksums
         await gather(partial(renew, workshop), files_of(model))
-    feed = None
-    if not case.as_given and not model.llm:
-        feed = await early_feed(workshop, model, case.iree_build)  # a refusal needs no compile
+    caller = _caller_for(model)
+    feed = await caller.feed(workshop, case)
     module = await build_module(
         workshop, model, flags, build=case.iree_build, label=label, feed=feed
     )
     parts = await build_parts(workshop, model, partial(_part_flags, case), case.iree_build, label)
     info = await inspect_module(workshop, module.digest, case.iree_build)
-    calling = await _caller_for(model)(workshop, case, Compiled(module, info, flags, feed, parts))
+    calling = await caller.calling(workshop, case, Compiled(module, info, flags, feed, parts))
     workload = calling.workload
     modules = bundles_of(parts) | {"module": Bundle({MODULE_NAME: module.digest})}
     file_bytes = sum(

@@ -19,7 +19,7 @@ from ireebench_async.core.suite_test import SuiteTest
 from ireebench_async.runtime.base import Order
 from ireebench_async.runtime.check import Check, check_for
 from ireebench_async.runtime.iree import stated_harness
-from ireebench_async.runtime.iree.calling import Calling, Compiled
+from ireebench_async.runtime.iree.calling import Caller, Calling, Compiled
 
 _NO_EXPECTED_OUTPUTS = "its file states no expected outputs"
 _Spec = tuple[str, str, str]  # what comes before a file, and that file's ending and digest
@@ -79,7 +79,7 @@ async def _workload(
     return Workload(function, signature, Feed(function, signature, Solution(fed)), args, bundles)
 
 
-async def calling(workshop: Workshop, case: Case, compiled: Compiled) -> Calling:
+async def _calling(workshop: Workshop, case: Case, compiled: Compiled) -> Calling:
     model = case.model
     test = model.test
     assert test
@@ -103,3 +103,6 @@ async def calling(workshop: Workshop, case: Case, compiled: Compiled) -> Calling
         return dataclasses.replace(found, closeness=test.closeness)
 
     return Calling(workload, check, harness)
+
+
+CALLER = Caller(_calling)
