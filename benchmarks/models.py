@@ -8,6 +8,7 @@ four ways that are right, or if PyTorch verifies fewer than eleven of the twelve
 """
 
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -49,6 +50,7 @@ BY_THE_COMPILER = "refused by IREE's compiler"
 WRONG = "NONE OF THE FOUR"
 # IREE's importers are part of its compiler, as far as a user can tell.
 _IMPORTER_FAILED = "cannot import"
+_TOO_SLOW = re.compile("4096x4096|8192x8192")  # one call of these matmuls takes minutes
 
 
 def ending_of(result: dict) -> tuple[str, str]:
@@ -108,7 +110,7 @@ def main() -> int:
         str(path.relative_to(folder)): str(path.absolute())
         for folder in options.folders
         for path in sorted(folder.rglob("*"))
-        if path.is_file() and is_model(str(path))
+        if path.is_file() and is_model(str(path)) and not _TOO_SLOW.search(str(path))
     }
     if options.only_by_name:
         sources = {source: source for source in BY_NAME}
