@@ -143,7 +143,7 @@ def difference(
 
     if dtype.kind in _EXACT_KINDS and wanted.dtype.kind in _EXACT_KINDS:
         if tolerance is None:
-            tolerance = _usual_steps(dtype, quantized)
+            tolerance = _usual_steps(dtype, wanted, quantized)
         steps = max(tolerance, math.floor(slack))
         if "b" in (dtype.kind, wanted.dtype.kind):  # one step would allow any answer
             steps = 0
@@ -215,11 +215,11 @@ def _output_type(name: str, expected: "np.dtype[Any]") -> "np.dtype[Any]":
     return dtype
 
 
-def _usual_steps(dtype: "np.dtype[Any]", quantized: bool) -> int:
+def _usual_steps(dtype: "np.dtype[Any]", wanted: Array, quantized: bool) -> int:
     """Runtimes round quantized values differently. Wider integers are counts or indices."""
-    if quantized and dtype.itemsize <= 2:
-        return 1
-    return 0
+    # Any mask would pass. An output that is known to be quantized has its step as its slack.
+    is_mask = np.isin(wanted, (0, 1)).all()
+    return int(quantized and dtype.itemsize <= 2 and not is_mask)
 
 
 def _usual_tolerance(dtype: "np.dtype[Any]") -> float:
@@ -236,11 +236,11 @@ def _without_masked(values: Array) -> Array:
     """Models mask a score by adding a huge negative number, which is typical of nothing."""
     if values.dtype.kind == "c":
         return values
-    lowest = values.min()
-    if lowest > _HIGHEST_MASK:
+    is_masked = values <= _HIGHEST_MASK
+    if not is_masked.any():
         return values
-    others: Array = values[values > lowest * (1 - 1 / _GAP_TO_MASK)]
-    if 0 < np.abs(others).max(initial=0) < -lowest / _GAP_TO_MASK:
+    others: Array = values[~is_masked]
+    if 0 < np.abs(others).max(initial=0) < -values[is_masked].max() / _GAP_TO_MASK:
         return others
     return values
 

@@ -18,7 +18,7 @@ from ireebench_async.runtime.table import HARNESSES
 from ireebench_async.sweep.job import Job, prepare_job
 from ireebench_async.transport.shell import words
 
-_VERDICTS = "verdicts-3"  # the errors of right answers. A stricter check needs a new name
+_VERDICTS = "verdicts-4"  # the errors of right answers. A stricter check needs a new name
 
 
 async def fetch_outputs(

@@ -171,3 +171,13 @@ def test_masked_scores_do_not_widen_the_tolerance_of_the_others(fill):
 def test_large_values_that_are_no_mask_still_count_as_typical():
     assert compared("3xf32=-20000 5000 1", "3xf32=-20000 5000 0") is None
     assert compared("2xf32=-20000 1", "2xf32=-20000 0") is None
+
+
+def test_scores_under_two_masks_do_not_widen_the_tolerance_either():
+    assert "2 of 4" in compared("4xf32=0 0 -1e4 -2e4", "4xf32=1 2 -1e4 -2e4")
+
+
+def test_a_mask_of_narrow_integers_is_exact_unless_it_is_known_to_be_quantized():
+    assert "2 of 2" in compared("2xi8=0 1", "2xi8=1 0", quantized=True)
+    assert compared("2xi8=0 1", "2xi8=1 0", quantized=True, slack=1.0) is None
+    assert compared("2xi8=0 8", "2xi8=1 7", quantized=True) is None

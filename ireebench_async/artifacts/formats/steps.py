@@ -21,7 +21,7 @@ from ireebench_async.support.packages import package_version
 IMPORTED = "imported"
 # These name memos. A job that reads more, or computes otherwise, needs a new name.
 _DESCRIPTIONS = "descriptions-3"
-_REFERENCES = "references-2"
+_REFERENCES = "references-3"
 
 
 async def describe(workshop: Workshop, model: Model, path: Path, job: ChildJob) -> Description:

@@ -85,11 +85,13 @@ def add_dither(model: Any) -> bool:
 
 
 def last_step(model: Any, output: str) -> float:
-    """The scale that an output was dequantized with, or 0."""
+    """One step of an output's quantization, or 0."""
     producers = {name: node for node in model.graph.node for name in node.output}
     node = producers.get(output)
     while node and node.op_type in _REARRANGING:
         node = producers.get(node.input[0])
+    if node and node.op_type.startswith(("QuantizeLinear", "QLinear")):
+        return 1.0
     if not node or node.op_type != "DequantizeLinear":
         return 0.0
     scale = _constant(model, node.input[1])

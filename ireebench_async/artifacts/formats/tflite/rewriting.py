@@ -9,6 +9,7 @@ from ai_edge_litert.schema_py_generated import BufferT, SubGraphT, TensorType
 from ireebench_async.artifacts.formats.tflite import reading
 
 _QUANTIZED = {TensorType.INT8: np.int8, TensorType.UINT8: np.uint8}
+_NARROW_INTEGERS = (*_QUANTIZED, TensorType.INT16)
 _REARRANGING = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "STRIDED_SLICE")
 
 
@@ -78,7 +79,7 @@ def dequantize_weights(model: Any) -> None:
 
 
 def last_steps(model: Any) -> list[float]:
-    """For each output of the first subgraph, the scale that it was dequantized with, or 0."""
+    """For each output of the first subgraph, one step of its quantization, or 0."""
     graph = model.subgraphs[0]
     producers = {
         index: operator
@@ -87,6 +88,9 @@ def last_steps(model: Any) -> list[float]:
     }
 
     def step_of(index: int) -> float:
+        tensor = graph.tensors[index]
+        if tensor.type in _NARROW_INTEGERS and _scales(tensor).any():
+            return 1.0
         operator = producers.get(index)
         if not operator:
             return 0.0
