@@ -62,6 +62,13 @@ def title_of(metric: str) -> str:
     return METRICS[metric].title if metric in METRICS else metric
 
 
+def cost_of(metric: str, value: float) -> float:
+    """As `Metric.cost`. Of one that a later release has stored, lower is taken to be better."""
+    if metric not in METRICS:
+        return value
+    return METRICS[metric].cost(value)
+
+
 def metric_names(typed: Iterable[str]) -> tuple[str, ...]:
     """As they are stored, each once. One text may list several."""
     names = (metric_named(name).name for text in typed for name in text.split(","))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ireebench_async.core.result import LATENCY
 from ireebench_async.core.text import listed, plural
-from ireebench_async.metrics.table import title_of
+from ireebench_async.metrics.table import cost_of, title_of
 from ireebench_async.record.differences import some_names
 from ireebench_async.record.verdict import AlertGroup, NightlyVerdict, Suspect
 from ireebench_async.views.contrast import interval_of, percent
@@ -16,6 +16,13 @@ from ireebench_async.views.table import table
 COLUMNS = ("change", "in", "case", "device", "range")
 _MOST_ROWS = 12
 _TABLE_CHARACTERS = 1500
+
+
+def new_over_old(line: Suspect) -> float:
+    """By its rerun, or else by its history, which is stored so that more is worse."""
+    if line.ratio:
+        return line.ratio.estimate
+    return cost_of(line.metric, line.against_history)
 
 
 @dataclass(frozen=True)
@@ -76,7 +83,7 @@ class AlertView:
         names = self._names.by_key
         devices: dict[tuple[str, ...], list[str]] = {}
         for line in self.lines:
-            change = percent(line.ratio.estimate if line.ratio else line.against_history)
+            change = percent(new_over_old(line))
             detail = interval_of(line.ratio) or line.note or ""
             metric = title_of(line.metric) if has_other_metrics else ""
             devices.setdefault((change, metric, names[line.case], detail), []).append(line.device)

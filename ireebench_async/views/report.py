@@ -29,6 +29,7 @@ from ireebench_async.record.state import RunState
 from ireebench_async.record.verdict import NightlyVerdict, Suspect, read_verdict
 from ireebench_async.suite.plans import PairPlan
 from ireebench_async.views.advice import tuning_advice
+from ireebench_async.views.alerts import new_over_old
 from ireebench_async.views.contrast import Tone
 from ireebench_async.views.grid import Grid, grid_of
 from ireebench_async.views.ranking import family_of
@@ -172,7 +173,7 @@ def _suspect_item(suspect: Suspect) -> Item:
     return Item(
         suspect.device,
         suspect.case,
-        ratio=suspect.ratio.estimate if suspect.ratio else suspect.against_history,
+        ratio=new_over_old(suspect),
         label=_label(suspect),
         metric=suspect.metric,
         alarming=suspect.outcome == "confirmed",

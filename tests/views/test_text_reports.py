@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ireebench_async.core.difference import Difference, Growth
 from ireebench_async.core.events import Conclusion
+from ireebench_async.core.generation import PREFILL
 from ireebench_async.core.result import Launch, Ratio
 from ireebench_async.record.conclusion import ALL_CLEAR
 from ireebench_async.record.verdict import Affected, AlertGroup, NightlyVerdict, Suspect
@@ -216,3 +217,10 @@ def test_markdown_names_the_winner_with_bars():
 def test_a_quiet_night_still_shows_its_warnings():
     summary = night_summary(NightlyVerdict(headline=ALL_CLEAR, warnings=["it was hot"]))
     assert summary == "Nothing got slower.\nwarning: it was hot"
+
+
+def test_a_rate_that_fell_has_a_minus_with_or_without_a_rerun():
+    fell = replace(SLOWDOWN, metric=PREFILL, against_history=1.25, ratio=None, alert=7)
+    known = NightlyVerdict(suspects=[replace(fell, outcome="known")])
+    assert [item.change for item in night_items(known)] == ["-20.0% prefill"]
+    assert "-20.0%  prefill" in night_summary(replace(alerted(), suspects=[fell]))
