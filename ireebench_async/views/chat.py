@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from urllib.parse import urlsplit
 
 from ireebench_async.core.text import printable
+from ireebench_async.metrics.table import cost_of
 from ireebench_async.views.alerts import alert_views
-from ireebench_async.views.report import Report, night_items
+from ireebench_async.views.report import Item, Report, night_items
 
 Body = dict[str, object]
 PLAIN_JSON = "json"
@@ -25,11 +26,15 @@ def _one_line(text: str) -> str:
     return f"{line[:half]}...{line[-half:]}"
 
 
+def _worst_first(item: Item) -> tuple[bool, float]:
+    return not item.alarming, -cost_of(item.metric, item.ratio)
+
+
 def night_lines(report: Report) -> list[str]:
     """The headline, the worst changes, what else went wrong, and where the report is."""
     verdict = report.verdict
     alerts = alert_views(verdict)
-    items = sorted(night_items(verdict), key=lambda item: (not item.alarming, -item.ratio))
+    items = sorted(night_items(verdict), key=_worst_first)
     items = [item for item in items if not (item.alarming and alerts)]
     findings = [f"{item.change} {item.case} on {item.device}: {item.label}" for item in items]
     alarms = sum(item.alarming for item in items)

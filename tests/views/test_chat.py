@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ireebench_async.core.events import Conclusion
+from ireebench_async.core.generation import PREFILL
 from ireebench_async.record.verdict import NightlyVerdict, Suspect
 from ireebench_async.views.chat import chat_body, format_for, night_lines
 from ireebench_async.views.report import Report
@@ -69,3 +70,12 @@ def test_each_body_has_its_services_shape_and_a_name_calls_nobody():
     assert teams["type"] == "message"
     assert attachment["contentType"] == "application/vnd.microsoft.card.adaptive"
     assert LOUD in attachment["content"]["body"][1]["inlines"][0]["text"]
+
+
+def test_the_worst_comes_first_whichever_way_its_metric_points():
+    suspects = [
+        Suspect(device="pixel", case="a", against_history=1.1),
+        Suspect(device="pixel", case="b", against_history=2, metric=PREFILL),
+    ]
+    report = Report(Path(), Conclusion(0, "Suspects"), verdict=NightlyVerdict(suspects=suspects))
+    assert [line.split()[0] for line in night_lines(report)[1:3]] == ["-50.0%", "+10.0%"]
