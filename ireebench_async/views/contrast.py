@@ -21,6 +21,7 @@ _TONES: dict[str, Tone] = {
     "fixed": "better",
 }
 _FOR_OTHER_METRICS = {"slower": "worse", "faster": "better"}
+_UNKNOWN = Change("inconclusive", None)  # of a metric that a side lacks
 _ALWAYS_COUNTED = ("faster", "slower", "same")
 _COMPILE_TIME_MARGIN = 0.25  # compiles share the machine, and each is timed once
 _LEAST_COMPILE_CHANGE = 1.0  # seconds
@@ -62,15 +63,20 @@ def _state(row: CaseChange) -> str:
     return row.verdict
 
 
-def _verdict_in(row: CaseChange, metric: str) -> str:
-    if row.verdict in ("new", "gone", "failed", "fixed") or metric not in row.metrics:
+def _verdict_in(row: CaseChange, metric: str, judged: Sequence[str]) -> str:
+    if row.verdict in ("new", "gone", "failed", "fixed"):
         return _state(row)
-    return row.metrics[metric].verdict
+    if metric in row.metrics:
+        return row.metrics[metric].verdict
+    # A row's own verdict is of one metric, and says nothing of the others.
+    if len(judged) > 1:
+        return _UNKNOWN.verdict
+    return row.verdict
 
 
 def tally(contrast: Contrast, metric: str) -> str:
     """As in "3 faster, 1 slower, 40 same"."""
-    counts = Counter(_verdict_in(row, metric) for row in contrast.cases)
+    counts = Counter(_verdict_in(row, metric, contrast.judged) for row in contrast.cases)
     verdicts = dict.fromkeys([*_ALWAYS_COUNTED, *sorted(counts)])
     words = ", ".join(f"{counts[verdict]:,} {_word(verdict, metric)}" for verdict in verdicts)
     if contrast.judged == (LATENCY,):
@@ -139,8 +145,7 @@ def _verdict_cell(row: CaseChange, metric: str, change: Change, contrast: Contra
 def _lines_of(row: CaseChange, name: str, contrast: Contrast) -> Iterator[Line]:
     place = [name, row.device]
     also = ", ".join(filter(None, [row.error, *_other_changes(row, contrast.judged)]))
-    judged = [metric for metric in contrast.judged if metric in row.metrics]
-    if not judged or row.verdict == "failed":
+    if row.metrics.keys().isdisjoint(contrast.judged) or row.verdict == "failed":
         yield Line(
             [*place, "", "", "", "", _state(row), also],
             _TONES.get(_state(row), ""),
@@ -149,8 +154,8 @@ def _lines_of(row: CaseChange, name: str, contrast: Contrast) -> Iterator[Line]:
             (row.device, row.case),
         )
         return
-    for metric in judged:
-        change = row.metrics[metric]
+    for metric in contrast.judged:
+        change = row.metrics.get(metric, _UNKNOWN)
         values = [METRICS[metric].show(value) if value else "" for value in (change.a, change.b)]
         amount = percent(change.ratio.estimate) if change.ratio else ""
         verdict = _verdict_cell(row, metric, change, contrast)
