@@ -53,6 +53,12 @@ def settled(spans: Sequence[Span]) -> Interval:
     return level(spans, 1 - SETTLED_SHARE, 1)
 
 
+def settled_parts(middles: Sequence[float], whole: float) -> int:
+    """How many means `settled` has, from spans with these middles in this much time."""
+    count = sum(middle >= (1 - SETTLED_SHARE) * whole for middle in middles)
+    return min(max(count, 1), FEWEST_ADAPTIVE)
+
+
 def is_still_rising(spans: Sequence[Span]) -> bool:
     middle = 1 - SETTLED_SHARE / 2
     before = level(spans, 1 - SETTLED_SHARE, middle)

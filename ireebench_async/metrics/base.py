@@ -91,7 +91,6 @@ class Study(Protocol):
     name: str  # for --metric
     metrics: Sequence[Metric]  # the study's name stands for the first
     invites_throttling: bool = False  # it then takes one sample, and that is never left out
-    pools_samples: bool = False  # its intervals come from what is inside them, so one will do
 
     def sample_count(self, launches: int | None) -> int:
         return launches or FEWEST_ADAPTIVE
@@ -112,6 +111,11 @@ class Study(Protocol):
             if 2 * len(values) > len(samples):
                 intervals[metric.name], _ = median_interval(values)
         return intervals
+
+    @staticmethod
+    def values_behind(studied: Studied) -> int | None:
+        """How many values its intervals are drawn from. None if they stand as they are."""
+        return studied.samples
 
     @staticmethod
     def charts(details: Mapping[str, Any], metrics: Mapping[str, Interval]) -> list[Chart]:

@@ -166,7 +166,6 @@ class Sustained(Study):
     name = "sustained"
     metrics = (Time(SUSTAINED, "sustained latency", margin=0.05),)
     invites_throttling = True
-    pools_samples = True
 
     def sample_count(self, launches: int | None) -> int:
         return 1
@@ -199,6 +198,16 @@ class Sustained(Study):
             details=details,
         )
         return Findings(intervals, studied)
+
+    @staticmethod
+    def values_behind(studied: Studied) -> int | None:
+        """A slow model, or a tool that tells little, leaves the end of a curve few parts."""
+        if studied.samples > 1:
+            return studied.samples
+        if "curve" not in studied.details:
+            return None
+        middles = [time for time, _ in studied.details["curve"]]
+        return settling.settled_parts(middles, studied.details["seconds"])
 
     @staticmethod
     def charts(details: Mapping[str, Any], metrics: Mapping[str, Interval]) -> list[Chart]:

@@ -107,9 +107,9 @@ def sample_count(result: Result, metric: str) -> int | None:
     study = STUDY_OF.get(metric)
     if not study:
         return sum(not launch.throttled for launch in result.launches) or None
-    if study.pools_samples or study.name not in result.studies:
+    if study.name not in result.studies:
         return None
-    return result.studies[study.name].samples
+    return study.values_behind(result.studies[study.name])
 
 
 def read_metrics(reported: Mapping[str, float]) -> dict[str, float]:

@@ -58,7 +58,6 @@ def _histogram(ordered: Sequence[float]) -> list[list[float]]:
 class Tail(Study):
     name = "tail"
     metrics = (Time("p99_ns", "p99", margin=0.15), Time("p90_ns", "p90", margin=0.05))
-    pools_samples = True
 
     async def take(self, bench: Bench) -> Sample:
         launches = self.sample_count(bench.placement.settings.launches)
@@ -95,6 +94,10 @@ class Tail(Study):
             "histogram": _histogram(ordered),
         }
         return Findings(intervals, Studied(notes=_notes(ordered), details=details))
+
+    @staticmethod
+    def values_behind(studied: Studied) -> int | None:
+        return None  # a percentile is not given without the calls that its interval takes
 
     @staticmethod
     def charts(details: Mapping[str, Any], metrics: Mapping[str, Interval]) -> list[Chart]:
