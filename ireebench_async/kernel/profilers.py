@@ -73,11 +73,11 @@ def _parse_simpleperf(text: str) -> Samples:
 def _parse_vtune(text: str) -> Samples:
     """CSV of functions and their times. Anything before its header is dropped."""
     start = max(text.find("Function,"), 0)
-    seconds = {}
+    seconds: defaultdict[Place, float] = defaultdict(float)  # a name may be in several modules
     for row in csv.reader(text[start:].splitlines()):
         if len(row) > 1 and _NUMBER.fullmatch(row[1]):
-            seconds[Place(row[0])] = float(row[1])
-    return seconds
+            seconds[Place(row[0])] += float(row[1])
+    return dict(seconds)
 
 
 @dataclass(frozen=True)

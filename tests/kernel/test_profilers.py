@@ -92,6 +92,11 @@ def test_vtune_gives_a_time_for_each_function():
     assert parse_samples("vtune", VTUNE) == expected
 
 
+def test_vtunes_rows_for_one_name_in_several_modules_add_up():
+    samples = parse_samples("vtune", f"{VTUNE}f_dispatch_0,0.25,other.so\n")
+    assert samples[Place("f_dispatch_0")] == 1
+
+
 @given(st.lists(st.builds(Place, st.sampled_from(["f", "add", "a b+c"]), st.integers(0, 40))))
 def test_every_sample_of_perf_is_counted_at_its_place(places):
     text = "".join(f"  7f00 {place.symbol}+{place.offset:#x}\n" for place in places)
