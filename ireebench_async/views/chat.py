@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from ireebench_async.core.text import printable
 from ireebench_async.metrics.table import cost_of
 from ireebench_async.views.alerts import alert_views
-from ireebench_async.views.report import Item, Report, night_items
+from ireebench_async.views.report import Item, Report, beside_alerts, night_items
 
 Body = dict[str, object]
 PLAIN_JSON = "json"
@@ -34,8 +34,7 @@ def night_lines(report: Report) -> list[str]:
     """The headline, the worst changes, what else went wrong, and where the report is."""
     verdict = report.verdict
     alerts = alert_views(verdict)
-    items = sorted(night_items(verdict), key=_worst_first)
-    items = [item for item in items if not (item.alarming and alerts)]
+    items = sorted(beside_alerts(night_items(verdict), verdict), key=_worst_first)
     findings = [f"{item.change} {item.case} on {item.device}: {item.label}" for item in items]
     alarms = sum(item.alarming for item in items)
     findings[alarms:alarms] = report.conclusion.details

@@ -14,9 +14,8 @@ from ireebench_async.core.difference import Contrast, Growth
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.events import Conclusion, Problem
 from ireebench_async.core.hardware import Profile
-from ireebench_async.core.provenance import COUNTS
 from ireebench_async.core.result import LATENCY, Comparison, Identity, Ratio, Result
-from ireebench_async.metrics.table import STUDY_OF, title_of
+from ireebench_async.metrics.table import METRICS, STUDY_OF, title_of
 from ireebench_async.record import trends
 from ireebench_async.record.conclusion import Findings, conclude
 from ireebench_async.record.describe import in_words
@@ -81,6 +80,11 @@ class Item:
         return f"{percent} {title_of(self.metric)}"
 
 
+def beside_alerts(items: Iterable[Item], verdict: NightlyVerdict) -> list[Item]:
+    """Those that no alert tells of."""
+    return [item for item in items if not (item.alarming and verdict.alerts)]
+
+
 @dataclass
 class Report:
     folder: Path
@@ -127,8 +131,7 @@ class Report:
 
     @property
     def other_changes(self) -> list[Item]:
-        """Those that no alert tells of."""
-        return [item for item in self.changed if not (item.alarming and self.verdict.alerts)]
+        return beside_alerts(self.changed, self.verdict)
 
     @cached_property
     def troubles(self) -> list[Trouble]:
@@ -152,7 +155,7 @@ def _label(suspect: Suspect) -> str:
     label = _OUTCOMES[suspect.outcome]
     if suspect.metric == LATENCY:
         return label
-    if suspect.metric in COUNTS:
+    if suspect.metric in METRICS and METRICS[suspect.metric].is_exact:
         label = re.sub(",? by A/B", "", label)  # which an exact number does not need
     return label.replace("slower", "worse").replace("faster", "better")
 

@@ -16,7 +16,7 @@ from ireebench_async.views.growth import growth_lines
 from ireebench_async.views.markdown import Row, Strong, folded, inert, markdown_table, section
 from ireebench_async.views.metrics import size_table, study_tables
 from ireebench_async.views.origins import origins
-from ireebench_async.views.report import Item, Report, night_items
+from ireebench_async.views.report import Item, Report, beside_alerts, night_items
 from ireebench_async.views.shapes import shape_tables
 from ireebench_async.views.table import table
 from ireebench_async.views.troubles import FAILED, SKIPPED, Trouble, state_of
@@ -39,7 +39,7 @@ def _change_row(item: Item, details: str) -> Row:
 
 def night_summary(verdict: NightlyVerdict) -> str:
     """The alerts come last, where they stay in sight."""
-    items = [item for item in night_items(verdict) if not (item.alarming and verdict.alerts)]
+    items = beside_alerts(night_items(verdict), verdict)
     rows = [_change_row(item, item.detail) for item in items]
     lines = [table(_CHANGE_COLUMNS, rows, right=["change"])] if rows else []
     if verdict.headline == ALL_CLEAR and not rows:
