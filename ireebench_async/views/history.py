@@ -10,6 +10,7 @@ from ireebench_async.record.describe import maker
 from ireebench_async.record.history import Change, Point
 from ireebench_async.record.history_alerts import Alert
 from ireebench_async.record.verdict import AlertGroup
+from ireebench_async.views.contrast import percent
 from ireebench_async.views.table import table
 
 
@@ -26,7 +27,7 @@ def _change_row(change: Change, metric: Metric) -> list[str]:
     if change.accepted:
         notes.append("accepted")
     return [
-        f"{change.ratio - 1:+.1%}",
+        percent(change.ratio),
         change.device,
         change.case,
         metric.show(change.before_ns),
@@ -69,7 +70,7 @@ def points_table(
 
 def _alert_row(alert: Alert) -> list[object]:
     state = f"fixed at {alert.fixed_at}" if alert.state == "fixed" else alert.state
-    return [state, f"{alert.ratio - 1:+.1%}", title_of(alert.metric), alert.device, alert.case]
+    return [state, percent(alert.ratio), title_of(alert.metric), alert.device, alert.case]
 
 
 def alerts_listing(alerts: Iterable[Alert], groups: Mapping[int, AlertGroup]) -> str:

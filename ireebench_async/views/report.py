@@ -29,7 +29,7 @@ from ireebench_async.record.verdict import NightlyVerdict, Suspect, read_verdict
 from ireebench_async.suite.plans import PairPlan
 from ireebench_async.views.advice import tuning_advice
 from ireebench_async.views.alerts import new_over_old
-from ireebench_async.views.contrast import Tone
+from ireebench_async.views.contrast import Tone, percent
 from ireebench_async.views.grid import Grid, grid_of
 from ireebench_async.views.ranking import family_of
 from ireebench_async.views.troubles import Trouble, troubles
@@ -74,10 +74,9 @@ class Item:
     @property
     def change(self) -> str:
         """It names its metric, unless that is the latency."""
-        percent = f"{self.ratio - 1:+.1%}"
         if self.metric == LATENCY:
-            return percent
-        return f"{percent} {title_of(self.metric)}"
+            return percent(self.ratio)
+        return f"{percent(self.ratio)} {title_of(self.metric)}"
 
 
 def beside_alerts(items: Iterable[Item], verdict: NightlyVerdict) -> list[Item]:
@@ -148,7 +147,7 @@ class Report:
 
 
 def _between(ratio: Ratio) -> str:
-    return f"between {ratio.low - 1:+.1%} and {ratio.high - 1:+.1%}"
+    return f"between {percent(ratio.low)} and {percent(ratio.high)}"
 
 
 def _label(suspect: Suspect) -> str:
