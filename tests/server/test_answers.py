@@ -9,6 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ireebench_async.core.device import Device
+from ireebench_async.core.generation import DECODE, PREFILL
+from ireebench_async.core.result import Interval
 from ireebench_async.core.settings import Settings
 from ireebench_async.record.history import RunRecord, open_history
 from ireebench_async.record.request import NightOptions, Request
@@ -204,6 +206,39 @@ async def test_the_grid_names_the_best_and_shows_failures(month, client):
     assert cells["mobilenet/litert/default/cpu/big"]["is_best"]
     slower = cells["mobilenet/iree/optimized/local-task/big"]
     assert slower["versus_best"] == pytest.approx(0.56 * 1.34 / 0.64, rel=0.02)
+
+
+@pytest.mark.parametrize(("typed", "metric"), [("prefill", PREFILL), ("decode", DECODE)])
+async def test_more_tokens_a_second_are_better_on_every_page(client, typed, metric):
+    def generating(variant, rate, prompt=128):
+        case = f"llm/iree/{variant}/local-task/big/prompt={prompt}"
+        return result(1e6, case=case, metrics={metric: Interval(rate, rate - 1, rate + 1)})
+
+    longer = generating("default", 50, prompt=512)
+    add_nights((1, [generating("default", 400), generating("optimized", 300), longer]))
+    slowed = generating("default", 200)
+    quickened = generating("optimized", 600)
+    results = [slowed, quickened, longer]
+    confirmed = {("phone", slowed.case, metric): 0.5, ("phone", quickened.case, metric): 2}
+    with open_history(None) as history:
+        history.add(RunRecord("n2", 2, "nightly", "c2", "", results, confirmed))
+        history.alerts.adopt()
+
+    about = (await get(client, "about"))["metrics"][metric]
+    assert about == {"title": typed, "unit": "tokens/s", "better": "higher", "is_stored": True}
+    (alert,) = (await get(client, "inbox", metric=typed))["alerts"]
+    (worse,) = alert["cases"]
+    assert (worse["case"], worse["ratio"], worse["before"]) == (slowed.case, 0.5, 400)
+    assert alert["trend"] == [400, 200]
+    (line,) = (await get(client, "series", case=slowed.case, metric=typed))["lines"]
+    assert [(it["median"], "alert" in it) for it in line["points"]] == [(400, False), (200, True)]
+    short, long = (await get(client, "grid", metric=typed))["models"]
+    cells = [row["cells"][0] for row in short["rows"] + long["rows"]]
+    ranks = [(it["median"], it.get("is_best"), it.get("versus_best")) for it in cells]
+    assert ranks == [(200, None, 3), (600, True, None), (50, None, None)]
+    compared = await get(client, "compare", a="c1", b="c2", metric=typed)
+    tones = {line["place"][1]: line["tone"] for line in compared["lines"]}
+    assert (tones[slowed.case], tones[quickened.case]) == ("worse", "better")
 
 
 @pytest.mark.parametrize("metric", ["latency_ns", "peak_memory_bytes", "module_bytes"])
