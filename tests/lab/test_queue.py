@@ -9,6 +9,8 @@ import subprocess
 from pathlib import Path
 
 from ireebench_async.artifacts.toolchain import compiler_folder
+from ireebench_async.cli import lab as lab_command
+from ireebench_async.cli.main import Parser
 from ireebench_async.testbed.devices import wait_until
 from ireebench_async.testbed.phone import write
 from ireebench_async.testbed.stand_in import write_module
@@ -128,6 +130,20 @@ def test_a_person_overtakes_the_nightly_and_a_server_restart_loses_nothing(
     assert sum(result["started"] < persons_last_start for result in night.results) <= 4
 
 
+def test_groups_that_a_step_hands_back_each_end_once(cli, server, workstation, monkeypatch):
+    workstation("a", tools=STAND_IN)
+    # The first step is given every group, and has time for only one.
+    monkeypatch.setattr("ireebench_async.lab.client._GUESSED_PACE", 1e-9)
+    monkeypatch.setattr("ireebench_async.lab.client._LONGEST_STEP_SECONDS", 1e-6)
+    parser = Parser()
+    lab_command.add_arguments(parser)
+    words = ["submit", server.flag, "--store=store", *map(str, modules(3)), *SIMULATED]
+    assert lab_command.main(parser.parse_args(words)) == 0
+    (job,) = Path("store/jobs").iterdir()
+    assert_each_once(collect(cli, server, job.name), 3)
+    assert len(list(job.glob("a/log/*"))) > 2  # the plan's entry, and one for each step
+
+
 def test_a_worker_exports_a_folder_of_a_transformers_model(cli, server, workstation):
     Path("tiny").mkdir()
     write_multiplying_transformer(Path("tiny/config.json"), 2)
@@ -170,7 +186,7 @@ def test_cancelling_frees_the_device_and_an_unserved_device_fails_its_cases(
 
 
 def test_a_scheduled_nightly_confirms_a_slowdown(cli, server, workstation):
-    workstation("a", tools=STAND_IN)
+    _, (phone,) = workstation("a", tools=tools_with(GATED))
 
     def reports(name):
         return sorted(Path("store").glob(f"reports/*/{name}"))
@@ -193,6 +209,14 @@ def test_a_scheduled_nightly_confirms_a_slowdown(cli, server, workstation):
     texts = [served.ended(job)["findings"][0]["text"] for job in jobs]
     assert re.match(r"slower: \+[45]\d.* latency: 1\.[45]\d+ ms now", " ".join(texts)), texts
     assert len(list(Path("store").glob("jobs/*/job.json"))) >= 7
+
+    close_gate(phone)
+    job = served.start("rerun", alert=1)
+    wait_for_tool(phone)
+    served.http.post(f"/api/jobs/{job}/cancel", json={}).raise_for_status()
+    assert served.ended(job)["state"] == "cancelled"
+    wait_until(lambda: not status_of(cli, server)["jobs"], "the job to leave the queue")
+    wait_until(lambda: not phone.processes(), "the launch to end")
 
     assert column(status_of(cli, server)["schedules"], "name") == ["nightly"]
     cli("lab", "schedule", server.flag, "--delete")
