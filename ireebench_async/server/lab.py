@@ -67,6 +67,7 @@ class Lab:
                 while time.monotonic() < self._asked_at + _INTEREST_SECONDS:
                     await anyio.sleep(1)
             self._lookout.sightings = {}
+            self._lookout.sweeps = {}
 
     async def _all_sweeps(self, log_lines: int) -> list[Json]:
         here = await anyio.to_thread.run_sync(self.sweeps.current, log_lines)
@@ -97,4 +98,5 @@ class Lab:
             if sweep["id"] == asked.id:
                 self._asked_at = time.monotonic()
                 return sweep
+        await self.document(asked)  # starts the watch, which alone finds the queue's jobs
         raise NotFound(f"no sweep {asked.id} is running, or was seen to end.")
