@@ -149,3 +149,10 @@ def test_the_typed_keywords_are_all_the_commands_flags(command):
     if command == "replay":  # it takes these only to say that it goes by --device
         flags -= {"--all-devices", "--tag"}
     assert {flag_for(name, parser) for name in names} == flags
+
+
+@pytest.mark.parametrize("read", [api.read_alerts, api.read_history])
+def test_a_mistyped_history_does_not_pass_for_one_without_alerts(read):
+    with pytest.warns(UserWarning, match=r"typo\.db does not exist"):
+        assert read(history="typo.db") == []
+    assert not Path("typo.db").exists()

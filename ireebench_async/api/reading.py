@@ -2,6 +2,7 @@
 
 import os
 import pathlib
+import warnings
 from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import Any
 
@@ -29,6 +30,15 @@ def _path(path: Path) -> pathlib.Path:
     return pathlib.Path(path).expanduser()
 
 
+def _existing_history(history: Path | None) -> pathlib.Path | None:
+    """Opening a mistyped one would make it, and it would then seem to have no alerts."""
+    path = _path(history or default_path())
+    if path.exists():
+        return path
+    warnings.warn(f"the history {path} does not exist", stacklevel=3)
+    return None
+
+
 def read_results(folder: Path) -> list[Result]:
     """Each case of a run once, also while the run is going on."""
     return journal.read_results(_path(folder))
@@ -39,8 +49,11 @@ def read_history(
 ) -> list[HistoryPoint]:
     """The numbers of those cases, models or patterns: series by series, oldest first."""
     name = metric_named(metric).name
+    path = _existing_history(history)
+    if not path:
+        return []
     points = []
-    with open_history(_path(history or default_path())) as opened:
+    with open_history(path) as opened:
         for series in trends.find_series(opened, texts(devices), texts(cases), name):
             provenances = opened.provenances(series.id)
             for point in opened.points(series.id):
@@ -65,7 +78,10 @@ def read_history(
 
 def read_alerts(*, history: Path | None = None) -> list[AlertGroup]:
     """What nights have confirmed, and is neither fixed nor accepted: by cause, the worst first."""
-    with open_history(_path(history or default_path())) as opened:
+    path = _existing_history(history)
+    if not path:
+        return []
+    with open_history(path) as opened:
         return group_alerts(opened, (each for each in opened.alerts.all() if each.is_unresolved))
 
 
