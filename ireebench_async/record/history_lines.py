@@ -83,6 +83,10 @@ class Lines:
         own = "(device, name) = (SELECT device, name FROM series WHERE id = ?)"
         return next(iter(self._where(own, series_id)), None)
 
+    def twins(self, pool: str, case: str) -> list[str]:
+        """The devices of the pool that have the case."""
+        return [line.device for line in self.of_case(case) if line.pool == pool]
+
     def metrics(self) -> set[str]:
         return {name for (name,) in self._rows("SELECT DISTINCT metric FROM series WHERE watched")}
 

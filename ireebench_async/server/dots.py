@@ -25,5 +25,5 @@ def spark(
 ) -> list[float | str]:
     devices = [device]
     if pool:
-        devices = [line.device for line in history.lines.of_case(case) if line.pool == pool]
+        devices = history.lines.twins(pool, case)
     return spark_of(history.lines.recent(devices, case, metric, SPARK))

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ireebench_async.server.asking import Asked, Json, NotFound, Text
 from ireebench_async.server.devices import Lookout, Sighting
-from ireebench_async.server.sweeps import AT_WORK, Activity, Sweeps
+from ireebench_async.server.sweeps import AT_WORK, MOST_LOG_LINES, Activity, Sweeps
 from ireebench_async.support import controller
 from ireebench_async.support.tasks import Signal, background
 
@@ -94,7 +94,7 @@ class Lab:
         }
 
     async def sweep(self, asked: SweepAsked) -> Json:
-        for sweep in await self._all_sweeps(0):
+        for sweep in await self._all_sweeps(MOST_LOG_LINES):
             if sweep["id"] == asked.id:
                 self._asked_at = time.monotonic()
                 return sweep

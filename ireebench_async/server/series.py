@@ -88,7 +88,7 @@ def _nights_missed(
         return
     covered = {run.title for run, _ in results}
     if line.pool:
-        twins = [each.device for each in history.lines.of_case(line.case) if each.pool == line.pool]
+        twins = history.lines.twins(line.pool, line.case)
         dots = history.lines.recent(twins, line.case, LATENCY, len(nights) + len(results))
         turns = {dot.run for dot in dots}
         covered |= {night.title for night in nights if night.id in turns}

@@ -18,7 +18,7 @@ from ireebench_async.record.run_folder import is_running
 from ireebench_async.server.asking import Json
 from ireebench_async.views.lines import lines_of
 
-_LOG_LINES = 200
+MOST_LOG_LINES = 200
 _LOG_LINE_CHARACTERS = 2000
 _BYTES_AT_A_TIME = 4 << 20  # a long journal is caught up with over several answers
 _MOST_ENDED = 30
@@ -46,7 +46,7 @@ class Watched:
     is_running: bool = True
     ending: events.RunFinished | None = None
     devices: dict[str, Activity] = field(default_factory=dict)
-    log: deque[tuple[str, str]] = field(default_factory=lambda: deque(maxlen=_LOG_LINES))
+    log: deque[tuple[str, str]] = field(default_factory=lambda: deque(maxlen=MOST_LOG_LINES))
     _planned: set[int] = field(default_factory=set)
     _ended: dict[int, str] = field(default_factory=dict)  # the status
 
@@ -76,7 +76,7 @@ class Watched:
             return "ended"
         return "cut off"
 
-    def document(self, log_lines: int = _LOG_LINES) -> Json:
+    def document(self, log_lines: int = MOST_LOG_LINES) -> Json:
         return {
             "id": self.id,
             "where": self.where,
@@ -158,7 +158,7 @@ class Sweeps:
         reader.catch_up()
         return reader.watched
 
-    def current(self, log_lines: int = _LOG_LINES) -> list[Json]:
+    def current(self, log_lines: int = MOST_LOG_LINES) -> list[Json]:
         """Those that run, and some that were seen to end. Newest first."""
         with self._lock:
             announced = running.announced()
