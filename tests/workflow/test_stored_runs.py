@@ -1,0 +1,86 @@
+"""Workflows over runs that a sweeper makes up, so that they need no device and no time."""
+
+from pathlib import Path
+
+from ireebench_async.analysis.paired import verdict_on
+from ireebench_async.core.device import Device
+from ireebench_async.core.events import CaseFinished, Compared
+from ireebench_async.core.generation import PREFILL
+from ireebench_async.core.result import LATENCY, Comparison, Interval, Ratio
+from ireebench_async.core.settings import Settings
+from ireebench_async.metrics.table import METRICS
+from ireebench_async.record.request import NightOptions, Request
+from ireebench_async.suite.suite import Suite
+from ireebench_async.workflow.conduct import FrontEnd
+from ireebench_async.workflow.nightly import nightly
+from tests import samples
+
+PHONE = Device(name="phone", transport="adb", serial="1")
+HISTORY = Path("history.db")
+
+
+def request(command="run", devices=(PHONE,), **settings):
+    return Request(
+        command=command, settings=Settings(**settings), suite=Suite(entries=()), devices=devices
+    )
+
+
+def measured(latency=100, rate=100, **fields):
+    """Its recipe holds the truth, which a rerun then finds."""
+    recipe = samples.recipe(env={LATENCY: str(latency), PREFILL: str(rate)})
+    metrics = {PREFILL: Interval(rate, rate * 0.99, rate * 1.01)}
+    return samples.result(
+        latency, metrics=metrics, recipe=recipe, fingerprint=recipe.fingerprint, **fields
+    )
+
+
+def rerun_pairs(folder):
+    for device, groups in folder.request.plan.groups.items():
+        for a, b in (group.cases for group in groups):
+            for case in (a, b):
+                folder.emit(CaseFinished(measured(case=case.key, device=device), device=device))
+            for metric in b.metrics:
+                change = float(b.recipe.env[metric]) / float(a.recipe.env[metric])
+                ratio = Ratio(change, change * 0.99, change * 1.01)
+                found = Comparison(
+                    device=device,
+                    verdict=verdict_on(ratio, 0.02, METRICS[metric].better),
+                    ratio=ratio,
+                    case=b.key,
+                    baseline=a.key,
+                    metric=metric,
+                )
+                folder.emit(Compared(found, device=device))
+
+
+def finding(*results):
+    async def sweeper(folder):
+        if folder.request.plan:
+            rerun_pairs(folder)
+            return
+        for result in results:
+            folder.emit(CaseFinished(result, device=result.device))
+
+    return FrontEnd(HISTORY, sweeper=sweeper)
+
+
+async def night(commit, result):
+    asked = request("nightly", commit=commit)
+    return await nightly(asked, Path(commit), finding(result), NightOptions(trace=False))
+
+
+async def test_a_night_takes_fewer_tokens_a_second_for_worse_and_more_for_better(own_cache):
+    found = []
+    for number, rate in enumerate([100, 100, 80, 80, 100, 125]):
+        ended = await night(f"c{number}", measured(rate=rate))
+        lines = ended.verdict.suspects + ended.verdict.improvements
+        assert {line.metric for line in lines} <= {PREFILL}
+        outcomes = [(line.outcome, round(line.against_history, 2)) for line in lines]
+        found.append((ended.outcome.status, outcomes))
+    assert found[1:] == [
+        (0, []),
+        (3, [("confirmed", 1.25)]),
+        (0, [("known", 1.25)]),
+        (0, [("fixed", 0.8)]),
+        (0, [("improved", 0.8)]),
+    ]
