@@ -24,7 +24,7 @@ from ireebench_async.workflow.builds import Builds, GitBuilds, ReadyBuilds, RunB
 from ireebench_async.workflow.conduct import FrontEnd
 from ireebench_async.workflow.reaching import stored_request
 from ireebench_async.workflow.requests import SuiteOptions
-from ireebench_async.workflow.sides import RunSide, is_run_folder, side_in_folder
+from ireebench_async.workflow.sides import is_run_folder, side_in_folder
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -48,18 +48,24 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_sweep(parser)
 
 
-def _builds(own: BisectOptions, sources: Sequence[str]) -> Builds[Any]:
+def _git_builds(git: GitRange, commits: Sequence[str], sources: Sequence[str]) -> GitBuilds:
+    chosen = SuiteOptions(git.overrides, git.iree_build, cache(warn))
+    return GitBuilds(Path(git.repo), commits, git.command, sources, chosen)
+
+
+def _run_builds(own: BisectOptions) -> RunBuilds:
+    sides = [side_in_folder(Path(run)).narrowed(own.only, own.on) for run in own.runs]
+    return RunBuilds(own.names, sides)
+
+
+def _stored_builds(request: Request) -> Builds[Any]:
+    own = request.bisect
+    assert own
     if own.git:
-        git = own.git
-        chosen = SuiteOptions(git.overrides, git.iree_build, cache(warn))
-        return GitBuilds(Path(git.repo), own.names, git.command, sources, chosen)
+        return _git_builds(own.git, own.names, request.sources)
     if own.runs:
-        return RunBuilds(own.names, _sides(own))
+        return _run_builds(own)
     return ReadyBuilds(own.names, own.suites)
-
-
-def _sides(own: BisectOptions) -> list[RunSide]:
-    return [side_in_folder(Path(run)).narrowed(own.only, own.on) for run in own.runs]
 
 
 def _of_runs(args: Namespace) -> tuple[Request, Builds[Any]]:
@@ -71,13 +77,11 @@ def _of_runs(args: Namespace) -> tuple[Request, Builds[Any]]:
         only=tuple(args.only or ()),
         on=tuple(args.device),
     )
-    sides = _sides(own)
-    builds = RunBuilds(own.names, sides)
+    builds = _run_builds(own)
     settings = asked.settings(args, judges_by_metric=True)
     names = {result.device for result in builds.newest}
-    request = stored_request("bisect", sides[-1].folders, names, args.devices_file, settings)
-    newest = builds.recipes(len(sides) - 1)
-    return replace(builds.pair(request, newest, newest), bisect=own), builds
+    request = stored_request("bisect", builds.folders, names, args.devices_file, settings)
+    return replace(builds.whole_request(request), bisect=own), builds
 
 
 def _of_commits(args: Namespace) -> tuple[Request, Builds[Any]]:
@@ -90,7 +94,7 @@ def _of_commits(args: Namespace) -> tuple[Request, Builds[Any]]:
         iree_build=chosen.iree_build,
         typed_in=os.getcwd(),
     )
-    builds = GitBuilds(args.repo, commits, args.build, args.sources, chosen)
+    builds = _git_builds(git, commits, args.sources)
     request = asked.request(args, "bisect", builds.example)
     return replace(request, bisect=BisectOptions(names=tuple(commits), git=git)), builds
 
@@ -99,8 +103,8 @@ def _of_modules(args: Namespace) -> tuple[Request, Builds[Any]]:
     chosen = asked.suite_options(args)
     suites = asked.checked([chosen.load([source]) for source in args.sources], chosen)
     own = BisectOptions(names=tuple(args.sources), suites=tuple(suites))
-    request = asked.request(args, "bisect", suites[-1])
-    return replace(request, bisect=own), ReadyBuilds(own.names, own.suites)
+    request = replace(asked.request(args, "bisect", suites[-1]), bisect=own)
+    return request, _stored_builds(request)
 
 
 def _resumed(args: Namespace) -> tuple[Request, Builds[Any]]:
@@ -110,7 +114,7 @@ def _resumed(args: Namespace) -> tuple[Request, Builds[Any]]:
     assert own
     if own.git and own.git.typed_in != os.getcwd():
         raise UsageError(f"{args.resume} has paths from {own.git.typed_in}. Resume it there.")
-    return request, _builds(own, request.sources)
+    return request, _stored_builds(request)
 
 
 def prepared(args: Namespace) -> tuple[Request, Builds[Any]]:

@@ -57,6 +57,7 @@ class RunBuilds:
     def __init__(self, names: Sequence[str], sides: Sequence[RunSide]) -> None:
         self.names = names
         self._sides = sides
+        self.folders = sides[-1].folders  # that know how the devices were reached
         ends = [_timed(side) for side in (sides[0], sides[-1])]
         self._identities = sorted(ends[0].keys() & ends[1].keys())
         if not self._identities:
@@ -65,12 +66,17 @@ class RunBuilds:
         self.newest = [ends[1][identity] for identity in self._identities]
 
     async def build(self, position: int, workshop: Workshop, folder: Path) -> list[Recipe]:
-        recipes = self.recipes(position)
+        recipes = self._recipes(position)
         if not all(workshop.cache.has_all(recipe.digests) for recipe in recipes):
             raise BrokenBuild(f"{self.names[position]} is skipped: it has left the cache")
         return recipes
 
-    def recipes(self, position: int) -> list[Recipe]:
+    def whole_request(self, request: Request) -> Request:
+        """The newest against itself, which has the cases and the devices of every step."""
+        newest = self._recipes(len(self._sides) - 1)
+        return self.pair(request, newest, newest)
+
+    def _recipes(self, position: int) -> list[Recipe]:
         timed = _timed(self._sides[position])
         recipes = []
         for identity in self._identities:

@@ -222,8 +222,7 @@ async def _builds(followup: Followup) -> tuple[Request, Builds[Any]]:
         names = [run.title for run, _ in followup.between]
         sides = [RunSide(run.title, measured_of([result])) for run, result in followup.between]
         stored = RunBuilds(names, sides)
-        newest = stored.recipes(len(sides) - 1)
-        return stored.pair(request, newest, newest), stored
+        return stored.whole_request(request), stored
     folder = subject.run.folder
     good = subject.good_run and subject.good_run.commit
     if not folder or not good or not subject.run.commit:
