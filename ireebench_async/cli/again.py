@@ -10,7 +10,6 @@ from ireebench_async.core.errors import UsageError
 from ireebench_async.core.result import LATENCY
 from ireebench_async.core.settings import Settings
 from ireebench_async.device.inventory import load_inventory
-from ireebench_async.device.selection import Choice, fits
 from ireebench_async.record.request import KEEP_DAYS, NightOptions, Request
 from ireebench_async.workflow.earlier import earlier_request, request_for_failures
 
@@ -45,11 +44,11 @@ def _refuse_other_cases(args: Namespace, request: Request) -> None:
 
 
 def _changes_devices(args: Namespace, request: Request) -> bool:
-    choice = Choice(args.all_devices, tuple(args.device), tuple(args.tag))
+    choice = asked.choice(args)
     devices = request.devices
     if not args.all_devices and not all(map(choice.includes, devices)):
         return True
-    return not all(any(fits(device, pattern) for device in devices) for pattern in args.device)
+    return bool(choice.unmatched(list(devices)))
 
 
 def _changes_addresses(args: Namespace, request: Request) -> bool:

@@ -5,6 +5,7 @@ import shutil
 from argparse import Namespace
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -26,8 +27,8 @@ from ireebench_async.support.config import Table
 from ireebench_async.support.extras import EXTRAS, install_or_refuse
 from ireebench_async.workflow.requests import Fleet, SuiteOptions, choose_fleet, new_request
 
-# A suite's keys, by the flags that replace them.
 JUDGING_BY_METRIC = ("ab", "bisect")
+# A suite's keys, by the flags that replace them.
 _SUITE_KEYS = {
     "driver": "drivers",
     "variant": "variants",
@@ -78,6 +79,10 @@ _PLAIN_SETTINGS = (
     "sustain",
     "fail_inconclusive",
 )
+
+
+def choice(args: Namespace) -> Choice:
+    return Choice(args.all_devices, tuple(args.device), tuple(args.tag))
 
 
 def names_devices(args: Namespace) -> bool:
@@ -178,16 +183,20 @@ def _margins(typed: list[tuple[str | None, float]], judged: Sequence[str]) -> di
     return margins
 
 
+def _plain_settings(args: Namespace) -> dict[str, Any]:
+    flags = vars(args)  # not every command has all of them
+    return {name: flags[name] for name in _PLAIN_SETTINGS if flags.get(name) is not None}
+
+
 def settings(args: Namespace, *, judges_by_metric: bool = False) -> Settings:
     if args.json and args.jsonl:
         raise UsageError("--json and --jsonl both write to stdout. Choose one.")
     if args.clock != "top" and not (args.pin_cpu_freq or args.pin_gpu_freq):
         raise UsageError(f"--clock {args.clock} needs --pin-cpu-freq or --pin-gpu-freq.")
-    flags = vars(args)
     metrics = metric_names(args.metric or ())
-    margins = _margins(flags.get("margin") or [], metrics if judges_by_metric else ())
+    margins = _margins(vars(args).get("margin") or [], metrics if judges_by_metric else ())
     return Settings(
-        **{name: flags[name] for name in _PLAIN_SETTINGS if flags.get(name) is not None},
+        **_plain_settings(args),
         metrics=metrics,
         margin=margins.pop(LATENCY, METRICS[LATENCY].margin),
         margins=margins,
@@ -201,10 +210,9 @@ def settings(args: Namespace, *, judges_by_metric: bool = False) -> Settings:
 
 
 def settings_for_reruns(args: Namespace) -> Settings:
-    flags = vars(args)
     metrics = metric_names(args.metric or ())
-    plain = {name: flags[name] for name in _PLAIN_SETTINGS if flags.get(name) is not None}
-    return Settings(**plain, metrics=metrics, margins=_margins(args.margin or [], metrics))
+    margins = _margins(args.margin or [], metrics)
+    return Settings(**_plain_settings(args), metrics=metrics, margins=margins)
 
 
 def request(args: Namespace, command: str, chosen_suite: Suite) -> Request:

@@ -8,7 +8,8 @@ import anyio.to_thread
 from msgspec.structs import replace
 
 from ireebench_async.core.difference import Contrast
-from ireebench_async.core.result import LATENCY, Comparison
+from ireebench_async.core.result import Comparison
+from ireebench_async.record.contrast import judged_in
 from ireebench_async.record.pairs import broken_pairs, contrast_of_pairs
 from ireebench_async.record.request import Request
 from ireebench_async.record.run_folder import RunFolder
@@ -36,7 +37,7 @@ def pair_request(
 ) -> Request:
     """All verdicts of the run share one false alarm rate."""
     slots = {device.slot for device in request.devices}
-    verdicts = most_cases(request.suite) * len(slots) * max(len(request.settings.metrics), 1)
+    verdicts = most_cases(request.suite) * len(slots) * len(judged_in(request.settings))
     settings = replace(request.settings, comparisons=verdicts)
     return replace(request, suite=b, plan=PairPlan(a, b, settings.shard, titles), settings=settings)
 
@@ -44,7 +45,7 @@ def pair_request(
 def all_comparisons(folder: RunFolder) -> list[Comparison]:
     """The verdicts, and an inconclusive one for each pair that could not be measured."""
     state = folder.state
-    metrics = folder.request.settings.metrics or (LATENCY,)
+    metrics = judged_in(folder.request.settings)
     unmeasured = [
         Comparison(
             device=result.device,

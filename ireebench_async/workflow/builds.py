@@ -137,6 +137,13 @@ async def commits_in(repo: Path, span: str) -> list[str]:
     return [first, *later.split()]
 
 
+def _check_has_programs(out: Path, alternative: str) -> None:
+    if not in_build(str(out), "iree-compile") and not in_build(str(out), BENCHMARK_TOOL):
+        raise UsageError(
+            f"the build left neither {alternative} nor IREE's programs in $IREEBENCH_OUT"
+        )
+
+
 @dataclass(frozen=True)
 class GitBuilds(_Suites):
     """Built in a clone that is reused from commit to commit. The user's checkout is left alone."""
@@ -183,8 +190,7 @@ class GitBuilds(_Suites):
     def _suite_of(self, out: Path) -> Suite:
         if models := sorted(str(path) for path in out.iterdir() if is_model(str(path))):
             return self.options.load(models)
-        if not in_build(str(out), "iree-compile") and not in_build(str(out), BENCHMARK_TOOL):
-            raise UsageError("the build left neither a model nor IREE's programs in $IREEBENCH_OUT")
+        _check_has_programs(out, "a model")
         return dataclasses.replace(self.options, iree_build=str(out)).load(self.sources)
 
 
@@ -217,9 +223,5 @@ class StoredSuiteBuilds(GitBuilds):
                 for entry in self.suite.entries
             )
             return replace(self.suite, entries=tuple(entries))
-        if not in_build(str(out), "iree-compile") and not in_build(str(out), BENCHMARK_TOOL):
-            wanted = Path(model.source).name
-            raise UsageError(
-                f"the build left neither {wanted} nor IREE's programs in $IREEBENCH_OUT"
-            )
+        _check_has_programs(out, Path(model.source).name)
         return replace(self.suite, iree_build=str(out))

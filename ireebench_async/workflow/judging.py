@@ -218,13 +218,10 @@ class Judge:
         verdict = self.verdict
         docket = self._docket
         failed = sum(bool(inquiry.ruling.failure) for inquiry in docket.inquiries)
-        doubts = Counter(
-            _in_words(line, "slower", "still {}") for line in verdict.with_outcome("known")
-        )
+        doubts = Counter(f"still {_worse(line)}" for line in verdict.with_outcome("known"))
         doubts["undecided"] = max(len(verdict.with_outcome("inconclusive")) - failed, 0)
         doubts.update(
-            _in_words(line, "slower", "{} with the same bytes")
-            for line in verdict.with_outcome("environment")
+            f"{_worse(line)} with the same bytes" for line in verdict.with_outcome("environment")
         )
         doubts["not compared"] = len(docket.first_timers | docket.superseded)
         good_news = Counter(fixed=len(verdict.with_outcome("fixed")))
@@ -242,5 +239,5 @@ class Judge:
         )
 
 
-def _in_words(line: Suspect, verdict: str, pattern: str) -> str:
-    return pattern.format(in_words(verdict, line.metric))
+def _worse(line: Suspect) -> str:
+    return in_words("slower", line.metric)
