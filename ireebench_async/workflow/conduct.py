@@ -155,7 +155,8 @@ class OpenRun:
         tarball = folder.request.settings.capture_tarball
         if not tarball:
             return
-        traces = (path for result in folder.state.results for path in result.files.values())
+        results = folder.state.by_identity.values()  # one at a time, since the run may be large
+        traces = (path for result in results for path in result.files.values())
         try:
             pack_traces(Path(tarball), {trace: folder.path / trace for trace in traces})
         except UsageError as error:
