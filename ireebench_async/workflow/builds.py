@@ -137,6 +137,19 @@ async def commits_in(repo: Path, span: str) -> list[str]:
     return [first, *later.split()]
 
 
+async def _check_out(repo: Path, clone: Path, commit: str) -> None:
+    """A run that was killed may have left the clone in any state."""
+    # In half a clone, git would find the repository around it, which may be the user's.
+    finished = clone / ".git" / "ireebench-cloned"
+    if not finished.exists():
+        shutil.rmtree(clone, ignore_errors=True)
+        await _git(repo, "clone", "-q", "--shared", "--no-checkout", ".", clone)
+        finished.touch()
+    for lock in clone.glob(".git/*.lock"):  # the run's folder has one writer
+        lock.unlink(missing_ok=True)
+    await _git(clone, "checkout", "-qf", "--detach", commit)
+
+
 def _check_has_programs(out: Path, alternative: str) -> None:
     if not in_build(str(out), "iree-compile") and not in_build(str(out), BENCHMARK_TOOL):
         raise UsageError(
@@ -177,9 +190,7 @@ class GitBuilds(_Suites):
         short = out.name
         shutil.rmtree(out, ignore_errors=True)  # what a build that was cut short has left
         out.mkdir(parents=True)
-        if not clone.exists():
-            await _git(self.repo, "clone", "-q", "--shared", "--no-checkout", ".", clone)
-        await _git(clone, "checkout", "-qf", "--detach", commit)
+        await _check_out(self.repo, clone, commit)
         workshop.say(f"building {short}")
         env = {"IREEBENCH_OUT": str(out)}
         done = await workshop.run(["sh", "-c", self.command], cwd=clone, env=env)
