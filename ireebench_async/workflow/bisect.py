@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ireebench_async.analysis.bisection import Finding, Step, find_first_slow
+from ireebench_async.core.cause import Cause
 from ireebench_async.core.errors import DeviceError
 from ireebench_async.core.events import Reporter, RunStarted
 from ireebench_async.metrics.table import margin_of, metric_named, only_metric
@@ -40,10 +41,11 @@ def step_from(state: RunState) -> Step:
     ]
     if slowdowns:
         return Step("slower", max(slowdowns))
-    has_failed = any(result.status == "failed" for result in state.results)
+    has_failed = any(result.status == "failed" for result in state.briefs)
     if has_failed or not any(comparison.ratio for comparison in comparisons):
         return Step("broken")
-    if any(comparison.verdict == "inconclusive" for comparison in comparisons):
+    is_cut_short = any(result.cause == Cause.BUDGET for result in state.briefs)
+    if is_cut_short or any(comparison.verdict == "inconclusive" for comparison in comparisons):
         return Step("inconclusive")
     return Step("not slower")
 

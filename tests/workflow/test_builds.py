@@ -6,8 +6,13 @@ from pathlib import Path
 import pytest
 
 from ireebench_async.artifacts.workshop import Workshop
+from ireebench_async.core.cause import Cause
+from ireebench_async.core.result import Comparison, Ratio
+from ireebench_async.record.state import RunState
+from ireebench_async.workflow.bisect import step_from
 from ireebench_async.workflow.builds import GitBuilds, commits_in
 from ireebench_async.workflow.requests import SuiteOptions
+from tests import samples
 
 RUN = Path("repo/runs/bisection")  # inside the checkout, as it is by default
 
@@ -48,3 +53,19 @@ async def test_a_killed_checkout_leaves_no_lock_in_the_way_and_the_clone_is_kept
         (RUN / "checkout" / name).touch()
     assert await built(builds, 1) == "new"
     assert (RUN / "checkout/object.o").exists()
+
+
+@pytest.mark.parametrize(
+    ("verdict", "cause", "outcome"),
+    [
+        ("same", Cause.BUDGET, "inconclusive"),
+        ("slower", Cause.BUDGET, "slower"),
+        ("same", Cause.UNSUPPORTED, "not slower"),
+    ],
+)
+def test_a_step_that_the_budget_cut_short_does_not_clear_a_build(verdict, cause, outcome):
+    ratio = Ratio(1.0, 1.0, 1.0)
+    found = Comparison(device="phone", verdict=verdict, ratio=ratio, case="m@B", baseline="m@A")
+    state = RunState(comparisons=[found])
+    state.add(samples.result(case="n@B", status="skipped", cause=cause))
+    assert step_from(state).outcome == outcome
