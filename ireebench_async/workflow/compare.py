@@ -14,7 +14,7 @@ from ireebench_async.core.result import Ratio, Result
 from ireebench_async.core.settings import Settings
 from ireebench_async.core.status import Status
 from ireebench_async.core.text import plural
-from ireebench_async.metrics.table import margin_of
+from ireebench_async.metrics.table import margin_of, title_of
 from ireebench_async.record import contrast
 from ireebench_async.record.conclusion import Findings
 from ireebench_async.record.contrast import Match
@@ -58,8 +58,16 @@ class Comparing:
         changes = (row.metrics.get(name) for row, _ in rows for name in self._judged)
         if any(change and change.evidence == "unpaired" for change in changes):
             notes.append(_PARTLY_PAIRED if self._was_confirmed else contrast.UNPAIRED)
+        for name in self._unknown_metrics:
+            notes.append(f"The {title_of(name)} is not known of both sides in any case")
         titles = (self._a.title, self._b.title)
         return contrast.summed_up(titles, rows, self._settings, notes)
+
+    @property
+    def _unknown_metrics(self) -> list[str]:
+        """The first is left out, since a row that lacks it says so itself."""
+        known = {name for line in self._lines for name in line.row.metrics}
+        return [name for name in self._judged[1:] if name not in known]
 
     @property
     def _confirmed_worse(self) -> list[str]:
@@ -78,7 +86,7 @@ class Comparing:
             return Status.SLOWER
         rows = [line.row for line in self._lines]
         has_new_failure = any(row.verdict == "failed" and not row.failed_before for row in rows)
-        has_no_answer = not any(row.ratio for row in rows)
+        has_no_answer = not any(row.ratio for row in rows) or bool(self._unknown_metrics)
         if has_new_failure or has_no_answer or (self.outcome and self.outcome.status):
             return Status.FAILED
         return Status.OK

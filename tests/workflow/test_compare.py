@@ -31,9 +31,9 @@ def timed(model, median, launches=9, variant="default", **fields):
     )
 
 
-def comparing(before, after):
+def comparing(before, after, **settings):
     return Comparing(
-        RunSide("a", measured_of(before)), RunSide("b", measured_of(after)), Settings()
+        RunSide("a", measured_of(before)), RunSide("b", measured_of(after)), Settings(**settings)
     )
 
 
@@ -77,6 +77,11 @@ def test_an_unpaired_slowdown_is_not_confirmed_and_says_so():
     both = comparing([timed("m", 100)], [timed("m", 200)])
     assert both.status == 0
     assert "weaker evidence" in comment(both.contrast)
+
+
+@pytest.mark.parametrize("metrics", [("p99_ns", "latency_ns"), ("latency_ns", "p99_ns")])
+def test_a_metric_that_no_case_has_fails_wherever_it_is_named(metrics):
+    assert comparing([timed("m", 100)], [timed("m", 100)], metrics=metrics).status == 1
 
 
 def test_two_devices_or_two_variants_can_be_compared_but_two_models_cannot():
