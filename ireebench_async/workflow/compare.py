@@ -104,8 +104,9 @@ class Comparing:
         return tuple(name for name in known if is_suspect(name, row.metrics[name]))
 
     def _settle(self, line: _Line, metric: str, change: Change) -> None:
-        row = contrast.with_pairing(line.row, metric, change)
-        line.row = contrast.with_verdict(row, self._judged[0])
+        line.row = contrast.with_pairing(line.row, metric, change)
+        if line.row.verdict not in ("failed", "fixed"):  # a case that missed a limit has numbers
+            line.row = contrast.with_verdict(line.row, self._judged[0])
 
     def _pairs_to_rerun(self) -> tuple[list[tuple[_Line, Pair]], list[str]]:
         """And why the other suspects cannot be."""

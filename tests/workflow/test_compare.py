@@ -16,6 +16,7 @@ from ireebench_async.testbed.stand_in import write_module
 from ireebench_async.views.comment import comment
 from ireebench_async.views.contrast import lines
 from ireebench_async.workflow.compare import Comparing
+from ireebench_async.workflow.conduct import FrontEnd
 from ireebench_async.workflow.sides import RunSide
 from tests.helpers import QUICK, STAND_IN, elementwise, tools_with
 from tests.samples import result
@@ -82,6 +83,14 @@ def test_an_unpaired_slowdown_is_not_confirmed_and_says_so():
 @pytest.mark.parametrize("metrics", [("p99_ns", "latency_ns"), ("latency_ns", "p99_ns")])
 def test_a_metric_that_no_case_has_fails_wherever_it_is_named(metrics):
     assert comparing([timed("m", 100)], [timed("m", 100)], metrics=metrics).status == 1
+
+
+async def test_a_new_failure_outlasts_the_confirmation_of_its_timing():
+    missed = timed("m", 200, fingerprint="f", status="failed", error="over its limit")
+    steady = timed("steady", 100)
+    both = comparing([timed("m", 100, fingerprint="f"), steady], [missed, steady])
+    await both.confirm(None, None, FrontEnd())
+    assert (both.contrast.cases[0].verdict, both.status) == ("failed", 1)
 
 
 def test_two_devices_or_two_variants_can_be_compared_but_two_models_cannot():
