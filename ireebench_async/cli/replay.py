@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from functools import partial
 
-from ireebench_async.cli import options, values
+from ireebench_async.cli import asked, options, values
 from ireebench_async.cli.running import print_json
 from ireebench_async.cli.terminal import prose, run_workflow, show_summary
 from ireebench_async.core.limits import MAX_LAUNCHES
@@ -35,7 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def request_for(args: Namespace) -> Request:
     return replay_request(
         args.folder,
-        stored_results(args.folder, args.case, args.device),
+        stored_results(args.folder, args.case, asked.choice(args)),
         devices_file=args.devices_file,
         launches=args.launches,
         trace=args.trace,
@@ -45,7 +45,7 @@ def request_for(args: Namespace) -> Request:
 
 
 def main(args: Namespace) -> int:
-    stored = stored_results(args.folder, args.case, args.device)
+    stored = stored_results(args.folder, args.case, asked.choice(args))
     request = request_for(args)
     outcome = run_workflow(args, partial(run, request, args.out))
     show_summary(outcome, args)

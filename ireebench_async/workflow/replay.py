@@ -6,10 +6,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ireebench_async.core.case import Group
+from ireebench_async.core.device import Device
 from ireebench_async.core.errors import UsageError, suggest
 from ireebench_async.core.result import Result
 from ireebench_async.device.inventory import load_inventory
-from ireebench_async.device.selection import workstations
+from ireebench_async.device.selection import Choice, workstations
 from ireebench_async.metrics.table import STUDIES, metric_names
 from ireebench_async.record.journal import read_results
 from ireebench_async.record.request import Request, check_has_secrets, read_request
@@ -17,15 +18,16 @@ from ireebench_async.record.trends import is_selected
 from ireebench_async.suite.plans import StoredPlan, stored_case
 
 
-def stored_results(folder: Path, case: str, devices: Sequence[str]) -> list[Result]:
-    """`case` may be a model's name or a pattern, and `devices` are patterns."""
-    read_request(folder)  # its complaint about a folder that holds no run is the clearer one
+def stored_results(folder: Path, case: str, choice: Choice) -> list[Result]:
+    """`case` may be a model's name or a pattern. `choice` is among the devices as they were."""
+    devices = {device.name: device for device in read_request(folder).devices}
+
+    def is_chosen(result: Result) -> bool:
+        bare = Device(name=result.device, transport="local", pool=result.pool)
+        return choice.includes(devices.get(result.device, bare))
+
     stored = read_results(folder)
-    chosen = [
-        result
-        for result in stored
-        if is_selected(result.case, [case]) and is_selected(result.device, devices)
-    ]
+    chosen = [result for result in stored if is_selected(result.case, [case]) and is_chosen(result)]
     if not chosen:
         hint = suggest(case, {result.case for result in stored})
         raise UsageError(f"{folder} has no case '{case}' on those devices. {hint}")

@@ -2,8 +2,13 @@
 
 from pathlib import Path
 
+import pytest
+
 from ireebench_async.analysis.paired import verdict_on
+from ireebench_async.cli import replay
+from ireebench_async.cli.main import Parser
 from ireebench_async.core.device import Device
+from ireebench_async.core.errors import UsageError
 from ireebench_async.core.events import CaseFinished, Compared
 from ireebench_async.core.generation import PREFILL
 from ireebench_async.core.result import LATENCY, Comparison, Interval, Ratio
@@ -13,6 +18,7 @@ from ireebench_async.record.request import NightOptions, Request
 from ireebench_async.suite.suite import Suite
 from ireebench_async.workflow.conduct import FrontEnd
 from ireebench_async.workflow.nightly import nightly
+from ireebench_async.workflow.run import run
 from tests import samples
 
 PHONE = Device(name="phone", transport="adb", serial="1")
@@ -84,3 +90,20 @@ async def test_a_night_takes_fewer_tokens_a_second_for_worse_and_more_for_better
         (0, [("fixed", 0.8)]),
         (0, [("improved", 0.8)]),
     ]
+
+
+def replayed(*arguments):
+    parser = Parser()
+    replay.add_arguments(parser)
+    return replay.request_for(parser.parse_args(["earlier", "m", *arguments]))
+
+
+async def test_replay_chooses_devices_as_other_commands_do():
+    twin = Device(name="twin", transport="adb", serial="2", pool="pixels", tags=("night",))
+    results = [measured(), measured(device="twin", pool="pixels")]
+    await run(request(devices=(PHONE, twin)), Path("earlier"), finding(*results))
+    for flag in ("--tag=night", "--device=pixels", "--device=2", "--device=tw*"):
+        assert [device.name for device in replayed(flag).devices] == ["twin"]
+    assert len(replayed().devices) == 2
+    with pytest.raises(UsageError, match="on those devices"):
+        replayed("--tag=day")
