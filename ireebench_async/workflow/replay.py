@@ -89,4 +89,5 @@ def replay_request(
         devices=plan.devices_among(devices.values()),
         workstations=hosts,
         night=None,
+        tune=None,
     )

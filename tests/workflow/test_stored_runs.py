@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from ireebench_async.analysis.paired import verdict_on
 from ireebench_async.cli import replay
@@ -14,9 +15,11 @@ from ireebench_async.core.generation import PREFILL
 from ireebench_async.core.result import LATENCY, Comparison, Interval, Ratio
 from ireebench_async.core.settings import Settings
 from ireebench_async.metrics.table import METRICS
-from ireebench_async.record.request import NightOptions, Request
+from ireebench_async.record.request import NightOptions, Request, TuneOptions
 from ireebench_async.suite.suite import Suite
+from ireebench_async.tuning.space import load_space
 from ireebench_async.workflow.conduct import FrontEnd
+from ireebench_async.workflow.earlier import finisher_of
 from ireebench_async.workflow.nightly import nightly
 from ireebench_async.workflow.run import run
 from tests import samples
@@ -107,3 +110,9 @@ async def test_replay_chooses_devices_as_other_commands_do():
     assert len(replayed().devices) == 2
     with pytest.raises(UsageError, match="on those devices"):
         replayed("--tag=day")
+
+
+async def test_a_replay_of_a_search_is_no_search():
+    searched = replace(request("tune"), tune=TuneOptions(space=load_space([])))
+    await run(searched, Path("earlier"), finding(measured()))
+    assert finisher_of(replayed()) is None
