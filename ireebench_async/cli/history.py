@@ -184,7 +184,13 @@ def _accept_alerts(history: History, ids: list[int], remark: Remark) -> _Answer:
 def _accept(history: History, args: Namespace) -> _Answer:
     """take a case's latest numbers as its new baseline"""
     remark = Remark(controller.person(), args.note)
-    if all(re.fullmatch(rf"{ALERT}\d{{1,15}}", case) for case in args.cases):
+    are_alerts = [re.fullmatch(rf"{ALERT}\d{{1,15}}", case) for case in args.cases]
+    if any(are_alerts):
+        if args.device or args.metric or not all(are_alerts):
+            raise UsageError(
+                f"{ALERT}ID accepts a whole alert, so it takes no case, --device or --metric. "
+                "For a part of it, name the cases alone."
+            )
         ids = [int(case.removeprefix(ALERT)) for case in args.cases]
         with history.writing():
             return _accept_alerts(history, ids, remark)

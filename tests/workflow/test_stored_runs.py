@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
+import anyio.to_thread
 import pytest
 from msgspec.structs import replace
 
 from ireebench_async.analysis.paired import verdict_on
 from ireebench_async.cli import replay
-from ireebench_async.cli.main import Parser
+from ireebench_async.cli.main import Parser, main
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import UsageError
 from ireebench_async.core.events import CaseFinished, Compared
@@ -116,3 +117,17 @@ async def test_a_replay_of_a_search_is_no_search():
     searched = replace(request("tune"), tune=TuneOptions(space=load_space([])))
     await run(searched, Path("earlier"), finding(measured()))
     assert finisher_of(replayed()) is None
+
+
+async def history(*arguments):
+    return await anyio.to_thread.run_sync(main, ["history", *arguments])
+
+
+@pytest.mark.parametrize("narrowing", ["--device=other", "--metric=prefill", "other"])
+async def test_an_alert_is_accepted_whole_or_not_at_all(narrowing, capsys):
+    await night("good", measured())
+    await night("bad", measured(latency=150))
+    assert await history("accept", "alert:1", narrowing) == 2
+    assert "alert:ID accepts a whole alert" in capsys.readouterr().err
+    await history("alerts")
+    assert "announced" in capsys.readouterr().out
