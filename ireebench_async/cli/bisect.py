@@ -24,7 +24,7 @@ from ireebench_async.workflow.builds import Builds, GitBuilds, ReadyBuilds, RunB
 from ireebench_async.workflow.conduct import FrontEnd
 from ireebench_async.workflow.reaching import stored_request
 from ireebench_async.workflow.requests import SuiteOptions
-from ireebench_async.workflow.sides import is_run_folder, side_in_folder
+from ireebench_async.workflow.sides import is_run_folder, narrowed_sides, side_in_folder
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -54,8 +54,8 @@ def _git_builds(git: GitRange, commits: Sequence[str], sources: Sequence[str]) -
 
 
 def _run_builds(own: BisectOptions) -> RunBuilds:
-    sides = [side_in_folder(Path(run)).narrowed(own.only, own.on) for run in own.runs]
-    return RunBuilds(own.names, sides)
+    sides = [side_in_folder(Path(run)) for run in own.runs]
+    return RunBuilds(own.names, narrowed_sides(sides, own.only, own.on))
 
 
 def _stored_builds(request: Request) -> Builds[Any]:

@@ -17,7 +17,7 @@ from ireebench_async.views.contrast import contrast_text
 from ireebench_async.views.html import html_report
 from ireebench_async.views.report import Report
 from ireebench_async.workflow.compare import Comparing
-from ireebench_async.workflow.sides import open_side
+from ireebench_async.workflow.sides import narrowed_sides, open_side
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -60,7 +60,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def comparing_for(args: Namespace) -> Comparing:
     history = partial(open_history, args.history, warn)
-    a, b = (open_side(name, history).narrowed(args.only, args.device) for name in (args.a, args.b))
+    sides = [open_side(name, history) for name in (args.a, args.b)]
+    a, b = narrowed_sides(sides, args.only, args.device)
     comparing = Comparing(a, b, asked.settings_for_reruns(args))
     if (
         args.dispatches

@@ -100,8 +100,22 @@ def _no_such_case(history: History, case: str, metric: str) -> UsageError:
     return UsageError(f"the history has no timings of '{case}' on those devices. {hint}")
 
 
+def _warn_of_unmatched(history: History, args: Namespace) -> None:
+    """A misspelt name would otherwise get "No alerts", or be passed over."""
+    if not args.cases and not args.device:
+        return
+    known = [series for metric in METRICS for series in history.watched_series(metric)]
+    cases = {series.case for series in known}
+    devices = {series.device for series in known}
+    for kind, patterns, names in (("case", args.cases, cases), ("device", args.device, devices)):
+        for pattern in patterns:
+            if not any(trends.is_selected(name, [pattern]) for name in names):
+                warn(f"no {kind} in the history matches '{pattern}'")
+
+
 def _changes(history: History, args: Namespace) -> _Answer:
     """list the steps in every series, largest first"""
+    _warn_of_unmatched(history, args)
     changes = trends.changes(history, args.device, args.cases, args.metric)
     if not args.all:
         changes = [change for change in changes if not change.accepted]
@@ -110,6 +124,7 @@ def _changes(history: History, args: Namespace) -> _Answer:
 
 def _alerts(history: History, args: Namespace) -> _Answer:
     """list the suspects and slowdowns that nights have found, newest first"""
+    _warn_of_unmatched(history, args)
     alerts = [
         alert
         for alert in reversed(history.alerts.all(args.metric))
@@ -163,6 +178,7 @@ def _show(history: History, args: Namespace) -> _Answer:
         blocks.append(f"{series.case} on {series.device} ({conditions})\n{listing}")
     if not document:
         raise _no_such_case(history, args.cases[0], args.metric)
+    _warn_of_unmatched(history, args)
     return _Answer(document, "\n\n".join(blocks))
 
 
@@ -198,6 +214,7 @@ def _accept(history: History, args: Namespace) -> _Answer:
     count = triage.accept_cases(history, args.device, args.cases, metrics, remark)
     if not count:
         raise _no_such_case(history, args.cases[0], metrics[0])
+    _warn_of_unmatched(history, args)
     return _Answer({"series": count}, f"Accepted the latest timing of {count:,} series.")
 
 

@@ -36,6 +36,22 @@ class RunSide:
         )
 
 
+def narrowed_sides(
+    sides: Sequence[RunSide], cases: Sequence[str], devices: Sequence[str]
+) -> list[RunSide]:
+    """Raises `UsageError` for a pattern that no side has, since its cases would seem to pass."""
+    results = [result for side in sides for result in side.measured.results.values()]
+    for pattern in cases:
+        if not any(is_selected(result.case, [pattern]) for result in results):
+            hint = suggest(pattern, {result.model for result in results})
+            raise UsageError(f"--only {pattern} matches nothing in these runs. {hint}")
+    for pattern in devices:
+        if not any(_is_on(result, [pattern]) for result in results):
+            hint = suggest(pattern, {result.device for result in results})
+            raise UsageError(f"--device {pattern} matches nothing in these runs. {hint}")
+    return [side.narrowed(cases, devices) for side in sides]
+
+
 def _is_on(result: Result, patterns: Sequence[str]) -> bool:
     names = filter(None, (result.device, result.pool))
     return not patterns or any(matches(name, pattern) for name in names for pattern in patterns)

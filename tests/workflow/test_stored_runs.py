@@ -131,3 +131,22 @@ async def test_an_alert_is_accepted_whole_or_not_at_all(narrowing, capsys):
     assert "alert:ID accepts a whole alert" in capsys.readouterr().err
     await history("alerts")
     assert "announced" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("command", ["alerts", "changes", "show", "accept"])
+async def test_the_history_names_a_pattern_that_matches_nothing(command, capsys):
+    await run(request(), Path("earlier"), finding(measured()))
+    assert await history(command, "m", "typo", "--device=phone", "--device=fone") == 0
+    assert capsys.readouterr().err.splitlines() == [
+        "warning: no case in the history matches 'typo'",
+        "warning: no device in the history matches 'fone'",
+    ]
+
+
+async def test_compare_and_bisect_refuse_a_pattern_that_matches_nothing(capsys):
+    for name in ("a", "b"):
+        await run(request(), Path(name), finding(measured()))
+    for command in ("compare", "bisect"):
+        for good, bad in [("--only=m", "--only=typo"), ("--device=phone", "--device=fone")]:
+            assert await anyio.to_thread.run_sync(main, [command, "a", "b", good, bad]) == 2
+            assert f"{bad.replace('=', ' ')} matches nothing" in capsys.readouterr().err
