@@ -110,6 +110,14 @@ def _dims(pairs: list[tuple[str, str]]) -> dict[str, str]:
     return dims
 
 
+def warn_of_idle(args: Namespace, names: Sequence[str], why: str) -> None:
+    """For flags that a command shares with others, and has no use for as it was called."""
+    for name in names:
+        value = getattr(args, name)
+        if value is not False and value not in (None, []):
+            warn(f"--{name.replace('_', '-')} does nothing here: {why}")
+
+
 def check_overrides(suites: Sequence[Suite], overrides: Table) -> None:
     """Refuse a flag that would leave all of these suites as they are."""
     whole = Suite(entries=tuple(entry for each in suites for entry in each.entries))
@@ -195,6 +203,9 @@ def settings(args: Namespace, *, judges_by_metric: bool = False) -> Settings:
         raise UsageError(f"--clock {args.clock} needs --pin-cpu-freq or --pin-gpu-freq.")
     metrics = metric_names(args.metric or ())
     margins = _margins(vars(args).get("margin") or [], metrics if judges_by_metric else ())
+    if judges_by_metric:
+        for name in sorted(margins.keys() - set(metrics or [LATENCY])):
+            warn(f"--margin for the {METRICS[name].title} does nothing without its --metric")
     return Settings(
         **_plain_settings(args),
         metrics=metrics,
@@ -215,10 +226,16 @@ def settings_for_reruns(args: Namespace) -> Settings:
     return Settings(**_plain_settings(args), metrics=metrics, margins=margins)
 
 
-def request(args: Namespace, command: str, chosen_suite: Suite) -> Request:
-    chosen_settings = settings(args, judges_by_metric=command in JUDGING_BY_METRIC)
-    for warning in unused_settings(chosen_suite, chosen_settings):
+def settings_for(args: Namespace, command: str, chosen_suite: Suite) -> Settings:
+    """Once each has been held against the suite."""
+    chosen = settings(args, judges_by_metric=command in JUDGING_BY_METRIC)
+    for warning in unused_settings(chosen_suite, chosen):
         warn(warning)
+    return chosen
+
+
+def request(args: Namespace, command: str, chosen_suite: Suite) -> Request:
+    chosen_settings = settings_for(args, command, chosen_suite)
     chosen_fleet = fleet(args)
     chosen_fleet.check_files(chosen_settings)
     made = new_request(command, chosen_fleet, chosen_settings, chosen_suite)

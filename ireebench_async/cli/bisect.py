@@ -118,6 +118,7 @@ def _resumed(args: Namespace) -> tuple[Request, Builds[Any]]:
 
 
 def prepared(args: Namespace) -> tuple[Request, Builds[Any]]:
+    asked.warn_of_idle(args, ("jsonl", "capture_tarball"), "each step has a folder of its own")
     if args.resume:
         return _resumed(args)
     if bool(args.git) != bool(args.build):

@@ -59,6 +59,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def comparing_for(args: Namespace) -> Comparing:
+    if not args.confirm:
+        of_reruns = ("devices_file", "out", "case_budget", "cooldown", "lease_wait")
+        asked.warn_of_idle(args, of_reruns, "it is for --confirm")
     history = partial(open_history, args.history, warn)
     sides = [open_side(name, history) for name in (args.a, args.b)]
     a, b = narrowed_sides(sides, args.only, args.device)

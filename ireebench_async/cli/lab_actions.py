@@ -40,6 +40,7 @@ from ireebench_async.workflow.webhook import check_webhook
 
 _Pack = Callable[[], Awaitable[StoredJob]]
 _NAMES_SHOWN = 8
+_OF_A_FOLDER_HERE = ("out", "history", "jsonl")
 
 
 def _worker(args: Namespace) -> int:
@@ -72,10 +73,12 @@ def _worker(args: Namespace) -> int:
 
 
 def _order(args: Namespace, command: str) -> Order:
+    asked.warn_of_idle(args, ("devices_file",), "each worker has its own")
+    suite = asked.suite(args, runs_here=False)
     return Order(
         command,
-        asked.suite(args, runs_here=False),
-        asked.settings(args),
+        suite,
+        asked.settings_for(args, command, suite),
         Choice(patterns=tuple(args.device), tags=tuple(args.tag)),
         store=args.store or os.environ.get("IREEBENCH_STORE"),
         patience=args.worker_wait,
@@ -150,6 +153,8 @@ def _submit_packed(args: Namespace, pack: _Pack) -> int:
         return _dry_run(args, pack)
     if args.out:
         check_unused(args.out)
+    if not args.wait:
+        asked.warn_of_idle(args, _OF_A_FOLDER_HERE, "it is for --wait")
     queued = run_async(enqueue)
     _announce(queued)
     if args.wait:
@@ -210,6 +215,7 @@ async def _create_schedule(args: Namespace) -> None:
 def _schedule(args: Namespace) -> int:
     if args.dry_run:
         return _dry_run(args, partial(submitting.pack, _order(args, "lab")))
+    asked.warn_of_idle(args, _OF_A_FOLDER_HERE, "a worker keeps the nights")
     run_async(partial(_delete_schedule if args.delete else _create_schedule, args))
     return 0
 

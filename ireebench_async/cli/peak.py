@@ -56,6 +56,8 @@ def _row(peak: Peak) -> list[str]:
 
 
 def main(args: Namespace) -> int:
+    if args.probe:
+        asked.warn_of_idle(args, ("driver",), "a probe chooses its own")
     fleet = asked.fleet(args)
     if args.probe:
         program = Path(asked.program(args.probe, "--probe"))

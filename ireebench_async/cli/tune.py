@@ -102,9 +102,7 @@ def _new_request(args: Namespace) -> Request:
         warn("with --no-verify, a build that is fast because it is wrong can win")
     if args.launches and args.launches < FEWEST_CLAIM_PAIRS:
         warn(f"a claim takes at least {FEWEST_CLAIM_PAIRS} launches, whatever --launches says")
-    for flag in ("case_budget", "precision"):
-        if getattr(args, flag) is not None:
-            warn(f"--{flag.replace('_', '-')} does nothing here: --budget sets the launches")
+    asked.warn_of_idle(args, ("case_budget", "precision"), "--budget sets the launches")
     (suite,) = asked.checked([suite], chosen)
     return replace(asked.request(args, "tune", suite), tune=own)
 

@@ -87,3 +87,21 @@ def test_a_suite_past_a_limit_is_refused_before_it_is_read(text, complaint):
     Path("s.toml").write_text(text)
     with pytest.raises(UsageError, match=complaint):
         load_suite(["s.toml"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "warning"),
+    [
+        ("ab a.mlir b.mlir --margin p99=25", "--margin for the p99"),
+        ("bisect a.mlir b.mlir --metric p99 --margin latency=5", "--margin for the latency"),
+        ("bisect a.mlir b.mlir --jsonl", "--jsonl does nothing here"),
+        ("bisect a.mlir b.mlir --capture-tarball t.tgz", "--capture-tarball does nothing here"),
+        ("compare a b --cooldown 0", "--cooldown does nothing here"),
+        ("peak --probe no-such-program --driver cuda", "--driver does nothing here"),
+    ],
+)
+def test_a_flag_that_does_nothing_gets_a_warning(capsys, arguments, warning):
+    for name in ("a.mlir", "b.mlir"):
+        Path(name).touch()
+    assert main([*arguments.split(), "--device=none"]) == 2  # so that nothing is measured
+    assert f"warning: {warning}" in capsys.readouterr().err
