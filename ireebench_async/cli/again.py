@@ -95,6 +95,8 @@ def rerun_request(args: Namespace, command: str) -> Request | None:
     if not request:
         return None
     _refuse_other_cases(args, request)
+    if args.shard not in (None, request.settings.shard):
+        raise UsageError("--rerun-failed runs all that failed, so --shard cannot divide it.")
     typed = _typed_settings(args, request)
     request = replace(request, settings=replace(request.settings, **typed))
     if not (asked.names_devices(args) or args.devices_file):

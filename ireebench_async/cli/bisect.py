@@ -69,8 +69,11 @@ def _stored_builds(request: Request) -> Builds[Any]:
 
 
 def _of_runs(args: Namespace) -> tuple[Request, Builds[Any]]:
-    if asked.suite_options(args).overrides.keys() - {"only"} or args.iree_build:
-        raise UsageError("runs bring their own builds and cases. Choose among those with --only.")
+    has_other_cases = asked.suite_options(args).overrides.keys() - {"only"}
+    if has_other_cases or args.iree_build or args.tag or args.shard:
+        raise UsageError(
+            "runs bring their own builds and cases. Choose among those with --only and --device."
+        )
     own = BisectOptions(
         names=tuple(args.sources),
         runs=tuple(map(os.path.abspath, args.sources)),

@@ -18,6 +18,7 @@ from ireebench_async.record.follow import newest_run
 from ireebench_async.record.request import read_request
 from ireebench_async.record.state import RunState
 from ireebench_async.views.lines import Lines, lines_of
+from ireebench_async.workflow.earlier import finisher_of
 from ireebench_async.workflow.tail import tail
 
 
@@ -105,6 +106,9 @@ def main(args: Namespace) -> int:
         if ending.status or args.level in ("debug", "info"):
             print(printable("\n".join([f"The sweep ended with {outcome}.", *ending.details])))
         return Status.OK
-    resume = f"ireebench run --resume {quote(str(folder))}"
-    print(f"The sweep ended without finishing. To finish it: {resume}", file=sys.stderr)
+    text = "The sweep ended without finishing."
+    finisher = finisher_of(read_request(folder))
+    if finisher:
+        text += f" To finish it: ireebench {finisher} --resume {quote(str(folder))}"
+    print(text, file=sys.stderr)
     return Status.FAILED

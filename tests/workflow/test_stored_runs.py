@@ -11,12 +11,13 @@ from ireebench_async.cli import replay
 from ireebench_async.cli.main import Parser, main
 from ireebench_async.core.device import Device
 from ireebench_async.core.errors import UsageError
-from ireebench_async.core.events import CaseFinished, Compared
+from ireebench_async.core.events import CaseFinished, Compared, RunStarted
 from ireebench_async.core.generation import PREFILL
 from ireebench_async.core.result import LATENCY, Comparison, Interval, Ratio
 from ireebench_async.core.settings import Settings
 from ireebench_async.metrics.table import METRICS
-from ireebench_async.record.request import NightOptions, Request, TuneOptions
+from ireebench_async.record.request import BisectOptions, NightOptions, Request, TuneOptions
+from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.suite.suite import Suite
 from ireebench_async.tuning.space import load_space
 from ireebench_async.workflow.conduct import FrontEnd
@@ -25,7 +26,7 @@ from ireebench_async.workflow.nightly import nightly
 from ireebench_async.workflow.run import run
 from tests import samples
 
-PHONE = Device(name="phone", transport="adb", serial="1")
+PHONE = Device(name="phone", transport="local")
 HISTORY = Path("history.db")
 
 
@@ -119,8 +120,12 @@ async def test_a_replay_of_a_search_is_no_search():
     assert finisher_of(replayed()) is None
 
 
+async def command(*arguments):
+    return await anyio.to_thread.run_sync(main, arguments)
+
+
 async def history(*arguments):
-    return await anyio.to_thread.run_sync(main, ["history", *arguments])
+    return await command("history", *arguments)
 
 
 @pytest.mark.parametrize("narrowing", ["--device=other", "--metric=prefill", "other"])
@@ -133,10 +138,10 @@ async def test_an_alert_is_accepted_whole_or_not_at_all(narrowing, capsys):
     assert "announced" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("command", ["alerts", "changes", "show", "accept"])
-async def test_the_history_names_a_pattern_that_matches_nothing(command, capsys):
+@pytest.mark.parametrize("action", ["alerts", "changes", "show", "accept"])
+async def test_the_history_names_a_pattern_that_matches_nothing(action, capsys):
     await run(request(), Path("earlier"), finding(measured()))
-    assert await history(command, "m", "typo", "--device=phone", "--device=fone") == 0
+    assert await history(action, "m", "typo", "--device=phone", "--device=fone") == 0
     assert capsys.readouterr().err.splitlines() == [
         "warning: no case in the history matches 'typo'",
         "warning: no device in the history matches 'fone'",
@@ -146,7 +151,30 @@ async def test_the_history_names_a_pattern_that_matches_nothing(command, capsys)
 async def test_compare_and_bisect_refuse_a_pattern_that_matches_nothing(capsys):
     for name in ("a", "b"):
         await run(request(), Path(name), finding(measured()))
-    for command in ("compare", "bisect"):
+    for name in ("compare", "bisect"):
         for good, bad in [("--only=m", "--only=typo"), ("--device=phone", "--device=fone")]:
-            assert await anyio.to_thread.run_sync(main, [command, "a", "b", good, bad]) == 2
+            assert await command(name, "a", "b", good, bad) == 2
             assert f"{bad.replace('=', ' ')} matches nothing" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ("bisect a b --tag=night", "--only and --device"),
+        ("bisect a b --shard=1/2", "--only and --device"),
+        ("run --rerun-failed a --shard=1/2", "--shard"),
+    ],
+)
+async def test_a_choice_that_stored_cases_would_not_follow_is_refused(arguments, complaint, capsys):
+    for name in ("a", "b"):
+        await run(request(), Path(name), finding(measured(status="failed")))
+    assert await command(*arguments.split(), "--dry-run") == 2
+    assert complaint in capsys.readouterr().err
+
+
+async def test_tail_names_the_command_that_finishes_a_run(capsys):
+    unfinished = replace(request("bisect"), bisect=BisectOptions(names=()))
+    with RunFolder.create(Path("a"), unfinished) as folder:
+        folder.emit(RunStarted(folder.request.id, ()))
+    assert await command("tail", "a") == 1
+    assert "ireebench bisect --resume a" in capsys.readouterr().err
