@@ -1,8 +1,10 @@
 """What a follow-up job works on: stored results, and whether their bytes are still at hand."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
+from typing import get_args
 
 from ireebench_async.artifacts.cache import Cache
 from ireebench_async.core.result import Result
@@ -63,10 +65,22 @@ def feasible(
     history: History, action: Action, targets: Sequence[Target]
 ) -> tuple[list[Target], str | None]:
     """The first few that it can be done for, each case once. If there are none, why."""
+    return _feasible(action, targets, partial(subject_of, history))
+
+
+def obstacles_by_action(history: History, targets: Sequence[Target]) -> dict[Action, str | None]:
+    """Why each can be done for none of them. A subject is looked up once."""
+    find = cache(partial(subject_of, history))
+    return {action: _feasible(action, targets, find)[1] for action in get_args(Action)}
+
+
+def _feasible(
+    action: Action, targets: Sequence[Target], find: Callable[[Target], Subject | None]
+) -> tuple[list[Target], str | None]:
     chosen: dict[tuple[str, str], Target] = {}
     obstacles = []
     for target in targets[: 4 * MOST_TARGETS["confirm"]]:
-        if why := obstacle(action, subject_of(history, target)):
+        if why := obstacle(action, find(target)):
             obstacles.append(why)
         else:
             chosen.setdefault((target.pool or target.device, target.case), target)

@@ -16,6 +16,8 @@ from ireebench_async.core.generation import PREFILL
 from ireebench_async.core.result import LATENCY, Comparison, Interval, Ratio
 from ireebench_async.core.settings import Settings
 from ireebench_async.metrics.table import METRICS
+from ireebench_async.record.history import open_history
+from ireebench_async.record.history_jobs import Target
 from ireebench_async.record.request import BisectOptions, NightOptions, Request, TuneOptions
 from ireebench_async.record.run_folder import RunFolder
 from ireebench_async.suite.suite import Suite
@@ -24,6 +26,7 @@ from ireebench_async.workflow.conduct import FrontEnd
 from ireebench_async.workflow.earlier import finisher_of
 from ireebench_async.workflow.nightly import nightly
 from ireebench_async.workflow.run import run
+from ireebench_async.workflow.subjects import obstacles_by_action
 from tests import samples
 
 PHONE = Device(name="phone", transport="local")
@@ -178,3 +181,13 @@ async def test_tail_names_the_command_that_finishes_a_run(capsys):
         folder.emit(RunStarted(folder.request.id, ()))
     assert await command("tail", "a") == 1
     assert "ireebench bisect --resume a" in capsys.readouterr().err
+
+
+async def test_a_result_with_no_earlier_build_can_only_be_rerun_or_traced():
+    outcome = await run(request(), Path("a"), finding(measured()))
+    with open_history(HISTORY, print) as stored:
+        number = stored.run_number(outcome.folder.request.id)
+        target = Target("phone", None, measured().case, LATENCY, number, good_run=None)
+        obstacles = obstacles_by_action(stored, [target])
+    assert {action for action, why in obstacles.items() if not why} == {"rerun", "trace"}
+    assert "no earlier build" in obstacles["bisect"]
