@@ -8,7 +8,7 @@ from functools import cache
 
 from ireebench_async.core.difference import Differences
 from ireebench_async.core.result import LATENCY
-from ireebench_async.metrics.table import METRICS
+from ireebench_async.metrics.table import cost_of
 from ireebench_async.record.differences import COMPILER_FLAGS, RUN_FLAGS, Place, differences, merged
 from ireebench_async.record.history import History
 from ireebench_async.record.history_alerts import Alert
@@ -65,8 +65,7 @@ class _Explainer:
 
 
 def severity(alert: Alert) -> float:
-    metric = METRICS.get(alert.metric)
-    return math.log(metric.cost(alert.ratio) if metric else alert.ratio)
+    return math.log(cost_of(alert.metric, alert.ratio))
 
 
 def _worst_first(each: Explained) -> tuple[object, ...]:

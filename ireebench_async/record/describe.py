@@ -14,7 +14,7 @@ from ireebench_async.core.tuning import Candidate, Trial, spelled, without
 from ireebench_async.metrics.table import title_of
 
 _BUSY_CORES = 0.75  # this much load from other programs is worth a remark
-_FOR_OTHER_METRICS = {"slower": "worse", "faster": "better"}
+FOR_OTHER_METRICS = {"slower": "worse", "faster": "better"}
 _STATE_LEVELS: dict[State, Level] = {
     "failed": "error",
     "lost": "warning",
@@ -107,7 +107,7 @@ def in_words(verdict: str, metric: str) -> str:
     """`slower` and `faster` fit latency alone."""
     if metric == LATENCY:
         return verdict
-    return f"{_FOR_OTHER_METRICS.get(verdict, verdict)} in {title_of(metric)}"
+    return f"{FOR_OTHER_METRICS.get(verdict, verdict)} in {title_of(metric)}"
 
 
 def describe_comparison(comparison: Comparison) -> str:

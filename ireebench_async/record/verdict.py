@@ -38,7 +38,7 @@ class Suspect(Struct, kw_only=True):
     device: str
     case: str
     outcome: Outcome = "inconclusive"
-    against_history: float
+    against_history: float  # turned so that more is worse, which `ratio` is not
     last_good: str | None = None
     ratio: Ratio | None = None
     note: str | None = None

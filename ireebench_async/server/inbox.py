@@ -17,14 +17,14 @@ from ireebench_async.record.causes import group_alerts, severity
 from ireebench_async.record.history import History
 from ireebench_async.record.history_alerts import Alert
 from ireebench_async.record.history_decisions import Remark
-from ireebench_async.record.history_jobs import Action, Target
+from ireebench_async.record.history_jobs import Target
 from ireebench_async.record.verdict import AlertGroup, read_verdict
 from ireebench_async.server.asking import Asked, Id, Json, NotFound, Text, Texts, has_words
 from ireebench_async.server.dots import spark
 from ireebench_async.server.files import address_of
 from ireebench_async.support import controller
 from ireebench_async.views.growth import growth_rows
-from ireebench_async.workflow.subjects import feasible
+from ireebench_async.workflow.subjects import obstacles_by_action
 
 # From the state that needs a person most. A group is in the first that one of its cases is in.
 STATES = ("open", "suspect", "acknowledged", "fixed", "accepted", "noise")
@@ -234,7 +234,7 @@ class Inbox:
             "runs": [leader.good_run, leader.first_run],
             "explanations": _explanations(history, group),
             "history": history.decisions.of_alerts([alert.id for alert in group.alerts]),
-            "obstacles": {name: feasible(history, name, targets)[1] for name in get_args(Action)},
+            "obstacles": obstacles_by_action(history, targets),
         }
 
     def decide(self, history: History, asked: DecisionAsked) -> Json:

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import get_args
 
 import msgspec
 
@@ -16,7 +15,7 @@ from ireebench_async.metrics.table import metric_named
 from ireebench_async.record.describe import maker, remarks
 from ireebench_async.record.differences import differences
 from ireebench_async.record.history import History
-from ireebench_async.record.history_jobs import Action, Target
+from ireebench_async.record.history_jobs import Target
 from ireebench_async.record.history_runs import Run
 from ireebench_async.record.journal import JOURNAL, parse_event
 from ireebench_async.server.asking import Asked, Id, Json, NotFound, Text
@@ -24,7 +23,7 @@ from ireebench_async.server.files import address_of, file_in
 from ireebench_async.server.series import line_numbered
 from ireebench_async.views.lines import lines_of
 from ireebench_async.views.troubles import state_of
-from ireebench_async.workflow.subjects import feasible
+from ireebench_async.workflow.subjects import obstacles_by_action
 
 _MOST_LOG_LINES = 400
 _MOST_DISPATCHES = 30
@@ -128,7 +127,7 @@ def point(history: History, asked: PointAsked) -> Json:
         "flags": result.built_with.flags if result.built_with else (),
         "conditions": result.conditions | result.software,
         "notes": result.notes,
-        "obstacles": {name: feasible(history, name, targets)[1] for name in get_args(Action)},
+        "obstacles": obstacles_by_action(history, targets),
     }
     if earlier:
         last_run, last = earlier[0]

@@ -9,6 +9,7 @@ from ireebench_async.core.difference import CaseChange, Change, Contrast, Differ
 from ireebench_async.core.result import LATENCY, Ratio
 from ireebench_async.core.text import listed, printable
 from ireebench_async.metrics.table import METRICS
+from ireebench_async.record.describe import FOR_OTHER_METRICS
 from ireebench_async.views.growth import GROWTH_COLUMNS, growth_rows
 from ireebench_async.views.names import short_names
 from ireebench_async.views.table import table
@@ -20,7 +21,6 @@ _TONES: dict[str, Tone] = {
     "faster": "better",
     "fixed": "better",
 }
-_FOR_OTHER_METRICS = {"slower": "worse", "faster": "better"}
 _UNKNOWN = Change("inconclusive", None)  # of a metric that a side lacks
 _ALWAYS_COUNTED = ("faster", "slower", "same")
 _COMPILE_TIME_MARGIN = 0.25  # compiles share the machine, and each is timed once
@@ -54,7 +54,7 @@ def interval_of(ratio: Ratio | None) -> str:
 def _word(verdict: str, metric: str) -> str:
     if metric == LATENCY:
         return verdict
-    return _FOR_OTHER_METRICS.get(verdict, verdict)
+    return FOR_OTHER_METRICS.get(verdict, verdict)
 
 
 def _state(row: CaseChange) -> str:
