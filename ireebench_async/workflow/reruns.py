@@ -79,7 +79,10 @@ class Reruns:
             devices=plan.devices_among(whole.devices),
             night=None,
         )
-        return await side_sweep(self._folder, name, request, self._sweeper)
+        rerun = await side_sweep(self._folder, name, request, self._sweeper)
+        # On the queue, it may have been a twin that the request does not name.
+        self._slots |= {brief.device: brief.slot for brief in rerun.state.briefs}
+        return rerun
 
     def _sides(self, rerun: SideSweep, pairs: Sequence[Pair]) -> list[list[Result | None]]:
         """A's result and B's, for each pair."""
