@@ -4,7 +4,9 @@ import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Literal
 
+from ireebench_async.metrics.base import Metric
 from ireebench_async.record.history import Point
 
 WINDOW = 10
@@ -15,11 +17,14 @@ class Baseline:
     points: Sequence[Point]  # oldest first, and at least one
     noise: float  # from one night to the next, as a share
     unjudged: Sequence[Point]  # the nights since its last point
+    better: Literal["lower", "higher"]
 
     @property
     def level(self) -> float:
         """A value that was really measured, and that one lucky night does not move."""
-        return statistics.median_low(point.median for point in self.points)
+        # Of two in the middle the better one, so that a bad night hides no slowdown.
+        middle = statistics.median_low if self.better == "lower" else statistics.median_high
+        return middle(point.median for point in self.points)
 
     @property
     def typical(self) -> Point:
@@ -34,7 +39,9 @@ def _noise_of(points: Sequence[Point]) -> float:
     return statistics.median(moves) if len(moves) > 2 else 0.0
 
 
-def baseline_of(earlier: Sequence[Point], fresh_starts: Iterable[float]) -> Baseline | None:
+def baseline_of(
+    earlier: Sequence[Point], fresh_starts: Iterable[float], metric: Metric
+) -> Baseline | None:
     """`fresh_starts` are the times of acceptances and fixes. A confirmed step is one too."""
     steps = (point.time for point in earlier if point.confirmed)
     start = max([0.0, *fresh_starts, *steps])
@@ -47,4 +54,4 @@ def baseline_of(earlier: Sequence[Point], fresh_starts: Iterable[float]) -> Base
         return None
     judged = [point for point in earlier if point.standing]
     unjudged = [point for point in recent if point.is_night and point.time > points[-1].time]
-    return Baseline(points, _noise_of(judged or points), unjudged)
+    return Baseline(points, _noise_of(judged or points), unjudged, metric.better)

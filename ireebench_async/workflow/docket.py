@@ -58,7 +58,8 @@ class _Clerk:
         alerts = [alert for twin in twins for alert in self._alerts_of[twin.id]]
         fresh_starts = [twin.accepted for twin in twins]
         fresh_starts += [alert.fixed_time for alert in alerts if alert.fixed_time]
-        baseline = baseline_of([point for point in points if point.time < own.time], fresh_starts)
+        earlier = [point for point in points if point.time < own.time]
+        baseline = baseline_of(earlier, fresh_starts, metric)
         if not baseline and own is points[0]:
             self._enter_first(result, metric, own)
         elif own.standing:
