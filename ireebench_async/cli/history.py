@@ -96,7 +96,7 @@ def _no_such_case(history: History, case: str, metric: str) -> UsageError:
         return UsageError(
             f"the history has no {METRICS[metric].title} of '{case}' on those devices."
         )
-    hint = suggest(case, {series.case for series in history.watched_series()})
+    hint = suggest(case, {series.case for series in history.watched_series()} - {case})
     return UsageError(f"the history has no timings of '{case}' on those devices. {hint}")
 
 
@@ -255,7 +255,10 @@ def _prune(history: History, args: Namespace) -> _Answer:
 
 
 def main(args: Namespace) -> int:
-    with open_history(args.history or args.outer_history, warn) as history:
+    path = args.history or args.outer_history
+    if path and not path.exists() and args.action is not _import:
+        warn(f"the history {path} did not exist, so it is empty")
+    with open_history(path, warn) as history:
         answer: _Answer = args.action(history, args)
     print_answer(answer.document, printable(answer.text), as_json=args.json)
     return answer.status

@@ -25,6 +25,7 @@ from ireebench_async.tuning.space import load_space
 from ireebench_async.workflow.conduct import FrontEnd
 from ireebench_async.workflow.earlier import finisher_of
 from ireebench_async.workflow.nightly import nightly
+from ireebench_async.workflow.reruns import Pair, Reruns
 from ireebench_async.workflow.run import run
 from ireebench_async.workflow.subjects import obstacles_by_action
 from tests import samples
@@ -191,3 +192,32 @@ async def test_a_result_with_no_earlier_build_can_only_be_rerun_or_traced():
         obstacles = obstacles_by_action(stored, [target])
     assert {action for action, why in obstacles.items() if not why} == {"rerun", "trace"}
     assert "no earlier build" in obstacles["bisect"]
+
+
+async def test_a_bad_night_does_not_become_the_baseline_of_a_rate(own_cache):
+    for number, rate in enumerate([100, 99]):
+        await night(f"c{number}", measured(rate=rate))
+    (line,) = (await night("c2", measured(rate=80))).verdict.suspects
+    assert line.against_history == pytest.approx(100 / 80)
+
+
+async def test_a_rerun_may_be_done_by_a_twin_that_the_night_did_not_have(own_cache):
+    async def by_a_twin(folder):
+        ((a, b),) = (group.cases for group in folder.request.plan.groups["phone"])
+        for case in (a, b):
+            folder.emit(CaseFinished(measured(case=case.key, device="twin", pool="p")))
+        ratio = Ratio(1.5, 1.4, 1.6)
+        slower = Comparison(
+            device="twin", verdict="slower", ratio=ratio, case=b.key, baseline=a.key
+        )
+        folder.emit(Compared(slower))
+
+    pair = Pair(measured(150, pool="p"), measured().recipe, (LATENCY,))
+    with RunFolder.create(Path("night"), request(devices=(replace(PHONE, pool="p"),))) as folder:
+        (answers,) = await Reruns(folder, by_a_twin).compare([pair])
+    assert answers[LATENCY].verdict == "slower"
+
+
+async def test_a_mistyped_history_is_said_to_be_new(capsys):
+    assert await history("alerts", "--history=typo.db") == 0
+    assert "did not exist" in capsys.readouterr().err
