@@ -24,6 +24,9 @@ from ireebench_async.runtime.base import trace_path
 from ireebench_async.support.files import replacing
 from ireebench_async.workflow.dry_run import Preview
 
+# Waiting mends neither. The job goes on, and can be followed with another key.
+_REFUSALS = (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED)
+
 
 async def _status(client: Client, job_id: str) -> WorkflowExecutionStatus | None:
     try:
@@ -32,6 +35,8 @@ async def _status(client: Client, job_id: str) -> WorkflowExecutionStatus | None
         if error.status == RPCStatusCode.NOT_FOUND:
             # It is past the server's retention, and the store still has it.
             return WorkflowExecutionStatus.COMPLETED
+        if error.status in _REFUSALS:
+            raise
         return WorkflowExecutionStatus.RUNNING  # a restarting server loses nothing
 
 

@@ -1,7 +1,12 @@
+from types import SimpleNamespace
+
 import pytest
+from temporalio.client import WorkflowExecutionStatus
+from temporalio.service import RPCError, RPCStatusCode
 
 from ireebench_async.core.errors import IreebenchError, UsageError
 from ireebench_async.device.selection import Choice
+from ireebench_async.lab import follow
 from ireebench_async.lab.client import Served, chosen_among
 
 DEVICES = [
@@ -32,3 +37,17 @@ def test_one_word_that_matches_nothing_refuses_the_job(choice):
 def test_a_queue_without_devices_says_how_to_start_a_worker():
     with pytest.raises(IreebenchError, match="Start `ireebench lab worker`"):
         chosen_among([], Choice())
+
+
+def failing_with(status):
+    async def describe():
+        raise RPCError("no", status, b"")
+
+    return SimpleNamespace(get_workflow_handle=lambda _: SimpleNamespace(describe=describe))
+
+
+async def test_a_follower_waits_for_a_server_that_is_down_and_not_for_one_that_refuses_it():
+    down = failing_with(RPCStatusCode.UNAVAILABLE)
+    assert await follow._status(down, "job") == WorkflowExecutionStatus.RUNNING
+    with pytest.raises(RPCError):
+        await follow._status(failing_with(RPCStatusCode.UNAUTHENTICATED), "job")
