@@ -128,6 +128,7 @@ def test_tune():
         ({"variantz": "x"}, TypeError, "Did you mean 'variant'"),
         ({"json": True}, TypeError, "no keyword 'json'"),
         ({"launches": 0}, api.UsageError, "not a whole number from 1"),
+        ({"launches": [2, 3]}, api.UsageError, "takes one value"),
         ({"trace": "no"}, api.UsageError, "True or False"),
         ({"metrics": ["laod"]}, api.UsageError, "Did you mean 'load'"),
     ],

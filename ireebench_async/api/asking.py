@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace, _StoreAction
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -56,8 +56,12 @@ def _words(keyword: str, value: object, parser: ArgumentParser) -> list[str]:
     flag = flag_for(keyword, parser)
     if value is None:
         return []
-    if parser._option_string_actions[flag].nargs != 0:
-        return [f"{flag}={text}" for text in texts(value)]
+    action = parser._option_string_actions[flag]
+    if action.nargs != 0:
+        words = [f"{flag}={text}" for text in texts(value)]
+        if len(words) > 1 and isinstance(action, _StoreAction):  # it would keep only the last
+            raise UsageError(f"{keyword} takes one value, and not {value!r}.")
+        return words
     if not isinstance(value, bool):
         raise UsageError(f"{keyword} is True or False, and not {value!r}.")
     is_negated = flag == f"--no-{keyword}"
