@@ -114,6 +114,9 @@ def _judge_growth(report: list[Sizes], args: Namespace) -> bool:
         elif sizes.growth and args.budget is not None and sizes.growth > args.budget:
             print(printable(f"over budget: {name} grew by {sizes.growth:.1%}"), file=sys.stderr)
             within = False
+    if args.budget is not None and all(sizes.growth is None for sizes in report):
+        print("--max-growth has judged nothing: no module is in both reports", file=sys.stderr)
+        return False
     return within
 
 

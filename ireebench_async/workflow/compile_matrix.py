@@ -1,7 +1,7 @@
 """Building models x targets x variants. A failure costs one cell."""
 
 import shutil
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -63,12 +63,25 @@ class Cell:
         return file_name(name.replace(":", "-").replace(" ", "-"))
 
 
+def _distinct(cells: Iterable[Cell]) -> list[Cell]:
+    """A model may be listed twice, and cells of one name would write one file."""
+    by_stem: dict[str, Cell] = {}
+    for cell in cells:
+        earlier = by_stem.setdefault(cell.stem, cell)
+        if earlier.status == "skipped":
+            by_stem[cell.stem] = cell
+        elif cell.status == "ok" and cell.flags != earlier.flags:
+            earlier.status = "failed"
+            earlier.error = f"it is listed twice, with different flags for {cell.variant.name}"
+    return list(by_stem.values())
+
+
 async def plan_cells(suite: Suite, target_names: Sequence[str]) -> list[Cell]:
     async with Connections() as connections:
         this_machine = await probe(connections.transport(LOCAL))
     distinct_names = dict.fromkeys(name.lower() for name in target_names)
     targets = [named_target(name, this_machine.cpu) for name in distinct_names]
-    cells = [cell for entry in suite.entries for cell in cells_of(suite, entry, targets)]
+    cells = _distinct(cell for entry in suite.entries for cell in cells_of(suite, entry, targets))
     keys = [
         (f"{cell.model.name}/{cell.target.name}/{cell.variant.name}", cell.model.name)
         for cell in cells

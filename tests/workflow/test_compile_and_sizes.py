@@ -8,12 +8,12 @@ from pathlib import Path
 
 from ireebench_async.artifacts.targets import DEFAULT_VARIANT, TARGETS
 from ireebench_async.artifacts.toolchain import compiler_folder
-from ireebench_async.core.case import Model
+from ireebench_async.core.case import Model, Variant
 from ireebench_async.core.matrix import Matrix
 from ireebench_async.suite.entries import Entry
 from ireebench_async.suite.suite import BUILTIN, Suite, load_suite
 from ireebench_async.testbed.phone import write
-from ireebench_async.workflow.compile_matrix import AS_BUILT, Cell, cells_of
+from ireebench_async.workflow.compile_matrix import AS_BUILT, Cell, cells_of, plan_cells
 from tests.helpers import QUICK, data, elementwise, web_server
 from tests.small_models import onnx_model, tflite_model
 
@@ -34,6 +34,18 @@ def test_a_variant_that_does_not_fit_is_a_skip_only_when_it_was_named():
 def test_a_ready_module_is_one_cell_whatever_the_targets_and_variants():
     (cell,) = cuda_cells("m.vmfb", "all")
     assert cell == Cell(cell.model, AS_BUILT, DEFAULT_VARIANT)
+
+
+async def test_a_model_that_is_listed_twice_is_one_cell_unless_its_flags_differ():
+    def entry(*flags):
+        own = (Variant("mine", flags),)
+        return Entry(Model(name="m", source="m.mlir"), Matrix(variants=("mine",)), variants=own)
+
+    (same,) = await plan_cells(Suite(entries=(entry("--a"), entry("--a"))), ["cuda"])
+    assert same.status == "ok"
+    (rivals,) = await plan_cells(Suite(entries=(entry("--a"), entry("--b"))), ["cuda"])
+    assert rivals.status == "failed"
+    assert "different flags" in rivals.error
 
 
 def test_a_cells_file_is_named_for_its_model_target_and_variant():
@@ -158,3 +170,5 @@ def test_sizes_for_the_web(cli, needs):
     against = ["sizes", ATTENTION, "--target=wasm", "--against=old.json"]
     cli(*against, "--budget=2", status=1)
     cli(*against, "--budget=10", status=0)
+    Path("old.json").write_text(json.dumps([earlier | {"model": "another"}]))
+    assert "judged nothing" in cli(*against, "--budget=10", status=1).stderr
