@@ -50,4 +50,7 @@ async def record_profile(subject: Subject, iterations: int, modes: str, folder: 
 
 async def read_profile(subject: Subject, *arguments: str | Path) -> Completed:
     reader = runtime_program(subject.case.iree_build, _READER)
-    return await subject.workshop.with_timeout(_READER_SECONDS).run([reader, *arguments])
+    done = await subject.workshop.with_timeout(_READER_SECONDS).run([reader, *arguments])
+    if done.status:
+        raise CaseError(Cause.TRACE, f"{_READER} {done.problem}")
+    return done

@@ -9,7 +9,6 @@ from ireebench_async.runtime.base import Explanation, Subject, trace_path
 from ireebench_async.runtime.iree import harness
 from ireebench_async.runtime.iree.profiling import read_profile, record_profile
 from ireebench_async.support.files import replacing
-from ireebench_async.support.process import Completed
 
 _MOST_ITERATIONS = 20  # the file grows with each
 _ON_CPUS = "host-execution,queue-events,memory-events"
@@ -21,11 +20,6 @@ _MODES = {
 }
 _RENDERER = "iree._runtime.scripts.iree_profile_render"
 _OF_A_DISPATCH = (b'"host_execution_event"', b'"dispatch_event"')  # kinds of record
-
-
-def _check(done: Completed, program: str) -> None:
-    if done.status:
-        raise CaseError(Cause.TRACE, f"{program} {done.problem}")
 
 
 def _has_events(export: Path) -> bool:
@@ -49,10 +43,12 @@ async def draw_timeline(subject: Subject) -> Explanation:
             raise
         export = folder / "profile.jsonl"
         flags = ["--format=ireeperf-jsonl", f"--output={export}"]
-        _check(await read_profile(subject, "export", *flags, profile.file), "iree-profile")
+        await read_profile(subject, "export", *flags, profile.file)
         if not _has_events(export):
             raise CaseError(Cause.TRACE, "the profile holds no work of the device's")
         with replacing(subject.folder / relative) as output:
             rendering = [sys.executable, "-P", "-m", _RENDERER, str(export), "-o", str(output)]
-            _check(await workshop.run(rendering), "iree-profile-render")
+            done = await workshop.run(rendering)
+            if done.status:
+                raise CaseError(Cause.TRACE, f"iree-profile-render {done.problem}")
     return Explanation(timeline=str(relative))
