@@ -158,6 +158,8 @@ def _describe_launch(event: events.Launched) -> Description:
 
 def _describe_state(event: events.DeviceState) -> Description:
     level = _STATE_LEVELS.get(event.state, "debug")
+    if event.state == "building" and event.detail:  # whom it waits for, which can take minutes
+        level = "info"
     if event.detail:
         return Description(level, "", f"{event.state}: {event.detail}")
     return Description(level, "", event.state)

@@ -3,7 +3,7 @@ from datetime import datetime
 
 import pytest
 
-from ireebench_async.core.events import LEVELS, Launched, Note, Output
+from ireebench_async.core.events import LEVELS, DeviceState, Launched, Note, Output
 from ireebench_async.core.result import Launch
 from ireebench_async.views.lines import line_printer, lines_of
 
@@ -54,3 +54,8 @@ def test_the_printer_goes_on_after_its_stream_has_failed():
     show(Note("debug", "hidden", time=MOMENT))
     show(Note("info", "shown", time=MOMENT))
     assert stream.getvalue() == "12:34:56  shown\n"
+
+
+def test_a_wait_for_the_compiler_is_shown_without_debugging():
+    assert lines_of(DeviceState("building"), "info") is None
+    assert lines_of(DeviceState("building", "waiting for the compiler"), "info")
