@@ -173,6 +173,7 @@ async def build_module(
         )
         if mlir == source.path:
             await cache.check_unchanged(mlir)
+        await cache.check_unchanged(*(path for flag in flags for path in files_read_for(flag)))
         return replace(module, route=route.export)
 
     async def make() -> Module:
