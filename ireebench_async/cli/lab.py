@@ -1,10 +1,9 @@
 """One shared queue for the devices of many workstations, on Temporal."""
 
 from argparse import ArgumentParser, Namespace
-from importlib.util import find_spec
 
 from ireebench_async.cli import options, values
-from ireebench_async.core.errors import UsageError
+from ireebench_async.support.extras import LAB, install_or_refuse
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -83,11 +82,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    if not (find_spec("temporalio") and find_spec("fsspec")):
-        raise UsageError(
-            "the shared queue needs the extra `lab`. "
-            "In a clone: pip install '.[lab]', or use bench.py."
-        )
+    install_or_refuse(LAB, "The shared queue")
     from ireebench_async.cli import lab_actions
 
     return lab_actions.dispatch(args)

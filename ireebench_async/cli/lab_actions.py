@@ -255,6 +255,8 @@ def dispatch(args: Namespace) -> int:
         return _ACTIONS[args.action](args)
     except RPCError as error:
         message = f"Temporal says: {error.message}"
+        if error.status == RPCStatusCode.NOT_FOUND:
+            message += ". `ireebench lab status` lists the jobs and the schedules"
         if error.status in (RPCStatusCode.NOT_FOUND, RPCStatusCode.INVALID_ARGUMENT):
             raise UsageError(message) from None
         raise IreebenchError(message) from None

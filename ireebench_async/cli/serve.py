@@ -5,7 +5,6 @@ import secrets
 import socket
 import sys
 from argparse import ArgumentParser, Namespace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
@@ -18,7 +17,7 @@ from ireebench_async.record.history import default_path, open_history
 from ireebench_async.server.devices import DeviceLookout, Lookout
 from ireebench_async.server.jobs import JobOptions
 from ireebench_async.support import controller
-from ireebench_async.support.extras import SERVE, install_or_refuse
+from ireebench_async.support.extras import LAB, SERVE, install_or_refuse
 
 if TYPE_CHECKING:
     from ireebench_async.server.app import Setup
@@ -118,8 +117,7 @@ def _lookout(args: Namespace) -> Lookout:
     if not args.server:
         load_inventory(args.devices_file)  # a bad file is better found now
         return DeviceLookout(args.devices_file)
-    if not find_spec("temporalio"):
-        raise UsageError("--server needs the queue's packages: install ireebench's `lab` extra.")
+    install_or_refuse(LAB, "--server")
     from ireebench_async.server.queue import QueueLookout
 
     return QueueLookout(args.server)

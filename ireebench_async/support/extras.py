@@ -44,7 +44,9 @@ TORCH = Extra(
 SERVE = Extra(
     "serve", {"starlette": ">=1.11,<2", "uvicorn": ">=0.58", "plotly": ">=7.3,<8"}, "70 MB"
 )
-EXTRAS = {extra.name: extra for extra in (TORCH, SERVE)}
+# The extra also has s3fs, which only a store on S3 needs.
+LAB = Extra("lab", {"temporalio": ">=1.20", "fsspec": ">=2025.1"}, "60 MB")
+EXTRAS = {extra.name: extra for extra in (TORCH, SERVE, LAB)}
 
 
 def install_or_refuse(extra: Extra, user: str) -> None:

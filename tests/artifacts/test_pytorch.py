@@ -128,10 +128,11 @@ def test_a_program_that_changes_its_state_is_refused(torch):
         jobs.describe(str(model))
 
 
-def test_the_extra_is_the_one_that_the_project_declares():
+def test_the_extras_are_those_that_the_project_declares():
     project = tomllib.loads((REPO / "pyproject.toml").read_text())["project"]
-    declared = project["optional-dependencies"]["torch"]
-    assert [name + versions for name, versions in extras.TORCH.packages.items()] == declared
+    for extra in extras.EXTRAS.values():
+        declared = [it for it in project["optional-dependencies"][extra.name] if "s3fs" not in it]
+        assert [name + versions for name, versions in extra.packages.items()] == declared
     assert not [each for each in project["dependencies"] if each.startswith(("torch", "transf"))]
 
 
