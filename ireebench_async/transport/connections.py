@@ -1,7 +1,7 @@
 """Makes each device's transport, sharing adb servers and ssh connections between them."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import anyio
 
@@ -11,9 +11,9 @@ from ireebench_async.transport.adb_server import AdbServer
 from ireebench_async.transport.base import Transport
 from ireebench_async.transport.local import LocalTransport
 from ireebench_async.transport.relay import Relay
-
-if TYPE_CHECKING:  # asyncssh takes a quarter of a second to import, so only ssh users pay for it
-    from ireebench_async.transport.ssh_link import SshLink
+from ireebench_async.transport.ssh import SshTransport
+from ireebench_async.transport.ssh_link import SshLink
+from ireebench_async.transport.via import RemoteAdbServer
 
 
 class Connections:
@@ -37,9 +37,7 @@ class Connections:
         with anyio.CancelScope(shield=True):
             await anyio.sleep(0.01)  # lets the goodbyes leave and local shells be reaped
 
-    def _link(self, device: Device) -> "SshLink":
-        from ireebench_async.transport.ssh_link import SshLink
-
+    def _link(self, device: Device) -> SshLink:
         return self._links.setdefault(device.name, SshLink(device))
 
     def adb_server(self, via: str | None = None) -> AdbServer:
@@ -51,8 +49,6 @@ class Connections:
     def _new_adb_server(self, via: str | None) -> AdbServer:
         if via is None:
             return AdbServer()
-        from ireebench_async.transport.via import RemoteAdbServer
-
         workstation = self._workstations[via]
         return RemoteAdbServer(self._link(workstation), workstation)
 
@@ -75,6 +71,4 @@ class Connections:
         if device.transport == "adb":
             relay = self._relay_for_one_more(device.via).push if device.via else None
             return AdbTransport(self.adb_server(device.via), device.serial or "", device.env, relay)
-        from ireebench_async.transport.ssh import SshTransport
-
         return SshTransport(self._link(device), device.env)

@@ -9,68 +9,17 @@ from shlex import quote
 
 import anyio
 
-from ireebench_async.core.errors import DeviceError, DeviceLost
+from ireebench_async.core.errors import DeviceError
 from ireebench_async.core.text import excerpt
 from ireebench_async.support.process import Capture
 from ireebench_async.transport.base import CHUNK_BYTES, Transport, in_chunks
-from ireebench_async.transport.inbox import Inbox
-from ireebench_async.transport.outflow import Outflow
 from ireebench_async.transport.shell import Channel, MarkedStream, new_marker
 from ireebench_async.transport.ssh_link import SshLink
-from ireebench_async.transport.ssh_options import asyncssh
-from ireebench_async.transport.tcp import acknowledge_now
 
 # A transfer's script is one line, so a newline in a path is spelled `$newline`. The x keeps `$()`
 # from trimming it.
 _TRANSFER_SET_UP = r"umask 022; newline=$(printf '\nx'); newline=${newline%x}"
 _ARCHIVED_BYTES = 64 << 20
-
-
-class _SshChannel(asyncssh.SSHClientSession[bytes]):
-    _channel: asyncssh.SSHClientChannel[bytes]
-
-    def __init__(self) -> None:
-        self._inbox = Inbox(self._set_reading)
-        self.receive = self._inbox.receive
-        self._outflow = Outflow()
-
-    def _set_reading(self, reading: bool) -> None:
-        if reading:
-            self._channel.resume_reading()
-        else:
-            self._channel.pause_reading()
-
-    def connection_made(self, chan: asyncssh.SSHClientChannel[bytes]) -> None:
-        self._channel = chan
-        self._socket = chan.get_extra_info("socket")
-
-    def data_received(self, data: bytes, datatype: asyncssh.DataType) -> None:
-        acknowledge_now(self._socket)
-        self._inbox.add("stdout" if datatype is None else "stderr", data)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._inbox.end(f"the ssh connection closed ({exc})" if exc else "its ssh session ended")
-        self._outflow.end()
-
-    def pause_writing(self) -> None:
-        self._outflow.pause()
-
-    def resume_writing(self) -> None:
-        self._outflow.resume()
-
-    async def send(self, data: bytes) -> None:
-        """No data ends the command's input."""
-        try:
-            if data:
-                self._channel.write(data)
-            else:
-                self._channel.write_eof()
-        except OSError:
-            raise DeviceLost(self._inbox.ended or "its ssh session ended") from None
-        await self._outflow.drained()
-
-    def close(self) -> None:
-        self._channel.abort()
 
 
 class GreetingFilter:
@@ -134,7 +83,7 @@ class SshTransport(Transport):
     async def open(self, command: str) -> Channel:
         # The login shell parses this line. It means the same in bash, zsh, fish and tcsh.
         line = f"exec /bin/sh -c 'PATH=$PATH:/usr/bin:/bin:/usr/sbin:/sbin; {command}'"
-        return await self._link.session(_SshChannel, line)
+        return await self._link.session(line)
 
     async def _start_transfer(self, script: str) -> Channel:
         """Run a script of one line. The rest of the channel's input is left for it to read."""

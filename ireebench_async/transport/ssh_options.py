@@ -38,14 +38,8 @@ _USUAL: Options = {
 }
 # To asyncssh: no host keys, no authorities and no revoked keys. None would turn the check off.
 _NO_KNOWN_HOSTS: tuple[list[str], ...] = ([], [], [])
-# Settings that asyncssh cannot follow, and that it would be wrong to ignore.
-_ONLY_FOR_SSH = ("revokedhostkeys", "knownhostscommand", "bindaddress", "bindinterface")
 _FAMILIES = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}
 _USUAL_PORT = 22
-
-
-def needs_the_program(config: SshConfig) -> bool:
-    return any(map(config.get, _ONLY_FOR_SSH)) or config.get("proxyusefdpass") == "yes"
 
 
 def options_from(config: SshConfig) -> Options:

@@ -21,6 +21,7 @@ from ireebench_async.support.tasks import background
 from ireebench_async.transport.process_channel import ProcessChannel
 from ireebench_async.transport.shell import MarkedStream, new_marker
 from ireebench_async.transport.ssh_config import SshConfig
+from ireebench_async.transport.ssh_connection import Connection, Tunnel
 
 _LOGIN_SECONDS = 30  # someone may have to touch a key
 _SESSION_SECONDS = 30
@@ -78,7 +79,9 @@ async def _start(ssh: Sequence[str], command: str) -> ProcessChannel:
     return channel
 
 
-class SshProgram:
+class SshProgram(Connection):
+    reports_refused_tunnels = False
+
     def __init__(self, config: SshConfig) -> None:
         self._config = config
         self._flags = _overrides(config)
@@ -135,10 +138,10 @@ class SshProgram:
             )
         self._tunnels.append(tunnel)
 
-    async def tunnel(self, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    async def tunnel(self, port: int) -> Tunnel:
         ours, theirs = socket.socketpair()
         self._join(theirs, port)
-        return await asyncio.open_connection(sock=ours)
+        return Tunnel(*await asyncio.open_connection(sock=ours))
 
     @asynccontextmanager
     async def forward(self, port: int) -> AsyncIterator[int]:

@@ -10,9 +10,8 @@ from ireebench_async.core.device import Device
 from ireebench_async.core.errors import DeviceError, DeviceLost
 from ireebench_async.transport.adb_server import AdbServer, AdbSocket
 from ireebench_async.transport.ssh import SshTransport
+from ireebench_async.transport.ssh_connection import Connection, TunnelRefused
 from ireebench_async.transport.ssh_link import SshLink
-from ireebench_async.transport.ssh_options import asyncssh
-from ireebench_async.transport.ssh_program import SshProgram
 
 
 class RemoteAdbServer(AdbServer):
@@ -23,37 +22,33 @@ class RemoteAdbServer(AdbServer):
 
     async def _dial(self) -> AdbSocket:
         name = self._workstation.name
-        port = self._workstation.adb_port
         try:
             connection = await self._link.connection()
         except DeviceError as error:
             # Of the same type, which says whether to try again.
             raise type(error)(f"its workstation {name}: {error}") from None
-        if isinstance(connection, SshProgram):
-            return await self._dial_through(connection)
+        if not connection.reports_refused_tunnels:
+            await self._ask_through(connection)
         try:
-            reader, writer = await connection.open_connection("127.0.0.1", port)
-        except asyncssh.Error as error:
-            if connection.is_closed():
-                raise DeviceLost(f"the ssh connection to its workstation {name} closed") from None
-            if error.code == asyncssh.OPEN_ADMINISTRATIVELY_PROHIBITED:
+            return AdbSocket(*await connection.tunnel(self._workstation.adb_port))
+        except DeviceLost:
+            raise DeviceLost(f"the ssh connection to its workstation {name} closed") from None
+        except TunnelRefused as refusal:
+            if refusal.is_forbidden:
                 raise DeviceError(
                     f"{name} forbids tunnels. Set AllowTcpForwarding in its sshd_config"
                 ) from None
             # An OSError, as from a local socket, has the caller start the server.
             raise ConnectionRefusedError(f"on {name}") from None
-        return AdbSocket(reader, writer, errors=(asyncssh.Error,))
 
-    async def _dial_through(self, program: SshProgram) -> AdbSocket:
-        """It does not say whether a tunnel has opened, so a question goes through another first."""
-        port = self._workstation.adb_port
-        with closing(AdbSocket(*await program.tunnel(port))) as trial:
+    async def _ask_through(self, connection: Connection) -> None:
+        """A question in a tunnel of its own shows whether tunnels open."""
+        with closing(AdbSocket(*await connection.tunnel(self._workstation.adb_port))) as trial:
             try:
                 await trial.request("host:version")
             except DeviceLost:
                 where = f"on {self._workstation.name}, unless its sshd forbids tunnels"
                 raise ConnectionRefusedError(where) from None
-        return AdbSocket(*await program.tunnel(port))
 
     async def _start(self) -> None:
         shell = SshTransport(self._link, self._workstation.env)
