@@ -15,6 +15,10 @@ from ireebench_async.transport.ssh import SshTransport
 from ireebench_async.transport.ssh_link import SshLink
 from ireebench_async.transport.via import RemoteAdbServer
 
+# The first ssh login keeps the controller busy for a quarter of a second. Given this long to send
+# their probes first, the phones work meanwhile.
+_PHONES_HEAD_START = 0.1
+
 
 class Connections:
     def __init__(self, workstations: Iterable[Device] = ()) -> None:
@@ -23,6 +27,7 @@ class Connections:
         self._servers: dict[str | None, AdbServer] = {}
         self._relays: dict[str, Relay] = {}
         self._transports: list[Transport] = []
+        self._first_login = 0.0
 
     async def __aenter__(self) -> Self:
         return self
@@ -38,7 +43,7 @@ class Connections:
             await anyio.sleep(0.01)  # lets the goodbyes leave and local shells be reaped
 
     def _link(self, device: Device) -> SshLink:
-        return self._links.setdefault(device.name, SshLink(device))
+        return self._links.setdefault(device.name, SshLink(device, lambda: self._first_login))
 
     def adb_server(self, via: str | None = None) -> AdbServer:
         """The server of the workstation named `via`, or else the controller's."""
@@ -48,6 +53,7 @@ class Connections:
 
     def _new_adb_server(self, via: str | None) -> AdbServer:
         if via is None:
+            self._first_login = anyio.current_time() + _PHONES_HEAD_START
             return AdbServer()
         workstation = self._workstations[via]
         return RemoteAdbServer(self._link(workstation), workstation)

@@ -1,6 +1,6 @@
 """One host's ssh connection, shared by everything that talks to that host."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
@@ -84,8 +84,10 @@ class _FailedLogin:
 
 
 class SshLink:
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, first_login: Callable[[], float] = lambda: 0.0) -> None:
+        """`first_login` gives the time before which it does not log in, by the loop's clock."""
         self._device = device
+        self._first_login = first_login
         self._connections: list[Connection] = []
         self._connecting = anyio.Lock()
         self._last_failure: _FailedLogin | None = None
@@ -104,6 +106,7 @@ class SshLink:
                 return self._connections[position]
             if self._last_failure and self._last_failure.time >= asked:
                 raise self._last_failure.error
+            await anyio.sleep_until(self._first_login())
             try:
                 self._connections.append(await _log_in(self._device))
             except DeviceError as error:
