@@ -7,6 +7,7 @@ import pytest
 
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.cause import Cause
+from ireebench_async.core.events import Compared
 from ireebench_async.core.result import Comparison, Ratio
 from ireebench_async.record.state import RunState
 from ireebench_async.workflow.bisect import step_from
@@ -66,6 +67,7 @@ async def test_a_killed_checkout_leaves_no_lock_in_the_way_and_the_clone_is_kept
 def test_a_step_that_the_budget_cut_short_does_not_clear_a_build(verdict, cause, outcome):
     ratio = Ratio(1.0, 1.0, 1.0)
     found = Comparison(device="phone", verdict=verdict, ratio=ratio, case="m@B", baseline="m@A")
-    state = RunState(comparisons=[found])
+    state = RunState()
+    state.apply(Compared(found))
     state.add(samples.result(case="n@B", status="skipped", cause=cause))
     assert step_from(state).outcome == outcome
