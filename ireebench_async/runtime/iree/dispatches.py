@@ -71,7 +71,7 @@ async def _on_gpu(subject: Subject, iterations: int) -> tuple[Dispatch, ...]:
     with subject.workshop.cache.scratch() as folder:
         profile = await record_profile(subject, iterations, "dispatch-events", folder)
         report = await read_profile(subject, "dispatch", "--format=jsonl", profile.file)
-    return read_dispatch_profile(report.text, profile.calls)
+    return read_dispatch_profile(report.text, harness.calls_made(profile.done, iterations))
 
 
 async def profile_dispatches(subject: Subject) -> Explanation:

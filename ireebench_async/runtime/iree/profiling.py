@@ -18,7 +18,7 @@ _READER_SECONDS = 120
 
 class Recording(NamedTuple):
     file: Path
-    calls: int  # of the model
+    done: Completed  # the launch that wrote it
 
 
 async def counted_launch(subject: Subject, iterations: int, flags: list[str]) -> Completed:
@@ -45,7 +45,7 @@ async def record_profile(subject: Subject, iterations: int, modes: str, folder: 
     except DeviceError:
         raise CaseError(Cause.TOOL_FAILED, "the tool wrote no profile") from None
     await session.transport.run(words(["rm", "-f", on_device]))
-    return Recording(folder / name, harness.calls_made(done, iterations))
+    return Recording(folder / name, done)
 
 
 async def read_profile(subject: Subject, *arguments: str | Path) -> Completed:
