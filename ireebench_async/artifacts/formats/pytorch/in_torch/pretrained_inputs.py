@@ -19,7 +19,6 @@ _SAMPLE_RATE = 16_000
 _FRAMES = 100  # of a spectrogram: one second, at the usual hop
 _FRAMES_PER_POSITION = 2  # an encoder with a fixed window halves its frames
 _NO_TOKEN = -1
-_PARTS = ("text_config", "vision_config", "audio_config", "encoder", "decoder")
 _FEATURE_SIZES = ("num_mel_bins", "feature_projection_input_dim", "input_feat_per_channel")
 Settings = dict[str, Any]
 
