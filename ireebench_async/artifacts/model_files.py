@@ -11,7 +11,9 @@ from ireebench_async.artifacts.inputs.specs import file_in, split_parameter
 from ireebench_async.core.case import Model
 
 Move = Callable[[str], str]
-_AROUND_A_PATH = re.compile(r"""[\s=,@(){}"']""")
+_SEPARATORS = r"\s=,@(){}'" + '"'  # around a path, inside a flag's value
+_AROUND_A_PATH = re.compile(f"[{_SEPARATORS}]")
+_PATH_IN_A_VALUE = re.compile(f"(?<![^{_SEPARATORS}])/[^{_SEPARATORS}]+")
 _FLAGS_OF_FOLDERS = ("-from", "-search-path", "-bc-dir")
 
 
@@ -41,17 +43,19 @@ def _moved(heads_and_files: Iterable[tuple[str, str]], move: Move) -> tuple[str,
     return tuple(head + (file and move(file)) for head, file in heads_and_files)
 
 
-def _file_in_flag(flag: str) -> tuple[str, str]:
+def _moved_flag(flag: str, move: Move) -> str:
     """Those of dump flags are the compiler's outputs."""
     name, equals, value = flag.partition("=")
-    if os.path.isabs(value) and "dump" not in name:
-        return name + equals, value
-    return flag, ""
+    if "dump" in name:
+        return flag
+    if os.path.isabs(value) and move(value) != value:  # whole, since it may hold spaces
+        return name + equals + move(value)
+    return name + equals + _PATH_IN_A_VALUE.sub(lambda path: move(path[0]), value)
 
 
 def _with_moved_flags(model: Model, move: Move) -> Model:
     def moved(flags: Iterable[str]) -> tuple[str, ...]:
-        return _moved(map(_file_in_flag, flags), move)
+        return tuple(_moved_flag(flag, move) for flag in flags)
 
     parts = tuple(replace(part, compile_flags=moved(part.compile_flags)) for part in model.modules)
     if test := model.test:

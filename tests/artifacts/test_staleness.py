@@ -11,6 +11,7 @@ from ireebench_async.artifacts.formats.base import Source
 from ireebench_async.artifacts.formats.pytorch.calling import Caller
 from ireebench_async.artifacts.formats.table import open_source
 from ireebench_async.artifacts.inputs.feed import Feed
+from ireebench_async.artifacts.model_files import files_of, relocated
 from ireebench_async.artifacts.modules import inspect_module
 from ireebench_async.artifacts.workshop import Workshop
 from ireebench_async.core.case import Model
@@ -120,3 +121,15 @@ async def test_a_module_that_could_not_be_read_is_read_again():
     assert not (await inspect_module(Workshop(), digest, str(tool.parent))).functions
     write(tool, "#!/bin/sh\necho 'Exported Functions:'; echo '  [  0] f() -> ()'\n", 0o755)
     assert list((await inspect_module(Workshop(), digest, str(tool.parent))).functions) == ["f"]
+
+
+@pytest.mark.parametrize(
+    ("value", "name"), [("{}", "a b.mlir"), ("{}@entry", "a.mlir"), ("scope={},other", "a.irpa")]
+)
+def test_a_file_inside_a_flags_value_travels_with_its_model(value, name, tmp_path):
+    path = str(tmp_path / name)
+    Path(path).touch()
+    model = Model(name="m", source="m.mlir", compile_flags=("--flag=" + value.format(path),))
+    assert files_of(model) == ["m.mlir", path]
+    moved = relocated(model, lambda it: {path: "/there"}.get(it, it))
+    assert moved.compile_flags == ("--flag=" + value.format("/there"),)
