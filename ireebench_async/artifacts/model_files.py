@@ -48,8 +48,10 @@ def _moved_flag(flag: str, move: Move) -> str:
     name, equals, value = flag.partition("=")
     if "dump" in name:
         return flag
-    if os.path.isabs(value) and move(value) != value:  # whole, since it may hold spaces
-        return name + equals + move(value)
+    if os.path.isabs(value):  # whole first, since it may hold spaces
+        moved = move(value)
+        if moved != value:
+            return name + equals + moved
     return name + equals + _PATH_IN_A_VALUE.sub(lambda path: move(path[0]), value)
 
 

@@ -67,7 +67,7 @@ class Progress:
         self.rows: defaultdict[str, _Row] = defaultdict(_Row)
         # Its own, because a nightly or a bisection shows several sweeps in turn.
         self._state = RunState()
-        for result in earlier.results_where(lambda _: True):  # one at a time: they may be many
+        for result in earlier.by_identity.values():  # one at a time: they may be many
             self._state.add(result)
         self._paces: dict[str, _Pace] = {}
 
