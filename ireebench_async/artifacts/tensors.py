@@ -143,7 +143,7 @@ def difference(
 
     if dtype.kind in _EXACT_KINDS and wanted.dtype.kind in _EXACT_KINDS:
         if tolerance is None:
-            tolerance = _usual_steps(dtype, wanted, quantized)
+            tolerance = _usual_steps(dtype, wanted, quantized, slack)
         steps = max(tolerance, math.floor(slack))
         if "b" in (dtype.kind, wanted.dtype.kind):  # one step would allow any answer
             steps = 0
@@ -215,11 +215,14 @@ def _output_type(name: str, expected: "np.dtype[Any]") -> "np.dtype[Any]":
     return dtype
 
 
-def _usual_steps(dtype: "np.dtype[Any]", wanted: Array, quantized: bool) -> int:
+def _usual_steps(dtype: "np.dtype[Any]", wanted: Array, quantized: bool, slack: float) -> int:
     """Runtimes round quantized values differently. Wider integers are counts or indices."""
-    # Any mask would pass. An output that is known to be quantized has its step as its slack.
-    is_mask = np.isin(wanted, (0, 1)).all()
-    return int(quantized and dtype.itemsize <= 2 and not is_mask)
+    if not quantized or dtype.itemsize > 2:
+        return 0
+    # With a step, any mask would pass. Only an output that is really quantized has a slack.
+    if not slack and np.isin(wanted, (0, 1)).all():
+        return 0
+    return 1
 
 
 def _usual_tolerance(dtype: "np.dtype[Any]") -> float:

@@ -13,6 +13,7 @@ from ireebench_async.artifacts.tensors import (
     seeded,
     type_name,
 )
+from tests.helpers import data as shared_data
 
 
 @pytest.mark.parametrize(
@@ -181,3 +182,11 @@ def test_a_mask_of_narrow_integers_is_exact_unless_it_is_known_to_be_quantized()
     assert "2 of 2" in compared("2xi8=0 1", "2xi8=1 0", quantized=True)
     assert compared("2xi8=0 1", "2xi8=1 0", quantized=True, slack=1.0) is None
     assert compared("2xi8=0 8", "2xi8=1 7", quantized=True) is None
+
+
+def test_a_suites_tolerance_of_zero_holds_for_a_real_quantized_output():
+    from ireebench_async.artifacts.formats.tflite import reading, rewriting
+
+    (slack,) = rewriting.last_steps(reading.read(str(shared_data("models/kws_ref_model.tflite"))))
+    assert compared("2xi8=0 1", "2xi8=1 0", quantized=True, slack=slack) is None
+    assert "2 of 2" in compared("2xi8=0 8", "2xi8=1 7", quantized=True, slack=slack, tolerance=0)

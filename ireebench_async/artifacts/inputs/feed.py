@@ -8,6 +8,9 @@ from msgspec import Struct
 from ireebench_async.artifacts.inputs.rule import Rule
 from ireebench_async.artifacts.signature import Function, Slot
 
+# The slack of quantized integers. It marks them as such, and adds no whole step to a tolerance.
+HALF_A_STEP = 0.5
+
 
 class Value(Struct, frozen=True):
     """An array as a blob of raw bytes. What is no array of numbers is JSON there."""

@@ -7,6 +7,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from ireebench_async.artifacts.inputs.feed import HALF_A_STEP
+
 # The places of the weight and of its zero point.
 _INTEGER_PRODUCTS = {"MatMulInteger": (1, 3), "QLinearMatMul": (3, 5), "QLinearConv": (3, 5)}
 _ROUNDING = ("QuantizeLinear", "DynamicQuantizeLinear")
@@ -85,13 +87,13 @@ def add_dither(model: Any) -> bool:
 
 
 def last_step(model: Any, output: str) -> float:
-    """One step of an output's quantization, or 0."""
+    """The slack that an output's quantization gives it, or 0."""
     producers = {name: node for node in model.graph.node for name in node.output}
     node = producers.get(output)
     while node and node.op_type in _REARRANGING:
         node = producers.get(node.input[0])
     if node and node.op_type.startswith(("QuantizeLinear", "QLinear")):
-        return 1.0
+        return HALF_A_STEP
     if not node or node.op_type != "DequantizeLinear":
         return 0.0
     scale = _constant(model, node.input[1])

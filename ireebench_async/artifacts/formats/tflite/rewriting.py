@@ -7,6 +7,7 @@ import numpy as np
 from ai_edge_litert.schema_py_generated import BufferT, SubGraphT, TensorType
 
 from ireebench_async.artifacts.formats.tflite import reading
+from ireebench_async.artifacts.inputs.feed import HALF_A_STEP
 
 _QUANTIZED = {TensorType.INT8: np.int8, TensorType.UINT8: np.uint8}
 _NARROW_INTEGERS = (*_QUANTIZED, TensorType.INT16)
@@ -79,7 +80,7 @@ def dequantize_weights(model: Any) -> None:
 
 
 def last_steps(model: Any) -> list[float]:
-    """For each output of the first subgraph, one step of its quantization, or 0."""
+    """For each output of the first subgraph, the slack that its quantization gives it, or 0."""
     graph = model.subgraphs[0]
     producers = {
         index: operator
@@ -90,7 +91,7 @@ def last_steps(model: Any) -> list[float]:
     def step_of(index: int) -> float:
         tensor = graph.tensors[index]
         if tensor.type in _NARROW_INTEGERS and _scales(tensor).any():
-            return 1.0
+            return HALF_A_STEP
         operator = producers.get(index)
         if not operator:
             return 0.0
